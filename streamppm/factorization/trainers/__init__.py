@@ -1,0 +1,47 @@
+"""The training methods, and the loop that drives any of them."""
+
+import math
+from collections.abc import Callable
+
+from streamppm.factorization.factors import Factors
+from streamppm.factorization.matrix import Matrix
+from streamppm.factorization.setting import Setting
+from streamppm.factorization.trainers.adaptive import AdaptivePMF
+from streamppm.factorization.trainers.base import Trainer
+from streamppm.factorization.trainers.bayesian import BayesianPMF
+from streamppm.factorization.trainers.constrained import ConstrainedPMF
+from streamppm.factorization.trainers.expomf import ExposureMF
+from streamppm.factorization.trainers.pmf import PMF
+from streamppm.factorization.trainers.poisson import PoissonMF
+from streamppm.factorization.workers import Workers
+
+TRAINERS: dict[str, type[Trainer]] = {
+    "pmf": PMF,
+    "adaptive": AdaptivePMF,
+    "constrained": ConstrainedPMF,
+    "bayesian": BayesianPMF,
+    "poisson": PoissonMF,
+    "expomf": ExposureMF,
+}
+
+_CHECK_EVERY = 10  # an objective can cost more than a sweep
+
+
+def train(
+    matrix: Matrix,
+    setting: Setting,
+    workers: Workers,
+    on_sweep: Callable[[int, int], object] = lambda done, most: None,
+) -> tuple[Factors, int]:
+    """Run `setting.sweeps` sweeps, or until the loss levels off. Also returns how many ran."""
+    trainer = TRAINERS[setting.method](matrix, setting, workers)
+    previous = math.inf
+    for done in range(1, trainer.sweeps + 1):
+        trainer.sweep()
+        on_sweep(done, trainer.sweeps)
+        if setting.sweeps is None and trainer.tolerance and done % _CHECK_EVERY == 0:
+            loss = trainer.loss()
+            if previous - loss < trainer.tolerance * _CHECK_EVERY:
+                break
+            previous = loss
+    return trainer.factors(), done
