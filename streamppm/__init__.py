@@ -1,0 +1,41 @@
+"""The number of factors and the priors for a matrix factorization, from one pass over its log."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from streamppm.errors import StreamPPMError
+from streamppm.version import __version__
+
+if TYPE_CHECKING:
+    from streamppm.accumulators.summary import Summary
+    from streamppm.api import estimate, history, merge, summarize, update
+    from streamppm.report.result import Result
+
+__all__ = [
+    "Result",
+    "StreamPPMError",
+    "Summary",
+    "__version__",
+    "estimate",
+    "history",
+    "merge",
+    "summarize",
+    "update",
+]
+
+# Loaded on first use, so that `streamppm --help` imports no numerical library.
+_MODULES = {
+    "Result": "report.result",
+    "Summary": "accumulators.summary",
+    **dict.fromkeys(["estimate", "history", "merge", "summarize", "update"], "api"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'streamppm' has no attribute {name!r}")
+        return getattr(import_module(f"streamppm.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

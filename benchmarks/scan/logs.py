@@ -1,0 +1,97 @@
+"""The logs that the scan is timed on: star ratings of distinct pairs, in random order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+ROW_GROUP = 1 << 20
+FACTORS = 4
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    rows: int = 100_000_000
+    users: int = 480_189
+    items: int = 17_770
+    ids: str = "dense"  # or "text", or "sparse" for 64-bit user ids
+    by_user: bool = False
+    files: int = 1
+    first_row: int = 0  # logs over different rows of one shape share no pair
+
+    def make(self, folder: Path) -> Path:
+        """Write the log into `folder`, unless it is there already."""
+        path = folder / self.name
+        if not path.exists():
+            draft = folder / f"draft-{self.name}"
+            self._write(draft)
+            draft.rename(path)
+        return path
+
+    def _write(self, path: Path) -> None:
+        if self.files > 1:
+            path.mkdir(exist_ok=True)
+            for number, table in enumerate(self._tables(self.rows // self.files)):
+                pq.write_table(table, path / f"part-{number:05}.parquet")
+            return
+        tables = self._tables(ROW_GROUP)
+        if self.by_user:
+            tables = iter([pa.concat_tables(tables).sort_by("user")])
+        first = next(tables)
+        writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pq.ParquetWriter
+        with writer(path, first.schema) as out:
+            out.write_table(first)
+            for table in tables:
+                out.write_table(table)
+
+    def _tables(self, rows_each: int) -> Iterator[pa.Table]:
+        rng = np.random.default_rng(0)
+        p = rng.normal(0.94, 0.25, (self.users, FACTORS)).astype(np.float32)
+        q = rng.normal(0.94, 0.25, (self.items, FACTORS)).astype(np.float32)
+        user_ids = pa.array(np.arange(1, self.users + 1, dtype=np.int32))
+        item_ids = pa.array(np.arange(1, self.items + 1, dtype=np.int32))
+        if self.ids == "sparse":
+            user_ids = pa.array(rng.integers(0, 2**63 - 1, self.users))
+        elif self.ids == "text":
+            user_ids, item_ids = _labels("A", user_ids, 13), _labels("B", item_ids, 9)
+        stop = self.first_row + self.rows
+        for start in range(self.first_row, stop, rows_each):
+            pairs = _shuffled(start, min(start + rows_each, stop), self.users * self.items)
+            user, item = np.divmod(pairs, self.items)
+            mean = np.einsum("nk,nk->n", p.take(user, axis=0), q.take(item, axis=0))
+            stars = np.rint(mean + 0.8 * rng.standard_normal(len(pairs), np.float32)).clip(1, 5)
+            yield pa.table(
+                {"user": user_ids.take(user), "item": item_ids.take(item), "rating": stars}
+            )
+
+
+def _labels(letter: str, numbers: pa.Array, digits: int) -> pa.Array:
+    padded = pc.utf8_lpad(numbers.cast(pa.string()), digits, "0")
+    return pc.binary_join_element_wise(letter, padded, "")
+
+
+@numba.njit
+def _shuffled(start: int, stop: int, size: int) -> np.ndarray:
+    """Entries start to stop of a fixed permutation of range(size), by cycle walking."""
+    bits = int(np.ceil(np.log2(size)))
+    mask = (1 << bits) - 1
+    out = np.empty(stop - start, np.int64)
+    for row in range(start, stop):
+        x = row
+        while True:
+            for _ in range(3):
+                x = (x * 0x2545F4914F6CDD1D + 0x632BE59B) & mask
+                x ^= x >> (bits // 2)
+            if x < size:
+                break
+        out[row - start] = x
+    return out

@@ -1,0 +1,62 @@
+"""Arrow arrays as NumPy sees them. pyarrow's own conversions import pandas, which is slow."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def numbers_of(array: pa.Array) -> NDArray[Any]:
+    """A view of a numeric array. What stands at its nulls is arbitrary."""
+    kind = array.type
+    letter = "f" if pa.types.is_floating(kind) else "i"
+    dtype = np.dtype(f"{'u' if pa.types.is_unsigned_integer(kind) else letter}{kind.byte_width}")
+    data = array.buffers()[1] or b""
+    return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+
+
+def nulls_of(array: pa.Array) -> Mask:
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    nulls: Mask = bits[array.offset : array.offset + len(array)] == 0
+    return nulls
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+
+
+def text_of(array: pa.Array) -> tuple[Bytes, NDArray[np.int32]]:
+    """The bytes of a text array, and the offsets that cut them into entries."""
+    if array.type not in (pa.binary(), pa.string()):
+        array = array.cast(pa.large_binary())
+    _, offsets, data = array.buffers()
+    width = 8 if array.type == pa.large_binary() else 4
+    cuts: NDArray[Any] = np.frombuffer(offsets, f"i{width}", len(array) + 1, array.offset * width)
+    text = np.frombuffer(data or b"", np.uint8)
+    if width == 8:
+        text, cuts = text[cuts[0] : cuts[-1]], (cuts - cuts[0]).astype(np.int32)
+    return frozen(text), frozen(cuts)
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view: numba would compile a kernel once for each kind of array."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def to_arrow(array: NDArray[Any]) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(array))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, data])
+
+
+def rows_where(array: pa.Array, mask: Mask) -> pa.Array:
+    return array.take(to_arrow(np.flatnonzero(mask)))

@@ -1,0 +1,54 @@
+"""The names that logs give their columns."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+STEMS = {
+    "user": "user u usr customer cust client visitor member account reviewer reader listener "
+    "player buyer shopper person profile viewer rater subscriber student",
+    "item": "item i movie film product prod sku asin isbn book artist track song album joke stock "
+    "article news game app anime video business venue place poi recipe beer content show "
+    "course offer page post doc document",
+    "value": "rating ratings rate r score value val y weight plays playcount playcounts count "
+    "counts cnt n clicks views listens listencount stars star overall quantity qty frequency freq "
+    "bookrating movierating userrating starrating label purchases playtime confidence",
+    "time": "timestamp time ts t date datetime day epoch unixtime eventtime unixreviewtime tstamp",
+}
+ROLE_OF_STEM = {stem: role for role, stems in STEMS.items() for stem in stems.split()}
+# The lower the rank, the better a column stands for its stem: movie_id, movie, movie_title.
+RANK_OF_SUFFIX = dict.fromkeys(["id", "ids", "idx", "index", "key", "code", "no", "uuid"], 0)
+RANK_OF_SUFFIX |= {"": 1, "name": 2, "title": 2}
+LAST_RESORT = 2
+ROW_INDEX = re.compile(r"|id|index|idx|row|rowid|rownumber|unnamed\d+|indexlevel\d+")
+PLACEHOLDER = re.compile(r"(c|col|column|f|v|x|field)?\d+")
+
+
+class Meaning(NamedTuple):
+    role: str
+    stem: str
+    rank: int
+
+
+def simplified(name: str) -> str:
+    """`User-ID`, `userId` and `user_id:token` are one name."""
+    return re.sub(r"[\W_]", "", name.split(":")[0].casefold())
+
+
+@lru_cache(maxsize=4096)
+def meaning_of(name: str) -> Meaning | None:
+    plain = simplified(name)
+    for suffix, rank in RANK_OF_SUFFIX.items():
+        stem = plain.removesuffix(suffix)
+        role = ROLE_OF_STEM.get(stem) if plain.endswith(suffix) else None
+        if role in ("user", "item") or (role and not suffix):
+            return Meaning(role, stem, rank)
+    if plain in ("session", "sessionid"):
+        return Meaning("user", "session", LAST_RESORT)
+    if plain == "title":
+        return Meaning("item", "title", LAST_RESORT)
+    if plain.endswith(("timestamp", "date", "datetime")) or name.endswith(("_at", "edAt", "_ts")):
+        return Meaning("time", plain, 1)
+    return None

@@ -1,0 +1,111 @@
+"""A file's bytes, decompressed and, if asked, decoded."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import zipfile
+from contextlib import ExitStack
+from typing import IO, Any
+
+import pyarrow as pa
+
+from streamppm_connectors.errors import InputError
+
+LONGEST_LINE = 16 << 20
+HEAD_BYTES = 1 << 16
+
+
+def too_long(place: str) -> InputError:
+    return InputError(
+        f"{place}: this line runs past 16 MB, or a quote on it is never closed. "
+        "Check that the file is a table with one row a line."
+    )
+
+
+class Stream:
+    """Bytes whose beginning, `head`, can be looked at before they are read."""
+
+    def __init__(self, source: Any, raw: IO[bytes], head: bytes = b"") -> None:
+        self._source, self._raw = source, raw
+        self.plain = source is raw and raw.seekable()
+        self.head, self.head_is_all = head, False
+        self._offset = 0
+        self.extend_head(HEAD_BYTES - len(head))
+
+    def extend_head(self, size: int) -> None:
+        more = self._source.read(size)
+        self.head += more
+        self.head_is_all = len(more) < size
+
+    def skip_to(self, offset: int) -> None:
+        if self.plain:
+            self._offset = offset
+            self._source.seek(max(offset, len(self.head)))
+        while self._offset < offset and self.read(min(offset - self._offset, 1 << 20)):
+            pass
+
+    def read(self, size: int) -> bytes:
+        data = self.head[self._offset : self._offset + size]
+        if len(data) < size:
+            data += self._source.read(size - len(data))
+        self._offset += len(data)
+        return data
+
+    def raw_offset(self) -> int:
+        return self._raw.tell() if self._raw.seekable() else 0
+
+    # What a decompressor asks of a file, besides `read`.
+    closed = False
+
+    def close(self) -> None:
+        """Whoever opened the source closes it."""
+
+
+def open_stream(
+    name: str, raw: IO[bytes], head: bytes, encoding: str | None, stack: ExitStack
+) -> Stream:
+    """`head` is what has been read from `raw` so far."""
+    stream = Stream(raw, raw, head)
+    source: Any = stream
+    if head.startswith(b"\x1f\x8b"):
+        source = gzip.GzipFile(fileobj=source)
+    elif head.startswith(b"BZh") and head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
+        source = bz2.BZ2File(source)
+    elif head.startswith(b"\xfd7zXZ\x00"):
+        source = lzma.LZMAFile(source)
+    elif head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+        source = pa.CompressedInputStream(pa.PythonFile(source, "r"), "zstd")
+    elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        source = stack.enter_context(_only_member(name, raw))
+    if source is not stream:
+        stream = Stream(source, raw)
+    if encoding is not None and not stream.head.startswith(b"\xff\xff\xff\xff"):
+        decoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+        stream = stream if isinstance(decoded, pa.PythonFile) else Stream(decoded, raw)
+    return stream
+
+
+def _only_member(name: str, raw: IO[bytes]) -> IO[bytes]:
+    if not raw.seekable():
+        raise InputError(f"{name} is a zip archive, which cannot be piped. Give its path instead.")
+    archive = zipfile.ZipFile(raw)
+    members = archive.namelist()
+    if "[Content_Types].xml" in members or "mimetype" in members:
+        raise InputError(f"{name} is a spreadsheet workbook. Save the sheet as CSV and give that.")
+    tables = [
+        member
+        for member in members
+        if not member.endswith("/")
+        and not member.startswith("__MACOSX/")
+        and not member.rsplit("/")[-1].lower().startswith((".", "readme", "licen"))
+    ]
+    if len(tables) != 1:
+        raise InputError(
+            f"{name} is a zip archive of {len(tables)} files ({', '.join(tables[:8])}), not of one "
+            "table. Unpack it and name the log."
+        )
+    if archive.getinfo(tables[0]).flag_bits & 1:
+        raise InputError(f"{name} is an encrypted zip archive. Unpack it and name the log.")
+    return archive.open(tables[0])

@@ -1,0 +1,222 @@
+"""Per-id moments while rows arrive: an open-addressing hash table, 32 bytes a slot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.accumulators.moments import ALL_HASHES, ID_RECORD, IdMoments
+from streamppm_connectors.arrays import Floats, Ints, frozen
+from streamppm_connectors.native import i64, inline, kernel, mix, prefetch, u64
+
+# A slot is four words. It is free while its count is 0.
+KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+LOOKAHEAD = 32  # rows: enough to hide a trip to memory
+CACHED_BITS = 21  # smaller tables are kept emptier, since speed is then worth more than memory
+
+
+def aligned_zeros(words: int) -> Floats:
+    """A slot that straddles two cache lines costs two trips to memory."""
+    memory = np.zeros(words + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + words]
+
+
+class IdTable:
+    """With a `limit`, it keeps the ids with the smallest hashes: a sample that merges."""
+
+    def __init__(self, limit: int | None = None, expected: int = 0) -> None:
+        self._limit, self._ceiling = limit, ALL_HASHES
+        self._origin = 0.0  # means are held relative to it, which keeps their small digits
+        self._allocate(expected)
+
+    def _allocate(self, ids: int) -> None:
+        self._bits, self._size = 10, 0
+        while self._capacity() < ids:
+            self._bits += 1
+        self._slots = aligned_zeros(4 << self._bits)
+
+    def _capacity(self) -> int:
+        return int((0.5 if self._bits < CACHED_BITS else 0.72) * 2**self._bits)
+
+    def update(self, keys: Ints, values: Floats) -> None:
+        if self._ceiling < ALL_HASHES:
+            kept = _hashes(frozen(keys)) <= np.uint64(self._ceiling)
+            keys, values = keys[kept], values[kept]
+        if not self._size and len(values):
+            self._origin = float(values[0])
+        while len(keys):
+            room = self._capacity() - self._size
+            taken, added = _add_values(
+                self._slots, self._bits, room, frozen(keys), frozen(values), self._origin
+            )
+            self._size += added
+            keys, values = keys[taken:], values[taken:]
+            if len(keys):
+                self._make_room(1)
+
+    def absorb(self, other: IdMoments) -> None:
+        self._ceiling = min(self._ceiling, other.ceiling)
+        if not self._size and len(other):
+            self._origin = 0.0
+        if self._size + len(other) > self._capacity():
+            self._make_room(len(other))
+        words = frozen(other.records.view(np.float64))
+        self._size += _add_moments(self._slots, self._bits, words, self._origin)
+
+    def _make_room(self, more: int) -> None:
+        words, ids = self._slots, self._size
+        if self._limit is not None and ids > self._limit:
+            words = self._sample().view(np.float64)
+            ids = len(words) // 4
+        self._allocate(max(ids + more, ids * 3 // 2))
+        self._size = _add_moments(self._slots, self._bits, frozen(words), 0.0)
+
+    def _sample(self) -> NDArray[np.void]:
+        records = _pack(self._slots, self._size, 1, 0.0)[0].view(ID_RECORD)
+        kept = smallest_hashes(IdMoments(records, self._ceiling), self._limit)
+        self._ceiling = kept.ceiling
+        return kept.records
+
+    def freeze(self, shards: int = 1) -> list[IdMoments]:
+        """The ids in `shards` groups by hash, which merge apart from each other."""
+        words, size = self._slots, self._size
+        if self._limit is not None or self._ceiling < ALL_HASHES:
+            words = self._sample().view(np.float64).copy()
+            size = len(words) // 4
+        packed, ends = _pack(words, size, shards, self._origin)
+        pieces = np.split(packed.view(ID_RECORD), ends[:-1])
+        return [IdMoments(piece, self._ceiling) for piece in pieces]
+
+
+def merge_ids(tables: Sequence[IdMoments], limit: int | None) -> IdMoments:
+    merged = IdTable(limit, expected=sum(map(len, tables)))
+    for table in tables:
+        merged.absorb(table)
+    return merged.freeze()[0]
+
+
+def join_shards(shards: Sequence[IdMoments], limit: int | None) -> IdMoments:
+    words = np.concatenate([shard.records.view(np.float64) for shard in shards])
+    joined = IdMoments(words.view(ID_RECORD), min(shard.ceiling for shard in shards))
+    return smallest_hashes(joined, limit)
+
+
+def smallest_hashes(table: IdMoments, limit: int | None) -> IdMoments:
+    if not table.is_sample and (limit is None or len(table) <= limit):
+        return table
+    hashes, ceiling = _hashes(frozen(table.records["key"].copy())), table.ceiling
+    if limit is not None and len(hashes) > limit:
+        ceiling = min(ceiling, int(np.partition(hashes, limit)[limit]) - 1)
+    return IdMoments(table.records[hashes <= np.uint64(ceiling)], ceiling)
+
+
+@inline
+def id_hash(key: Any) -> Any:
+    return mix(u64(key) + GOLDEN)
+
+
+@inline
+def _home(key: Any, bits: Any) -> Any:
+    """Ids that count up from 0 or 1, as most do, land side by side and never collide."""
+    scatter = ((u64(key) >> bits) * GOLDEN) >> (u64(64) - bits)
+    return ((u64(key) + scatter) & ((u64(1) << bits) - u64(1))) * WORDS
+
+
+@inline
+def _next_slot(slot: Any, key: Any, bits: Any) -> Any:
+    """The stride depends on the key, so that a solid run of ids is left in one step."""
+    stride = ((u64(key) * GOLDEN) >> u64(31)) | u64(1)
+    return (slot + stride * WORDS) & ((WORDS << bits) - u64(1))
+
+
+@kernel
+def _hashes(keys: Ints) -> NDArray[np.uint64]:
+    hashes = np.empty(len(keys), np.uint64)
+    for row in range(len(keys)):
+        hashes[row] = id_hash(keys[row])
+    return hashes
+
+
+@kernel
+def _add_values(
+    slots: Floats, log_size: int, room: int, keys: Ints, values: Floats, origin: float
+) -> tuple[int, int]:
+    """Welford's update. Stops before the row that would add more than `room` ids."""
+    slot_keys, bits, added = slots.view(np.int64), u64(log_size), 0
+    for row in range(len(keys)):
+        if row + LOOKAHEAD < len(keys):
+            prefetch(slots, _home(keys[u64(row + LOOKAHEAD)], bits))
+        key = keys[u64(row)]
+        slot = _home(key, bits)
+        while slot_keys[slot] != key and slots[slot + COUNT] != 0:
+            slot = _next_slot(slot, key, bits)
+        count = slots[slot + COUNT] + 1
+        if count == 1:
+            if added == room:
+                return row, added
+            slot_keys[slot] = key
+            added += 1
+        value = values[u64(row)] - origin
+        gap = value - slots[slot + MEAN]
+        mean = slots[slot + MEAN] + gap * (1 / count)
+        slots[slot + COUNT], slots[slot + MEAN] = count, mean
+        slots[slot + M2] += gap * (value - mean)
+    return len(keys), added
+
+
+@kernel
+def _add_moments(slots: Floats, log_size: int, others: Floats, origin: float) -> int:
+    """Chan's update, from records or from another table's slots."""
+    slot_keys, keys, bits, added = slots.view(np.int64), others.view(np.int64), u64(log_size), 0
+    for record in range(len(others) // 4):
+        at = u64(record) * WORDS
+        if 4 * (record + LOOKAHEAD) < len(others):
+            prefetch(slots, _home(keys[at + WORDS * u64(LOOKAHEAD)], bits))
+        if others[at + COUNT] == 0:
+            continue
+        key = keys[at]
+        slot = _home(key, bits)
+        while slot_keys[slot] != key and slots[slot + COUNT] != 0:
+            slot = _next_slot(slot, key, bits)
+        before = slots[slot + COUNT]
+        added += before == 0
+        share = others[at + COUNT] / (before + others[at + COUNT])
+        gap = others[at + MEAN] - origin - slots[slot + MEAN]
+        slot_keys[slot] = key
+        slots[slot + COUNT] += others[at + COUNT]
+        slots[slot + MEAN] += gap * share
+        slots[slot + M2] += others[at + M2] + gap * gap * before * share
+    return added
+
+
+@kernel
+def _pack(slots: Floats, size: int, shards: int, origin: float) -> tuple[Floats, Ints]:
+    """The slots in use, grouped by shard, and where each shard ends."""
+    keys = slots.view(np.int64)
+    ends = np.zeros(shards + 1, np.int64)
+    for at in range(0, len(slots) if shards > 1 else 0, 4):
+        ends[_shard(keys[u64(at)], shards) + 1] += slots[u64(at) + COUNT] != 0
+    for shard in range(shards):
+        ends[shard + 1] += ends[shard]
+    packed = np.empty(4 * size)
+    packed_keys = packed.view(np.int64)
+    for slot in range(len(slots) // 4):
+        at = u64(slot) * WORDS
+        if slots[at + COUNT] != 0:
+            shard = _shard(keys[at], shards)
+            to = u64(ends[shard]) * WORDS
+            ends[shard] += 1
+            packed_keys[to], packed[to + COUNT] = keys[at], slots[at + COUNT]
+            packed[to + MEAN], packed[to + M2] = slots[at + MEAN] + origin, slots[at + M2]
+    return packed, ends[:shards]
+
+
+@inline
+def _shard(key: Any, shards: int) -> Any:
+    # From the low bits: a sample's hashes all have small high ones.
+    return i64(((id_hash(key) & u64(0xFFFFFFFF)) * u64(shards)) >> u64(32))

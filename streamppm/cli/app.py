@@ -1,0 +1,70 @@
+"""The `streamppm` program."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from streamppm.cli import estimating, simulating
+from streamppm.errors import StreamPPMError, UsageError
+from streamppm.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    estimating.estimate,
+    estimating.update,
+    estimating.merge,
+    estimating.history,
+    simulating.simulate,
+    simulating.demo,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"streamppm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """K and priors for a matrix factorization, from one pass over its log.
+
+    \b
+    Examples:
+      streamppm demo
+      streamppm estimate ratings.csv
+      streamppm update state/ logs/
+    """
+
+
+def main() -> None:
+    # Imports make a great many objects and no garbage: collecting it would only slow the start.
+    gc.set_threshold(200_000, 100, 100)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="streamppm")
+    except StreamPPMError as error:
+        message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(error))
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # or the exit would walk them all once more

@@ -1,0 +1,103 @@
+"""The warnings: whatever should lower a reader's trust in an estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from streamppm.estimators.advice import SMALL_COUNTS
+from streamppm.estimators.results import Estimate, Note
+from streamppm.estimators.sides import HANDFUL, Side
+
+NEAR_POLE = 0.05
+FEW_IDS, FEW_CELLS = 30, 1000
+WIDE_INTERVAL = 4
+
+
+def cautions(estimate: Estimate, users: Side, items: Side, poles: list[float]) -> Iterator[Note]:
+    yield from _about_rows(estimate)
+    yield from _about_theta(estimate, poles)
+    yield from _about_advice(estimate)
+    if users.table.is_sample:
+        yield Note(
+            "sampled_users",
+            f"{len(users.table):,} users were sampled, so the number of users, the density, the "
+            "user variances and all that follows from them (K̂, priors) are estimates.",
+        )
+    shares = {"users": users, "items": items}
+    heavy = [
+        f"{HANDFUL} {name} carry {side.top_share:.0%}"
+        for name, side in shares.items()
+        if side.top_share > 0.5 and len(side.table) >= 5 * HANDFUL
+    ]
+    if heavy and not estimate.summary.statistics.cells.is_constant:
+        yield Note("dominant_ids", f"{' and '.join(heavy)} of the variance: K̂ hangs on them.")
+
+
+def _about_rows(estimate: Estimate) -> Iterator[Note]:
+    summary = estimate.summary
+    causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
+    skipped = [
+        f"{count:,} row{'s' * (count > 1)} {cause}"
+        for kind, cause in causes.items()
+        if (count := summary.irregular.get(kind))
+    ]
+    if skipped:
+        yield Note("skipped_rows", f"Skipped {' and '.join(skipped)}.")
+    if summary.irregular.get("rounded"):
+        yield Note(
+            "rounded_ids",
+            "Some ids are floats too large to be exact, or written like 1.23E+11, so different "
+            "ids may have become one. Export ids as text or integers.",
+        )
+    if summary.repeats in ("check", "keep") and (share := summary.repeat_share):
+        amount = f"About {100 * share:.2g}% of"
+        if summary.statistics.pairs.is_exact:
+            amount = f"{round(share * summary.rows):,} of the"
+        yield Note(
+            "repeated_pairs",
+            f"{amount} rows repeat a (user, item) pair, and count as cells of their own. "
+            "--repeats sum, mean or last combines them.",
+        )
+
+
+def _about_theta(estimate: Estimate, poles: list[float]) -> Iterator[Note]:
+    theta, density = estimate.models["dependent"].theta or 1, estimate.log.density
+    if theta < min(density, 1) * (1 - 1e-9):
+        yield Note(
+            "theta_below_density",
+            f"θ = {theta:.4g} is below the density, {density:.4g}, though every logged cell was "
+            "exposed. Check --theta.",
+        )
+    pole = min(poles, key=lambda pole: abs(theta / pole - 1), default=None)
+    if pole and theta < 1 and abs(theta / pole - 1) < NEAR_POLE:
+        yield Note(
+            "near_pole",
+            f"θ = {theta:.4g} is close to θ₀ = {pole:.4g}, where the K̂ of `dependent` (Model 1) "
+            "is infinite. Do not rely on that model.",
+        )
+
+
+def _about_advice(estimate: Estimate) -> Iterator[Note]:
+    advice, cells = estimate.advice, estimate.summary.statistics.cells
+    narrow_side = min(estimate.log.users, estimate.log.items)
+    if narrow_side < FEW_IDS or cells.n < FEW_CELLS:
+        yield Note("small_log", "The log is too small to fix K: these figures are mostly noise.")
+    if advice is None:
+        return
+    unlogged = advice.likelihood == "poisson" and not cells.zeros and cells.mean < SMALL_COUNTS
+    if unlogged and advice.model != "hidden_zeros":
+        yield Note(
+            "small_counts",
+            "The counts are small and no zeros are logged: no model here is known to recover K "
+            "from such a log.",
+        )
+    if advice.k_source != "estimate":
+        return
+    interval = estimate.models[advice.model].interval
+    if interval and interval.high > WIDE_INTERVAL * interval.low:
+        yield Note("wide_interval", "The interval is so wide that the log barely fixes K.")
+    if advice.k > narrow_side:
+        yield Note(
+            "k_exceeds_shape",
+            f"K̂ is more than the matrix's rank can be ({narrow_side:,}). Train with fewer factors.",
+        )

@@ -1,0 +1,132 @@
+"""Runs every exposure model on a summary."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from streamppm.accumulators.moments import Moments
+from streamppm.accumulators.summary import Summary
+from streamppm.errors import InputError
+from streamppm.estimators import exposure, matching
+from streamppm.estimators.advice import advise
+from streamppm.estimators.cautions import cautions
+from streamppm.estimators.hidden_zeros import solve_theta
+from streamppm.estimators.interval import interval_of
+from streamppm.estimators.results import Estimate, LogFacts, ModelEstimate, Note, ZeroFilled
+from streamppm.estimators.sides import side_of
+from streamppm.model.forward import Components, ratio
+from streamppm.options import MODELS, Options
+
+
+def estimate_from(summary: Summary, options: Options) -> Estimate:
+    cells = summary.statistics.cells
+    users, items = (
+        side_of(summary.statistics.users, cells),
+        side_of(summary.statistics.items, cells),
+    )
+    shape = _shape(summary, options.shape)
+    density = cells.n / (shape[0] * shape[1])
+    logged = exposure.zero_filled(cells, users, items, shape)
+
+    theta = options.theta or min(density, 1.0)
+    thetas = {"original": 1.0, "dependent": theta, "independent": theta, "observed": theta}
+    components = {
+        "original": logged,
+        "dependent": exposure.dependent(logged, theta),
+        "independent": exposure.independent(logged, theta),
+        "observed": exposure.observed(cells, users, items),
+    }
+    unsolved = _fault_of_values(cells, options)
+    if not unsolved and (cells.fractional or cells.zeros or options.noise_sd is not None):
+        unsolved = Note("not_positive_counts", "needs Poisson counts without zeros")
+    if not unsolved and (root := solve_theta(logged, min(density, 1.0))):
+        thetas["hidden_zeros"] = root
+        components["hidden_zeros"] = exposure.independent(logged, root)
+    unsolved = unsolved or Note("no_root", "no θ explains the number of cells")
+
+    models = {
+        name: _match(components[name], thetas[name], cells, options)
+        if name in components
+        else ModelEstimate(False, reason=unsolved)
+        for name in MODELS
+    }
+    if models["observed"].valid:
+        interval = interval_of(components["observed"], options.noise_sd, cells, users, items)
+        models["observed"] = replace(models["observed"], interval=interval)
+
+    advice = advise(summary, components, models, options)
+    # Not `logged.variance`: that is undefined wherever one of its parts is.
+    variance = exposure.zero_filled_variance(cells, density)
+    estimate = Estimate(
+        LogFacts(
+            summary.rows,
+            summary.skipped_rows,
+            cells.n,
+            *shape,
+            density,
+            cells.mean,
+            cells.variance,
+            summary.repeat_share,
+        ),
+        ZeroFilled(
+            logged.mean,
+            variance,
+            _defined(ratio(logged.user_variance, variance)),
+            _defined(ratio(logged.item_variance, variance)),
+        ),
+        models,
+        None if isinstance(advice, Note) else advice,
+        [advice] if isinstance(advice, Note) else [],
+        summary,
+        options,
+    )
+    warnings = [*estimate.warnings, *cautions(estimate, users, items, exposure.poles(logged))]
+    return replace(estimate, warnings=warnings)
+
+
+def _shape(summary: Summary, given: tuple[int, int] | None) -> tuple[int, int]:
+    users, items = summary.statistics.users, summary.statistics.items
+    if given is None:
+        declared = summary.shape[0] if summary.shape[0] >= len(users) else users.distinct
+        return declared, max(summary.shape[1], len(items))
+    # A sample's count of users is an estimate: allow it five standard errors.
+    least = users.distinct * (1 - 5 * users.is_sample / math.sqrt(len(users)))
+    if given[0] < max(least, len(users)) or given[1] < len(items):
+        raise InputError(
+            f"--shape {given[0]}x{given[1]} is smaller than the log, which has {users.distinct:,} "
+            f"users and {len(items):,} items. Give at least that, users first, or drop --shape."
+        )
+    return given
+
+
+def _fault_of_values(cells: Moments, options: Options) -> Note | None:
+    if cells.is_constant:
+        return Note("constant_values", "all values are equal")
+    if cells.minimum < 0 and options.noise_sd is None:
+        return Note("negative_values", "Poisson counts cannot be negative")
+    return None
+
+
+def _match(relevance: Components, theta: float, cells: Moments, options: Options) -> ModelEstimate:
+    raw = matching.raw_k(relevance, options.noise_sd)
+    fault = _fault_of_values(cells, options) or matching.fault_of(relevance, options.noise_sd)
+    match = matching.gamma_priors if options.noise_sd is None else matching.gaussian_priors
+    return ModelEstimate(
+        valid=fault is None,
+        k=None if fault else raw,
+        raw_k=_defined(raw),
+        reason=fault,
+        theta=theta,
+        rho_user=_defined(relevance.rho_user),
+        rho_item=_defined(relevance.rho_item),
+        mean=_defined(relevance.mean),
+        user_variance=_defined(relevance.user_variance),
+        item_variance=_defined(relevance.item_variance),
+        residual_variance=_defined(relevance.residual_variance),
+        priors=None if fault else match(relevance, options.k or matching.whole_k(raw)),
+    )
+
+
+def _defined(number: float) -> float | None:
+    return number if math.isfinite(number) else None

@@ -1,0 +1,71 @@
+"""Model 2 for a log without its zero counts: θ is solved for, from the number of cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from streamppm.estimators.exposure import independent
+from streamppm.estimators.matching import fault_of, raw_k
+from streamppm.model.forward import Components
+
+END_TOLERANCE = 0.02
+# As K̂ falls to zero, P₀ rises to 1, so the equation has a root there that says nothing of the log.
+SMALLEST_K = 0.1
+
+
+def solve_theta(logged: Components, density: float) -> float | None:
+    """The θ in [density, 1] at which θ (1 − P₀) is the density, if there is one."""
+
+    def is_valid(theta: float) -> bool:
+        relevance = independent(logged, theta)
+        return fault_of(relevance, None) is None and raw_k(relevance, None) >= SMALLEST_K
+
+    def excess(theta: float) -> float:
+        return theta * chance_of_nonzero(independent(logged, theta)) / density - 1
+
+    grid = [float(theta) for theta in np.geomspace(density, 1, 65)]
+    valid = [theta for theta in grid if is_valid(theta)]
+    # The root often lies just inside the edge of the valid stretch.
+    for low, high in pairwise(grid):
+        if is_valid(low) != is_valid(high):
+            valid.append(_bisect(is_valid, *((low, high) if is_valid(low) else (high, low))))
+    excesses = {theta: excess(theta) for theta in sorted(valid)}
+    for low, high in pairwise(excesses):
+        if (excesses[low] > 0) != (excesses[high] > 0) and is_valid((low + high) / 2):
+            ends = (low, high) if excesses[low] > 0 else (high, low)
+            return _bisect(lambda theta: excess(theta) > 0, *ends)
+    near = [end for end in (grid[0], grid[-1]) if abs(excesses.get(end, 1)) <= END_TOLERANCE]
+    return min(near, key=lambda end: abs(excesses[end]), default=None)
+
+
+def _bisect(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    for _ in range(40):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
+
+
+def chance_of_nonzero(relevance: Components) -> float:
+    """1 − P₀ under the matched Gamma priors, with K unrounded."""
+    k, mean = raw_k(relevance, None), relevance.mean
+    a, c = (mean * mean / k / each for each in (relevance.user_variance, relevance.item_variance))
+    log_rates = math.log(a) + math.log(c) + math.log(k / mean)
+    # In t = log(q · rate) the integrand is smooth and dies away, so the trapezoid rule is exact to
+    # rounding. Importing scipy's quadrature would take longer than scanning a million rows.
+    if c > 200:
+        t = math.log(c) + np.linspace(-12, 12, 200) / math.sqrt(c)
+    else:
+        start = min(log_rates - math.log(max(a, 1)), 0) - 30
+        t = np.arange(start, math.log(2 * c + 60), min(0.25, 0.5 / math.sqrt(c)))
+    centred = t - math.log(c)
+    log_density = c * (centred - np.expm1(centred))
+    if c > 200:
+        weights = np.exp(log_density) / np.exp(log_density).sum()
+    else:
+        weights = np.exp(log_density + c * math.log(c) - c - math.lgamma(c)) * (t[1] - t[0])
+    one_factor = float((weights * -np.expm1(-a * np.logaddexp(0, t - log_rates))).sum())
+    return -math.expm1(k * math.log1p(-min(one_factor, 1 - 1e-16)))

@@ -1,0 +1,83 @@
+"""What the estimators return. The fields are the keys of the JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from streamppm.accumulators.summary import Summary
+from streamppm.model.priors import Priors
+from streamppm.options import Options
+
+
+@dataclass(frozen=True)
+class Note:
+    """A warning, or the reason why a model is invalid."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    level: float
+
+
+@dataclass(frozen=True)
+class LogFacts:
+    rows: int
+    skipped_rows: int
+    cells: int
+    users: int
+    items: int
+    density: float
+    mean: float
+    variance: float
+    repeat_share: float
+
+
+@dataclass(frozen=True)
+class ZeroFilled:
+    mean: float
+    variance: float
+    rho_user: float | None
+    rho_item: float | None
+
+
+@dataclass(frozen=True)
+class ModelEstimate:
+    valid: bool
+    k: float | None = None
+    raw_k: float | None = None
+    reason: Note | None = None
+    interval: Interval | None = None
+    theta: float | None = None
+    rho_user: float | None = None
+    rho_item: float | None = None
+    mean: float | None = None
+    user_variance: float | None = None
+    item_variance: float | None = None
+    residual_variance: float | None = None
+    priors: Priors | None = None
+
+
+@dataclass(frozen=True)
+class Advice:
+    model: str
+    likelihood: str
+    k: int
+    k_source: str  # "estimate", "given" or "default"
+    priors: Priors
+    why: str
+
+
+@dataclass(frozen=True)
+class Estimate:
+    log: LogFacts
+    zero_filled: ZeroFilled
+    models: dict[str, ModelEstimate]
+    advice: Advice | None
+    warnings: list[Note]
+    summary: Summary = field(repr=False, compare=False)
+    options: Options = field(repr=False, compare=False)

@@ -1,0 +1,91 @@
+"""Sums over users, or over items, which are all that the estimators need of the per-id tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamppm.accumulators.moments import IdMoments, Moments
+from streamppm.model.forward import ratio
+from streamppm_connectors.arrays import Floats
+
+CHUNK = 1 << 14  # ids at a time, so that temporaries stay in cache
+HANDFUL = 10
+
+
+class Deviations(NamedTuple):
+    """For each id: its cells, and the sum and the sum of squares of z = y − ȳ over them."""
+
+    n: Floats
+    s: Floats
+    q: Floats
+
+    @property
+    def pair_term(self) -> Floats:
+        """The products of z over the id's ordered pairs of cells, divided by n."""
+        return (self.s * self.s - self.q) / self.n
+
+
+def deviations(table: IdMoments, mean: float) -> Iterator[Deviations]:
+    for start in range(0, len(table), CHUNK):
+        records = table.records[start : start + CHUNK]
+        n, gap = records["n"].copy(), records["mean"] - mean
+        s = n * gap
+        yield Deviations(n, s, records["m2"] + s * gap)
+
+
+@dataclass(frozen=True)
+class Side:
+    table: IdMoments
+    cells: float  # of the ids in the table
+    share: float  # of the log's cells: 1, unless the table is a sample
+    sum_n2: float
+    sum_s: float
+    sum_ns: float
+    pair_products: float
+    covariance: float  # A₀ or B₀
+    slopes: tuple[float, float]  # of the regression that corrects a sample
+    top_share: float  # of the squared deviations, held by the HANDFUL of largest ids
+
+    @property
+    def pairs(self) -> float:
+        """Σ(n − 1), the weight of all the pair terms."""
+        return self.cells - len(self.table)
+
+
+def side_of(table: IdMoments, cells: Moments) -> Side:
+    sums, largest = np.zeros(6), np.zeros(HANDFUL)
+    for ids in deviations(table, cells.mean):
+        n, s, q = ids
+        sums += [x.sum() for x in (n, n * n, s, n * s, s * s - q, ids.pair_term)]
+        largest = np.sort(np.concatenate([largest, q[q > largest[0]]]))[-HANDFUL:]
+    kept, sum_n2, sum_s, sum_ns, pair_products, pair_terms = map(float, sums)
+    covariance, slopes = ratio(pair_terms, kept - len(table)), (0.0, 0.0)
+    if table.is_sample and kept > len(table):
+        covariance, slopes = _corrected(table, cells, covariance)
+    top_share = ratio(float(largest.sum()), cells.m2)
+    return Side(
+        table,
+        kept,
+        kept / cells.n,
+        sum_n2,
+        sum_s,
+        sum_ns,
+        pair_products,
+        covariance,
+        slopes,
+        top_share,
+    )
+
+
+def _corrected(table: IdMoments, cells: Moments, plain: float) -> tuple[float, tuple[float, float]]:
+    """Regresses a sample's pair terms on two sums that are known to be zero over all users."""
+    ids = Deviations(*map(np.concatenate, zip(*deviations(table, cells.mean), strict=True)))
+    known = np.column_stack([ids.s, ids.q - ids.n * cells.variance])
+    scales = np.abs(known).max(axis=0).clip(min=1e-300)
+    slopes = np.linalg.lstsq(known / scales, ids.pair_term - (ids.n - 1) * plain)[0] / scales
+    covariance = (ids.pair_term - known @ slopes).sum() / (ids.n - 1).sum()
+    return float(covariance), (float(slopes[0]), float(slopes[1]))

@@ -1,0 +1,127 @@
+"""The report for a terminal: one screen at 80 columns, with the answer first."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from streamppm.estimators.results import Advice, Estimate, Interval, ModelEstimate, Note
+from streamppm.model.priors import GammaPriors
+
+WIDTH = 80
+K_SOURCES = {"estimate": "estimated", "given": "as given", "default": "a default, not an estimate"}
+
+
+def number(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def printable(text: str) -> str:
+    """A user's text, with no character that could steer a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def labelled(label: str, text: str, indent: int = 9) -> str:
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=label.ljust(indent),
+        subsequent_indent=" " * indent,
+        break_on_hyphens=False,
+    )
+
+
+def warning_lines(warnings: Iterable[Note]) -> list[str]:
+    return [labelled("Warning:", warning.message) for warning in warnings]
+
+
+def report(estimate: Estimate) -> str:
+    sections = [_answer(estimate), _models(estimate.models), _log(estimate)]
+    return "\n\n".join("\n".join(section) for section in sections)
+
+
+def _answer(estimate: Estimate) -> list[str]:
+    advice = estimate.advice
+    if advice is None:
+        note = next(warning for warning in estimate.warnings if warning.code == "no_advice")
+        return [labelled("", note.message, 0)]
+    lines = [
+        f"Use K = {advice.k:,} ({K_SOURCES[advice.k_source]}) with a "
+        f"{advice.likelihood.title()} likelihood and these priors:",
+        *_priors(advice),
+        labelled("Why", advice.why),
+    ]
+    if len(lines[0]) > WIDTH:
+        lines[0] = lines[0].replace(" and these priors", "")
+    interval = estimate.models[advice.model].interval
+    if interval and advice.k_source == "estimate":
+        trust = f"90% interval {_span(interval)}: it covers sampling noise, not a wrong model."
+        lines.append(labelled("Trust", trust))
+    return lines
+
+
+def _priors(advice: Advice) -> list[str]:
+    priors = advice.priors
+    if isinstance(priors, GammaPriors):
+        return [
+            f"  {side}  Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
+            for side, prior in (("users", priors.user), ("items", priors.item))
+        ]
+    lines = [
+        f"  {side}  Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
+        f"λ = {number(prior.regularization)} toward that mean"
+        for side, prior in (("users", priors.user), ("items", priors.item))
+    ]
+    shift = f"; add {number(priors.offset, 4)} to every value first" if priors.offset else ""
+    return [*lines, f"  noise  variance {number(priors.noise_variance)}{shift}"]
+
+
+def _span(interval: Interval) -> str:
+    return f"{number(interval.low)} to {number(interval.high)}"
+
+
+def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
+    # The hat is a combining character: it counts as one and takes no column.
+    lines = [f"{'Model':<13}{'θ':>9}{'K̂':>10}"]
+    for name, model in models.items():
+        theta = "-" if model.theta is None else number(model.theta)
+        remark = f"90% interval {_span(model.interval)}" if model.interval else ""
+        if model.reason:
+            remark = f"invalid: {model.reason.message}"
+        k = "-" if model.k is None else number(model.k)
+        lines.append(f"{name:<13}{theta:>9} {k:>8}  {remark}".rstrip())
+    return lines
+
+
+def _log(estimate: Estimate) -> list[str]:
+    log, summary = estimate.log, estimate.summary
+    cells = f" in {log.cells:,} cells ({summary.repeats})" if log.cells != log.rows else ""
+    about = "about " * summary.statistics.users.is_sample
+    facts = (
+        f"{log.rows:,} rows{cells}, {about}{log.users:,} users × {log.items:,} items, "
+        f"mean {number(log.mean)}, sd {number(log.variance**0.5)}"
+    )
+    columns = [
+        f"{role} = {name.replace('column_', 'column ')}" for role, name in summary.columns.items()
+    ]
+    columns += ["each row counts 1"] * summary.counted
+    return [labelled("Log", facts), labelled("Columns", ", ".join(columns))]
+
+
+def history_table(history: Sequence[Mapping[str, Any]]) -> str:
+    names = list(history[0]["models"])
+    lines = [
+        f"{'#':>4} {'Time (UTC)':<16} {'Rows':>13} {'K':>5}"
+        + "".join(f" {name[:7]:>7}" for name in names)
+    ]
+    for entry in history:
+        advised = "-" if entry["advice"] is None else number(entry["advice"]["k"])
+        estimates = (entry["models"][name]["k"] for name in names)
+        lines.append(
+            f"{entry['update']:>4} {entry['time'][:16].replace('T', ' ')} {entry['rows']:>13,} {advised:>5}"
+            + "".join(f" {'-' if k is None else number(k):>7}" for k in estimates)
+        )
+    return "\n".join(
+        [*lines, "K is the advised number of factors. The rest are each model's K̂, where valid."]
+    )
