@@ -27,12 +27,13 @@ def biases(matrix: Matrix, user_shrinkage: float, item_shrinkage: float) -> Fact
     return _additive(mean, user_biases, item_biases)
 
 
-def popularity(matrix: Matrix) -> Callable[[Integers], Floats]:
-    """Scores every item by its number of positive cells, plus a half so that none is ruled out."""
-    fans = np.full(len(matrix.items), 0.5)
+def popularity(matrix: Matrix, *, by_count: bool = False) -> Callable[[Integers], Floats]:
+    """Scores every item by its number of positive cells or by their sum, plus a half so that none
+    is ruled out."""
+    scores = np.full(len(matrix.items), 0.5)
     for items, _, values in matrix.items.cells():
-        fans += np.bincount(items[values > 0], minlength=len(fans))
-    return lambda users: np.tile(fans, (len(users), 1))
+        scores += np.bincount(items, values if by_count else values > 0, len(scores))
+    return lambda users: np.tile(scores, (len(users), 1))
 
 
 def _shrunken_means(rows: Rows, explained: Floats, shrinkage: float) -> Floats:

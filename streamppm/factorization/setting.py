@@ -18,6 +18,9 @@ class Prior:
     def rate(self) -> float:
         return self.mean / self.variance
 
+    def with_shape_at_least(self, floor: float) -> "Prior":
+        return self if self.shape >= floor else Prior.gamma(self.mean, floor)
+
     @classmethod
     def gamma(cls, mean: float, shape: float) -> "Prior":
         return cls(mean, mean**2 / shape)

@@ -7,7 +7,7 @@ from streamppm.factorization.holdout import Measure
 
 _STANDARD_ERRORS = 2.0
 _SMALLEST_RMSE_GAIN = 0.005  # on a large log, a gain can be certain and still not matter
-_LABELS = {"rmse": "RMSE", "recall_at_20": "recall@20", "log_likelihood": "log-likelihood"}
+LABELS = {"rmse": "RMSE", "recall_at_20": "recall@20", "log_likelihood": "log-likelihood"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ def judge(advice: Trial, trials: list[Trial]) -> Verdict:
             message = f"This setting is better: {best.name}, with {_versus(best, advice, metric)}."
             return Verdict("better_setting", message, metric, best)
         message = (
-            f"The advice holds: {_versus(advice, baseline, metric)}, and no other setting is "
-            "clearly better."
+            f"{advice.name.capitalize()} holds: {_versus(advice, baseline, metric)}, and no other "
+            "setting is clearly better."
         )
         return Verdict("advice_holds", message, metric, advice)
     metric = next(iter(advice.measures))
@@ -75,4 +75,4 @@ def _clearly_beats(trial: Trial, other: Trial, metric: str) -> bool:
 
 def _versus(trial: Trial, other: Trial, metric: str) -> str:
     ours, theirs = trial.measures[metric].value, other.measures[metric].value
-    return f"{_LABELS[metric]} {ours:.4g} against {theirs:.4g} for {other.name}"
+    return f"{LABELS[metric]} {ours:.4g} against {theirs:.4g} for {other.name}"

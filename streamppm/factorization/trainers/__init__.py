@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from streamppm.errors import InputError
 from streamppm.factorization.factors import Factors
 from streamppm.factorization.matrix import Matrix
 from streamppm.factorization.setting import Setting
@@ -31,17 +34,34 @@ def train(
     matrix: Matrix,
     setting: Setting,
     workers: Workers,
-    on_sweep: Callable[[int, int], object] = lambda done, most: None,
+    show: Callable[[float], object] = lambda share: None,
 ) -> tuple[Factors, int]:
     """Run `setting.sweeps` sweeps, or until the loss levels off. Also returns how many ran."""
-    trainer = TRAINERS[setting.method](matrix, setting, workers)
+    try:
+        with np.errstate(all="ignore"):
+            trainer = TRAINERS[setting.method](matrix, setting, workers)
+            sweeps = _run(trainer, show)
+            factors = trainer.factors()
+            if np.isfinite(factors.users.vectors.sum() + factors.items.vectors.sum()):
+                return factors, sweeps
+    except np.linalg.LinAlgError:
+        pass
+    except MemoryError:
+        raise InputError(f"K = {setting.k:,} does not fit in memory. Give a smaller -k.") from None
+    raise InputError(
+        f"{setting.method} broke down numerically: the priors are too weak or too far from the "
+        "values' scale. Drop the overrides, or rescale the values."
+    )
+
+
+def _run(trainer: Trainer, show: Callable[[float], object]) -> int:
     previous = math.inf
     for done in range(1, trainer.sweeps + 1):
         trainer.sweep()
-        on_sweep(done, trainer.sweeps)
-        if setting.sweeps is None and trainer.tolerance and done % _CHECK_EVERY == 0:
+        show(done / trainer.sweeps)
+        if trainer.setting.sweeps is None and trainer.tolerance and done % _CHECK_EVERY == 0:
             loss = trainer.loss()
             if previous - loss < trainer.tolerance * _CHECK_EVERY:
                 break
             previous = loss
-    return trainer.factors(), done
+    return done

@@ -1,0 +1,96 @@
+"""The real logs, their splits, and the way to the other libraries."""
+
+import argparse
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from streamppm.engine.staging import stage_cells
+from streamppm.factorization.holdout import split
+from streamppm.options import Options
+
+RATINGS = {
+    "MovieLens 100K": ("ml-100k/u.data", {}),
+    "ml-latest-small": ("ml-latest-small/ratings.csv", {}),
+    "FilmTrust": ("filmtrust/ratings.txt", {"repeats": "last"}),
+    "Jester": ("jester/jester_ratings.csv", {}),
+}
+COUNTS = {
+    "Last.fm": ("lastfm/user_artists.dat", {}),
+    "Online Retail": ("online-retail", {"user": "CustomerID", "item": "StockCode", "count": True}),
+    "10x": ("tenx/matrix.mtx.gz", {}),
+}
+# Not 0 to 2, on which constants were chosen, and which `verify` would use for its own split.
+SPLIT_SEEDS = (101, 102, 103)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Ids are renumbered from 0 in the order of their keys, since Spark needs small integers."""
+
+    training: tuple
+    held_out: tuple
+
+    @property
+    def table(self):
+        return pa.table(dict(zip(("user", "item", "value"), self.training, strict=True)))
+
+    def errors(self, predictions):
+        """Every library's predictions are clipped to the scale, as ours are."""
+        values = self.training[2]
+        return np.clip(predictions, values.min(), values.max()) - self.held_out[2]
+
+    def rmse(self, predictions):
+        return np.sqrt(np.mean(self.errors(predictions) ** 2))
+
+    def predictions_of(self, model):
+        return model.predict(*self.held_out[:2])
+
+
+def splits(data, name):
+    path, options = (RATINGS | COUNTS)[name]
+    with stage_cells(str(data / path), Options.of(options)) as staged:
+        users, items, values = map(np.concatenate, zip(*staged.chunks(), strict=True))
+    users, items = (np.unique(keys, return_inverse=True)[1] for keys in (users, items))
+    order = np.lexsort((items, users))
+    # Shuffled, because stochastic gradient descent suffers on sorted rows.
+    order = np.random.default_rng(0).permutation(order)
+    cells = (users[order], items[order], values[order])
+    return [Split(*split(cells, 0.1, seed)) for seed in SPLIT_SEEDS]
+
+
+def run_peer(python, library, setup, data):
+    """Train the `model` that the code in `setup` builds, in the peers' own environment."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "setup.py").write_text(setup)
+        names = ("user", "item", "rating", "held_user", "held_item")
+        arrays = (*data.training, *data.held_out[:2])
+        np.savez(folder / "cells.npz", **dict(zip(names, arrays, strict=True)))
+        command = [python, Path(__file__).with_name("peers.py"), library, folder]
+        finished = subprocess.run(command, capture_output=True, text=True)
+        if finished.returncode:
+            raise SystemExit(f"{library} failed:\n{finished.stderr[-3000:]}")
+        return dict(np.load(folder / "result.npz"))
+
+
+def parse_arguments(description, logs, peers=True):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds the logs")
+    parser.add_argument("--logs", nargs="+", choices=logs, default=list(logs))
+    if peers:
+        parser.add_argument("--peers", required=True, help="a python with requirements.txt")
+    return parser.parse_args()
+
+
+def print_means(title, runs):
+    """Print the mean over splits of each figure, as a Markdown table."""
+    print(f"\n| {title} | mean | each split |\n| --- | --- | --- |")
+    for name in runs[0]:
+        figures = [run[name] for run in runs]
+        each = " ".join(f"{figure:.4g}" for figure in figures)
+        print(f"| {name} | {np.mean(figures):.4f} | {each} |", flush=True)

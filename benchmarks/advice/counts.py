@@ -1,0 +1,62 @@
+"""Recall@20 on counts: the bare advice, its repairs and the pick of `verify`, beside hpfrec.
+
+`verify` sees only the training cells, and its pick is scored on cells that it never saw.
+"""
+
+import numpy as np
+
+import streamppm
+from benchmarks.advice.common import COUNTS, parse_arguments, print_means, run_peer, splits
+from streamppm.factorization.baselines import popularity
+from streamppm.factorization.holdout import Ranking
+from streamppm.factorization.matrix import build_matrix
+from streamppm.report.exports import export_code
+from streamppm.training import fit, verify
+
+HPFREC = "from hpfrec import HPF\nmodel = HPF(random_seed=1)"
+SETTINGS = {
+    "bare advice": {},
+    "shapes ≥ 0.3": {"min_shape": 0.3},
+    "log1p": {"log1p": True},
+    "shapes ≥ 0.3, log1p": {"min_shape": 0.3, "log1p": True},
+    "expomf, K = 20": {"method": "expomf", "k": 20},
+}
+
+
+def measure(data, peers, known):
+    matrix = build_matrix(lambda: [data.training])
+    ranking = Ranking(matrix, data.held_out)
+
+    def ours(options):
+        model = fit(data.table, **({"method": "poisson"} | known | options))
+        return ranking.measure(model._trained.factors.score_all_items)[0].value
+
+    def theirs(setup):
+        found = run_peer(peers, "hpfrec", setup, data)
+        left, right = found["users"].astype(np.float64), found["items"]
+        return ranking.measure(lambda users: left[users] @ right.T)[0].value
+
+    estimate = streamppm.estimate(data.table, **known)
+    priors = estimate.advice.priors
+    figures = {"K": priors.k, "user shape": priors.user.shape, "item shape": priors.item.shape}
+    figures["popularity"] = ranking.measure(popularity(matrix))[0].value
+    figures |= {name: ours(options) for name, options in SETTINGS.items()}
+    verification = verify(data.table, **known)
+    name, pick = verification.to_dict()["verdict"]["pick"], verification.fit_options
+    print(f"verify picks {name} ({verification.verdict}); the advice is `{estimate.advice.model}`")
+    baseline = popularity(matrix, by_count=name == "popularity by count")
+    figures["pick of verify"] = ours(pick) if pick else ranking.measure(baseline)[0].value
+    figures["hpfrec, defaults"] = theirs(HPFREC)
+    figures["hpfrec, export"] = theirs(export_code(estimate, "hpfrec") + "model.random_seed = 1")
+    return figures
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, COUNTS)
+    for log in arguments.logs:
+        # Once split, a log no longer shows that its rows were counted, and would pass for ratings.
+        runs = [
+            measure(data, arguments.peers, {"likelihood": "poisson"})
+            for data in splits(arguments.data, log)
+        ]
+        print_means(log, runs)

@@ -1,0 +1,204 @@
+"""Tests the advice: trains it and its neighbours, and scores them on held-out cells."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamppm.engine.staging import StagedCells, stage_cells
+from streamppm.errors import InputError
+from streamppm.estimators.estimate import estimate_from
+from streamppm.estimators.results import Note
+from streamppm.factorization import baselines
+from streamppm.factorization.advised import SAFE_SHAPE, Advisor
+from streamppm.factorization.factors import Factors
+from streamppm.factorization.fitting import lay_out
+from streamppm.factorization.holdout import (
+    Measure,
+    Ranking,
+    locate,
+    rmse,
+    select,
+    split,
+    uniform_hash,
+)
+from streamppm.factorization.matrix import Chunk, Matrix
+from streamppm.factorization.overrides import Overrides
+from streamppm.factorization.setting import Setting
+from streamppm.factorization.trainers import train
+from streamppm.factorization.verdict import Trial, Verdict, judge
+from streamppm.factorization.workers import Workers
+from streamppm.options import Options
+from streamppm.progress import progress
+from streamppm_connectors.log import describe
+
+HELD_OUT = 0.1
+MOST_CELLS = 1_000_000
+_FEWEST_HELD_OUT, _FEW_HELD_OUT = 10, 500
+_MOST_RANKED = 10**8  # users × items
+_EXPOMF_K, _MOST_FOR_EXPOMF = 20, 5 * 10**7  # its sweeps visit absent cells too
+
+Fit = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`trials` starts with the advice. `users` and `cells` are those of the sample, if any."""
+
+    likelihood: str
+    seed: int
+    users: int
+    cells: int
+    held_out: int
+    sampled: bool
+    trials: list[Trial]
+    verdict: Verdict
+    warnings: list[Note]
+
+
+def verify_log(source: Any, options: Options, seed: int) -> Findings:
+    with stage_cells(source, replace(options, max_users=None)) as staged:
+        advisor = Advisor(estimate_from(staged.summary, options))
+        cells = _sample_users(staged, options.max_users, seed)
+    start = advisor.setting(Overrides(seed=seed))
+    training, held_out = split(cells, HELD_OUT, seed)
+    _require_enough(min(len(training[0]), len(held_out[0])), describe(source))
+    matrix = lay_out(lambda: [training], False, options)
+    test = (_RatingTest if advisor.has_ratings else _CountTest)(matrix, held_out, seed)
+    _require_enough(test.size if test.users > 1 else 0, describe(source))
+
+    candidates: dict[Setting, Fit] = {}
+    for fit in test.candidates(advisor, start):
+        overrides = Overrides(seed=seed, **{name: fit[name] for name in fit.keys() - {"k"}})
+        candidates.setdefault(advisor.setting(overrides, fit["k"]), fit)
+    trials: list[Trial] = []
+    with Workers(options.threads) as workers, progress("Training") as show:
+        for setting, fit in candidates.items():
+            data = lay_out(lambda: [training], True, options) if setting.log1p else matrix
+            factors, _ = train(
+                data, setting, workers, lambda share: show((len(trials) + share) / len(candidates))
+            )
+            name = _name(fit) if trials else advisor.title
+            trials.append(Trial(name, fit, test.measure(factors, setting.method)))
+    trials += test.baselines(start)
+
+    users, sampled = len(np.unique(cells[0])), len(cells[0]) < staged.summary.statistics.cells.n
+    warnings = [*advisor.warnings, *_cautions(test.size, users, len(staged.user_ids))]
+    return Findings(
+        "gaussian" if advisor.has_ratings else "poisson",
+        seed,
+        users,
+        len(cells[0]),
+        test.size,
+        sampled,
+        trials,
+        judge(trials[0], trials),
+        warnings,
+    )
+
+
+class _RatingTest:
+    def __init__(self, matrix: Matrix, held_out: Chunk, seed: int) -> None:
+        self._matrix, self._held_out = matrix, held_out
+        self.size, self.users = len(held_out[0]), len(np.unique(held_out[0]))
+
+    def candidates(self, advisor: Advisor, start: Setting) -> Iterator[Fit]:
+        for k in _ladder(advisor, (1, 0.25, 0.5, 2, 4)):
+            yield {"method": "pmf", "k": k}
+
+    def measure(self, factors: Factors, method: str = "") -> dict[str, Measure]:
+        users, items = self._matrix.users, self._matrix.items
+        held_users, held_items, _ = self._held_out
+        scores = factors.scores(locate(users.keys, held_users), locate(items.keys, held_items))
+        return {"rmse": rmse(self._held_out, scores.clip(users.values.min(), users.values.max()))}
+
+    def baselines(self, start: Setting) -> list[Trial]:
+        # Each bias is shrunk by the noise over its variance, which the priors imply.
+        user_variance = start.k * start.item.mean**2 * start.user.variance
+        item_variance = start.k * start.user.mean**2 * start.item.variance
+        shrinkage = (start.noise_variance / each for each in (user_variance, item_variance))
+        return [
+            Trial("item average", None, self.measure(baselines.item_average(self._matrix))),
+            Trial("biases", None, self.measure(baselines.biases(self._matrix, *shrinkage))),
+        ]
+
+
+class _CountTest:
+    def __init__(self, matrix: Matrix, held_out: Chunk, seed: int) -> None:
+        self._matrix = matrix
+        self._has_counts = bool(np.ptp(matrix.users.values) > 0)  # and not plain clicks
+        self._table_size = len(matrix.users) * len(matrix.items)
+        ranked = uniform_hash(seed + 1, held_out[0]) < _MOST_RANKED / self._table_size
+        self._ranking = Ranking(matrix, select(held_out, ranked))
+        self.size, self.users = self._ranking.size, len(self._ranking.users)
+
+    def candidates(self, advisor: Advisor, start: Setting) -> Iterator[Fit]:
+        for k in _ladder(advisor, (1, 0.25, 0.5, 2, 4)):
+            yield {"method": "poisson", "k": k}
+        floor = {"min_shape": SAFE_SHAPE}
+        log1p = {"log1p": True} if self._has_counts else {}
+        for change in (floor, log1p):
+            yield {"method": "poisson", "k": advisor.k, **change}
+        for k in _ladder(advisor, (0.5, 1, 2)):
+            yield {"method": "poisson", "k": k, **floor, **log1p}
+        if self._table_size <= _MOST_FOR_EXPOMF:
+            yield {"method": "expomf", "k": min(_EXPOMF_K, advisor.largest_k)}
+
+    def measure(self, factors: Factors, method: str) -> dict[str, Measure]:
+        measures = self._rank(factors.score_all_items)
+        if method != "poisson":  # its scores are not rates
+            del measures["log_likelihood"]
+        return measures
+
+    def baselines(self, start: Setting) -> list[Trial]:
+        return [
+            Trial(name, None, self._rank(baselines.popularity(self._matrix, by_count=by_count)))
+            for name, by_count in (("popularity", False), ("popularity by count", True))
+            if self._has_counts or not by_count
+        ]
+
+    def _rank(self, score_all_items: Callable[..., Any]) -> dict[str, Measure]:
+        recall, likelihood = self._ranking.measure(score_all_items)
+        return {"recall_at_20": recall, "log_likelihood": likelihood}
+
+
+def _ladder(advisor: Advisor, steps: tuple[float, ...]) -> list[int]:
+    most = max(advisor.k, advisor.largest_k)
+    return [min(max(1, round(step * advisor.k)), most) for step in steps]
+
+
+def _name(fit: Fit) -> str:
+    parts = ["expomf"] * (fit["method"] == "expomf") + [f"K = {fit['k']}"]
+    parts += [f"shapes ≥ {SAFE_SHAPE}"] * ("min_shape" in fit) + ["log1p"] * ("log1p" in fit)
+    return ", ".join(parts)
+
+
+def _sample_users(staged: StagedCells, max_users: int | None, seed: int) -> Chunk:
+    """All cells of the users with the smallest hashes."""
+    hashes = np.sort(uniform_hash(seed, staged.user_ids["key"].to_numpy()))
+    count = max_users or max(10, len(hashes) * MOST_CELLS // staged.summary.statistics.cells.n)
+    ceiling = hashes[min(count, len(hashes)) - 1]
+    kept = [select(chunk, uniform_hash(seed, chunk[0]) <= ceiling) for chunk in staged.chunks()]
+    users, items, values = (np.concatenate(column) for column in zip(*kept, strict=True))
+    order = np.lexsort((items, users))  # so that no sum depends on the order of the log
+    return users[order], items[order], values[order]
+
+
+def _require_enough(cells: int, place: str) -> None:
+    if cells < _FEWEST_HELD_OUT:
+        raise InputError(
+            f"{place} is too small to verify: holding out a tenth must leave {_FEWEST_HELD_OUT} "
+            "cells to score, from more than one user. Give a larger log."
+        )
+
+
+def _cautions(held_out: int, users: int, all_users: int) -> Iterator[Note]:
+    if users < all_users:
+        yield Note(
+            "sampled_users",
+            f"Only {users:,} of the {all_users:,} users were used. Items have fewer cells in a "
+            "sample, which favours a small K. --max-users sets how many are used.",
+        )
+    if held_out < _FEW_HELD_OUT:
+        yield Note("few_held_out", f"Only {held_out} cells were scored: small gaps are invisible.")

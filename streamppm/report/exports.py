@@ -1,0 +1,111 @@
+"""The advice as code to paste, for other libraries. Only numbers of ours go into the code."""
+
+import math
+from collections.abc import Callable
+
+from streamppm.errors import InputError, UsageError
+from streamppm.estimators.results import Advice, Estimate
+
+_TINY_SHAPE = 0.1
+
+
+def export_code(estimate: Estimate, library: str) -> str:
+    """Python that builds `model`. Refuses a library that does not suit the log."""
+    if library not in _LIBRARIES:
+        raise UsageError(f"--export cannot be {library!r}. Choose from {', '.join(_LIBRARIES)}.")
+    advice = estimate.advice
+    if advice is None:
+        causes = (warning.message for warning in estimate.warnings if warning.code == "no_advice")
+        raise InputError(" ".join(["There is nothing to export.", *causes]))
+    likelihood, write = _LIBRARIES[library]
+    if advice.likelihood != likelihood:
+        suited = [name for name, (each, _) in _LIBRARIES.items() if each == advice.likelihood]
+        raise InputError(
+            f"{library} models {_DATA[likelihood]}, but this log holds {_DATA[advice.likelihood]}. "
+            f"Give --export {' or '.join(suited)}, or --likelihood {likelihood} if the values "
+            f"are {_DATA[likelihood]}."
+        )
+    return write(estimate, advice)
+
+
+def _surprise(estimate: Estimate, advice: Advice) -> str:
+    cells = estimate.summary.statistics.cells
+    sd = math.sqrt(cells.variance)
+    # Stopped early, stochastic gradient descent gains from many more factors than ALS does.
+    factors = 100 if advice.k_source == "default" else advice.k
+    return f"""\
+# Heuristic: the advised priors do not carry over to Surprise's gradient descent, so these
+# settings are scaled by the ratings' standard deviation ({sd:.4g}) instead.
+from surprise import SVD, Reader
+
+reader = Reader(rating_scale=({float(cells.minimum)!r}, {float(cells.maximum)!r}))
+model = SVD(
+    n_factors={factors},
+    n_epochs=50,
+    init_std_dev={0.05 * math.sqrt(sd):.4g},
+    reg_pu={0.1 * sd:.4g},
+    reg_qi={0.1 * sd:.4g},
+    lr_pu={0.01 / sd:.4g},
+    lr_qi={0.01 / sd:.4g},
+    reg_bu=0.05,
+    reg_bi=0.05,
+    lr_bu=0.005,
+    lr_bi=0.005,
+)
+"""
+
+
+def _spark(estimate: Estimate, advice: Advice) -> str:
+    log, residual = estimate.log, estimate.models[advice.model].residual_variance
+    assert residual is not None
+    statistics = estimate.summary.statistics  # ids that occur, whatever shape was declared
+    thinness = sum(
+        math.sqrt(side.distinct / log.cells) for side in (statistics.users, statistics.items)
+    )
+    return f"""\
+# Heuristic: Spark shrinks toward zero and scales regParam by each id's number of ratings, so the
+# advised priors do not carry over. It needs integer ids, and an active SparkSession.
+from pyspark.ml.recommendation import ALS
+
+model = ALS(
+    rank={advice.k},
+    regParam={0.5 * math.sqrt(residual) * thinness:.4g},
+    userCol="user",
+    itemCol="item",
+    ratingCol="rating",
+    coldStartStrategy="drop",
+)
+"""
+
+
+def _hpfrec(estimate: Estimate, advice: Advice) -> str:
+    (a, b), (c, d) = (
+        (prior.mean**2 / prior.variance, prior.mean / prior.variance)
+        for prior in (advice.priors.user, advice.priors.item)
+    )
+    caution = ""
+    if min(a, c) < _TINY_SHAPE:
+        caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
+    return f"""\
+# Exact: the advised K and Gamma priors. a_prime and c_prime hold hpfrec's hierarchy at these rates.
+{caution}from hpfrec import HPF
+
+model = HPF(
+    k={advice.k},
+    a={a:#.6g},
+    b_prime={b:#.6g},
+    a_prime=1e3,
+    c={c:#.6g},
+    d_prime={d:#.6g},
+    c_prime=1e3,
+    use_float=False,
+)
+"""
+
+
+_DATA = {"gaussian": "ratings", "poisson": "counts"}
+_LIBRARIES: dict[str, tuple[str, Callable[[Estimate, Advice], str]]] = {
+    "surprise": ("gaussian", _surprise),
+    "spark": ("gaussian", _spark),
+    "hpfrec": ("poisson", _hpfrec),
+}
