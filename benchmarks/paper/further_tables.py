@@ -58,9 +58,9 @@ def unlogged_zeros(runs: pl.DataFrame) -> str:
             advised.get(key, {}).get("signed"),
         ]
         setting = [key[0], EXPOSURES[key[1]], f"{key[2]:g}", percent(hidden["valid_share"])]
-        rows.append([*setting, *(percent(each, "+") for each in signed)])
+        rows.append([*setting, *(percent(each, "+") for each in signed), percent(hidden["warned"])])
     header = ["prior", "exposure", "θ", "`hidden_zeros` valid", "its θ", "its K̂"]
-    header += ["θ, given the shape", "K̂, given the shape", "`observed` K̂", "advised K̂"]
+    header += ["θ, given the shape", "K̂, given the shape", "`observed` K̂", "advised K̂", "warned"]
     return table(header, rows)
 
 
@@ -100,7 +100,7 @@ def targets(runs: Mapping[str, pl.DataFrame]) -> str:
         )
         rows.append(verdict(f"a tenth of the users, {exposure}: growth of the error", growth, 3))
     hidden = runs["unlogged_zeros"].filter(model="hidden_zeros", prior="D", long_tail=False)
-    for view, told in (("unaided", ""), ("shape", ", given the shape")):
-        errors = [s["theta_absolute"] for s in scored(hidden.filter(view=view), "theta").values()]
-        rows.append(verdict(f"`hidden_zeros` on D{told}: absolute error of θ", max(errors), 5))
+    for by, each in (("theta", "θ"), ("k", "K")):
+        worst = max(s["theta_absolute"] for s in scored(hidden.filter(view="unaided"), by).values())
+        rows.append(verdict(f"`hidden_zeros` on D: absolute error of θ, at each {each}", worst, 5))
     return table(["measure, in %", "target", "worst setting", "result"], rows)

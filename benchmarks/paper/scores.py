@@ -17,12 +17,13 @@ _SCORES = {
     # An invalid run counts against the model in these two, so that declining cannot flatter it.
     "absolute": pl.when(_VALID).then(ERROR.abs()).otherwise(float("inf")).median(),
     "coverage": 100 * pl.col("k").is_between("low", "high").fill_null(False).mean(),
+    "warned": 100 * (pl.col("warnings") != "").mean(),
     "theta_signed": _THETA_ERROR.median(),
     "theta_absolute": pl.when(_VALID).then(_THETA_ERROR.abs()).otherwise(float("inf")).median(),
 }
 
 
-def scored(runs: pl.DataFrame, *by: str) -> dict[tuple, dict]:
+def scored(runs: pl.DataFrame, *by: str) -> dict:
     """Each group's scores, in percent, under the group's values of the columns `by`."""
     groups = runs.group_by(by, maintain_order=True).agg(**_SCORES)
     return groups.rows_by_key(by, named=True, unique=True)

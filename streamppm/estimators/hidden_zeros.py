@@ -10,11 +10,15 @@ import numpy as np
 
 from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
-from streamppm.model.forward import Components
+from streamppm.estimators.results import Estimate
+from streamppm.estimators.sides import Side
+from streamppm.model.forward import Components, ratio
 
 END_TOLERANCE = 0.02
 # As K̂ falls to zero, P₀ rises to 1, so the equation has a root there that says nothing of the log.
 SMALLEST_K = 0.1
+# Under even exposure, simulated logs have at most about 2% more pairs of cells than predicted.
+MOST_EXTRA_PAIRS = 0.04
 
 
 def solve_theta(logged: Components, density: float) -> float | None:
@@ -49,11 +53,40 @@ def _bisect(holds: Callable[[float], bool], inside: float, outside: float) -> fl
     return inside
 
 
+def exposure_is_uneven(estimate: Estimate, users: Side, items: Side) -> bool:
+    """Whether cells crowd onto some users or items more than the fitted model can explain.
+
+    The model takes such crowding for variance in relevance, and its K̂ is then far too low.
+    """
+    model, log = estimate.models["hidden_zeros"], estimate.log
+    if not (model.k and model.mean and model.user_variance and model.item_variance):
+        return False
+    a, c, log_rates = _matched(model.k, model.mean, model.user_variance, model.item_variance)
+    one = _chance_of_nonzero(model.k, a, c, log_rates)
+    sides = ((users, log.users, log.items, a, c), (items, log.items, log.users, c, a))
+    for side, ids, others, own_shape, other_shape in sides:
+        # Two cells of one id are both zero as often as one cell whose other shape is doubled.
+        both = 2 * one - _chance_of_nonzero(model.k, 2 * other_shape, own_shape, log_rates)
+        kept = ids * len(side.table) / side.table.distinct
+        crowding = ratio((side.sum_n2 - side.cells) * kept * others, side.cells**2 * (others - 1))
+        if crowding * one * one > (1 + MOST_EXTRA_PAIRS) * both:
+            return True
+    return False
+
+
 def chance_of_nonzero(relevance: Components) -> float:
     """1 − P₀ under the matched Gamma priors, with K unrounded."""
-    k, mean = raw_k(relevance, None), relevance.mean
-    a, c = (mean * mean / k / each for each in (relevance.user_variance, relevance.item_variance))
-    log_rates = math.log(a) + math.log(c) + math.log(k / mean)
+    k, variances = raw_k(relevance, None), (relevance.user_variance, relevance.item_variance)
+    return _chance_of_nonzero(k, *_matched(k, relevance.mean, *variances))
+
+
+def _matched(k: float, mean: float, user: float, item: float) -> tuple[float, float, float]:
+    """The two Gamma shapes, and the logarithm of the product of the rates."""
+    a, c = mean * mean / k / user, mean * mean / k / item
+    return a, c, math.log(a) + math.log(c) + math.log(k / mean)
+
+
+def _chance_of_nonzero(k: float, a: float, c: float, log_rates: float) -> float:
     # In t = log(q · rate) the integrand is smooth and dies away, so the trapezoid rule is exact to
     # rounding. Importing scipy's quadrature would take longer than scanning a million rows.
     if c > 200:

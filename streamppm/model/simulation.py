@@ -79,7 +79,7 @@ class Simulation:
             unsure = np.searchsorted(weights, 1 / scale)
             seen = (scale * below[unsure] + self.items - unsure).mean()
             low, high = (middle, high) if seen < self.theta * self.items else (low, middle)
-        return weights[::-1] * math.exp(low)
+        return np.asarray(weights[::-1] * math.exp(low))
 
 
 @kernel

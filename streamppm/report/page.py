@@ -133,7 +133,7 @@ def _models(result: Result) -> str:
     noise_sd = result.options.noise_sd
     likelihood = "Poisson noise" if noise_sd is None else f"Gaussian noise of sd {noise_sd:g}"
     rows = [
-        f"<tr><td><code>{name}</code> {ASSUMPTIONS[name]}</td>"
+        f"<tr><td><code>{name}</code><br>{ASSUMPTIONS[name]}</td>"
         f"<td>{'–' if model.theta is None else number(model.theta)}</td>"
         f"<td>{_outcome(model)}</td></tr>"
         for name, model in result.models.items()
@@ -167,10 +167,11 @@ def _log(result: Result) -> str:
     combined = f", with repeats combined by {summary.repeats}" * (log.cells != log.rows)
     columns = [f"{role} = <code>{_text(name)}</code>" for role, name in summary.columns.items()]
     columns += ["each row counts 1"] * summary.counted
+    zeros = _counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
-        "Cells": f"{log.cells:,}{combined}: {number(100 * log.density)}% of the matrix",
+        "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",
         "Values": f"{number(cells.minimum)} to {number(cells.maximum)}, mean {number(log.mean)}, "
-        f"sd {number(log.variance**0.5)}, {_counted(cells.zeros, 'zero')}",
+        f"sd {number(log.variance**0.5)}, {zeros}",
     }
     if columns:
         terms["Columns"] = ", ".join(columns)

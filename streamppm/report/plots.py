@@ -60,7 +60,7 @@ def variance(result: Result) -> Plot:
         axes.invert_yaxis()
 
     name = advice.model if advice else "observed"
-    caption = f"Shares of one cell's variance, {number(total)}, under `{name}`."
+    caption = f"Shares of the variance of one value ({number(total)}), under `{name}`."
     if min(shares) < 0:
         caption += " A negative share means that the log is too small for the model, or defies it."
     elif advice and "noise" in parts and advice.k_source == "estimate":
@@ -83,15 +83,15 @@ def activity(result: Result) -> Plot:
         log_axis(axes, "x", [cells[end] for cells in counts for end in (0, -1)])
         log_axis(axes, "y", [1 / max(map(len, counts)), 1])
         axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{100 * y:g}%" * int(y <= 1)))
-        axes.set(xlabel="cells", ylabel="share with at least so many")
+        axes.set(xlabel="n, a number of logged cells", ylabel="share with n or more")
         legend(axes)
 
     facts = [
-        f"Cells per {name}: median {number(cells[len(cells) // 2])}, most {number(cells[-1])}"
+        f"Cells per {name}: median {number(cells[len(cells) // 2])}, maximum {number(cells[-1])}"
         + f", in a sample of {len(cells):,}" * table.is_sample
         for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
     ]
-    caption = ". ".join([*facts, "Under a long tail, only `observed` allows for uneven exposure."])
+    caption = ". ".join([*facts, "Only `observed` allows for exposure that is uneven."])
     return Plot("Activity per user and per item", caption, draw)
 
 

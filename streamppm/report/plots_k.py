@@ -79,7 +79,7 @@ def against_theta(result: Result) -> Plot:
     valid = valid[np.isfinite(valid)]
     bad_values = original.reason and original.reason.code in ("constant_values", "negative_values")
     where = " and ".join(dict.fromkeys(number(pole, 4) for pole in poles))
-    at_poles = f" The K̂ of `dependent` (Model 1) is infinite at θ₀ = {where}." if poles else ""
+    at_poles = f" The K̂ of `dependent` (Model 1) has a pole at θ₀ = {where}." if poles else ""
     if bad_values or not len(valid):
         nowhere = "No θ makes `dependent` or `independent` valid on this log."
         return Plot(title, nowhere + at_poles * (not bad_values))
@@ -129,8 +129,9 @@ def over_time(result: Result) -> Plot:
         few, span = len(history) <= 40, list(estimates)
         for name, ks in series.items():
             if any(k > 0 for k in ks):
-                style = {"markersize": 4 if few else 1, "color": MODEL_COLOURS[name]}
-                axes.plot(updates, ks, "o-", label=name, **style)
+                axes.plot(
+                    updates, ks, "o-", label=name, color=MODEL_COLOURS[name], ms=4 if few else 1
+                )
         observed = [(entry["update"], entry["models"]["observed"]) for entry in history]
         bars = [
             (update, *_clipped(model["interval"]["low"], model["interval"]["high"], model["k"]))
@@ -148,7 +149,7 @@ def over_time(result: Result) -> Plot:
         legend(axes)
 
     first, last = (
-        f"{entry['rows']:,} rows at {entry['time'][:16].replace('T', ' ')} UTC"
+        f"{entry['rows']:,} rows ({entry['time'][:16].replace('T', ' ')} UTC)"
         for entry in (history[0], history[-1])
     )
     extent = f"From {first} to {last}." if len(history) > 1 else f"One update so far: {last}."

@@ -1,0 +1,155 @@
+import base64
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pyarrow as pa
+import pytest
+from known_logs import drawn, estimated
+from matplotlib.figure import Figure
+from scipy import stats
+
+import streamppm
+from streamppm.model.priors import GammaPrior, GaussianPrior
+from streamppm.report import plots, plots_k
+from streamppm.report.page import fragment, page
+from streamppm.report.result import Result
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+
+
+class Document(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def result_of(cells, **options):
+    return Result.of(estimated(cells, **options), "log.csv")
+
+
+def cells_of(*rows):
+    user, item, value = np.array(rows, float).T
+    return user.astype(np.int64), item.astype(np.int64), value.copy()
+
+
+def lines_of(plot):
+    axes = Figure(layout="constrained").add_subplot()
+    plot.draw(axes)
+    return {line.get_label(): line.get_xydata() for line in axes.lines}
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return drawn("F", users=400, items=300, theta=0.3)
+
+
+def test_the_page_leads_with_the_advice_and_needs_nothing_else(counts):
+    result = result_of(counts)
+    markup = page(result)
+    document = Document(markup)
+    assert markup.index(f"Use K = {result.advice.k} ") < markup.index("<img")
+    assert document.tags.count("img") == 5
+    assert "script" not in document.tags
+    assert "url(" not in markup
+    assert all(link.startswith("data:") for link in document.links)
+    for link in document.links[1:]:
+        assert ElementTree.fromstring(base64.b64decode(link.split(",")[1])).tag.endswith("svg")
+
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        assert page(result) == markup
+        assert matplotlib.rcParams["axes.facecolor"] == "black"
+
+
+def test_names_stay_text_and_styles_stay_inside_the_fragment():
+    name = '</title><script>alert(1)</script> $\\frac$ `a` & "b"'
+    log = pa.table({name: [1], "item": [1], "rating": [3]})
+    result = replace(streamppm.estimate(log, user=name), source=name + "\udcff")
+    document = Document(page(result).encode().decode())
+    assert "script" not in document.tags
+    assert document.text.count(name) == 3
+
+    markup = fragment(result)
+    assert not {"html", "body", "title"} & set(Document(markup).tags)
+    selectors = re.findall(r"([^{}]+)\{", re.search("<style>(.*)</style>", markup, re.S)[1])
+    assert all(each.strip().startswith((".streamppm", "@media")) for each in selectors)
+
+
+AWKWARD = {
+    "one row": lambda log: result_of(cells_of((1, 1, 3))),
+    "one user": lambda log: result_of(cells_of((1, 1, 3), (1, 2, 40), (1, 3, 5))),
+    "all zeros": lambda log: result_of((*log[:2], 0 * log[2])),
+    "negative ratings": lambda log: result_of((*log[:2], log[2] - 30.5)),
+    "huge values": lambda log: result_of((*log[:2], log[2] * 1e60)),
+    "tiny values": lambda log: result_of((*log[:2], log[2] * 1e-60)),
+    "a sample": lambda log: result_of(log, max_users=100),
+    "a given noise": lambda log: result_of(log, noise_sd=5, theta=1e-9),
+    "a vast shape": lambda log: result_of(log, shape=(10**12, 10**12), model="original", k=1),
+    "no interaction": lambda log: result_of(drawn("G", users=50, items=50), k=3),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_an_awkward_result_shows_every_warning_and_no_undefined_number(case, counts):
+    result = AWKWARD[case](counts)
+    document = Document(page(result))
+    assert document.tags.count("figure") == 5
+    assert ("No advice" in document.text) == (result.advice is None)
+    assert not re.search(r"\b(nan|inf|None)\b", document.text)
+    for note in [*result.warnings, *(m.reason for m in result.models.values() if m.reason)]:
+        assert note.message.replace("`", "") in document.text
+
+
+def test_a_state_shows_k_over_time(tmp_path, counts):
+    log = pa.table(counts, ["user", "item", "value"])
+    parts = (log.slice(0, 1), log.slice(1, 20_000), log.slice(20_001))
+    results = [streamppm.update(tmp_path / "state", part) for part in parts]
+    assert plots_k.over_time(results[0]).draw is None
+    drawn_ks = lines_of(plots_k.over_time(results[-1]))["observed"][:, 1]
+    assert np.isnan(drawn_ks[0])
+    assert list(drawn_ks[1:]) == [result.models["observed"].k for result in results[1:]]
+
+    history = tuple(results[-1].history[n % 3] | {"update": n + 1} for n in range(1000))
+    markup = page(replace(results[-1], history=history))
+    assert Document(markup).tags.count("img") == 6
+    assert len(markup) < 1e6
+
+
+def test_the_curve_of_k_and_its_pole_match_the_estimates_at_those_thetas(counts):
+    lines = lines_of(plots_k.against_theta(result_of(counts)))
+    for theta, k in lines["independent"][::40]:
+        expected = estimated(counts, theta=theta).models["independent"].k
+        assert k == pytest.approx(expected or np.nan, nan_ok=True)
+    pole = lines["pole θ₀"][0, 0]
+    assert abs(estimated(counts, theta=pole * (1 + 1e-9)).models["dependent"].raw_k) > 1e5
+
+
+def test_the_variance_is_split_as_the_prior_splits_it():
+    parts = plots.variance_parts(estimated(drawn("F", users=2000, items=2000, theta=0.1)))
+    truth = {"users": 25, "items": 250, "interaction": 250, "noise": 25}
+    assert parts == pytest.approx(truth, rel=0.2)
+
+
+def test_activity_is_the_share_of_ids_with_so_many_cells(counts):
+    cells, shares = lines_of(plots.activity(result_of(counts)))["items"].T
+    per_item = np.unique(counts[1], return_counts=True)[1]
+    assert shares == pytest.approx([(per_item >= each).mean() for each in cells])
+
+
+def test_densities_match_scipy():
+    x = np.geomspace(1e-3, 20, 30)
+    assert plots.density(GammaPrior.with_shape(0.1, 2), x) == pytest.approx(
+        stats.gamma.pdf(x, 0.1, scale=0.5)
+    )
+    assert plots.density(GaussianPrior(1, 4, 0), x) == pytest.approx(stats.norm.pdf(x, 1, 2))
