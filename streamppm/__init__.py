@@ -10,17 +10,22 @@ if TYPE_CHECKING:
     from streamppm.accumulators.summary import Summary
     from streamppm.api import estimate, history, merge, summarize, update
     from streamppm.report.result import Result
+    from streamppm.training import Model, fit, load_model, verify
 
 __all__ = [
+    "Model",
     "Result",
     "StreamPPMError",
     "Summary",
     "__version__",
     "estimate",
+    "fit",
     "history",
+    "load_model",
     "merge",
     "summarize",
     "update",
+    "verify",
 ]
 
 # Loaded on first use, so that `streamppm --help` imports no numerical library.
@@ -28,6 +33,7 @@ _MODULES = {
     "Result": "report.result",
     "Summary": "accumulators.summary",
     **dict.fromkeys(["estimate", "history", "merge", "summarize", "update"], "api"),
+    **dict.fromkeys(["Model", "fit", "load_model", "verify"], "training"),
 }
 
 if not TYPE_CHECKING:

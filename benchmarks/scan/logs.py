@@ -24,6 +24,8 @@ class Log:
     users: int = 480_189
     items: int = 17_770
     ids: str = "dense"  # or "text", or "sparse" for 64-bit user ids
+    counts: bool = False  # in the hundreds and thousands, in place of stars
+    skewed: bool = False  # a third of the rows go to user 1
     by_user: bool = False
     files: int = 1
     first_row: int = 0  # logs over different rows of one shape share no pair
@@ -69,6 +71,10 @@ class Log:
             user, item = np.divmod(pairs, self.items)
             mean = np.einsum("nk,nk->n", p.take(user, axis=0), q.take(item, axis=0))
             stars = np.rint(mean + 0.8 * rng.standard_normal(len(pairs), np.float32)).clip(1, 5)
+            if self.counts:
+                stars = rng.poisson(20 * np.exp(mean)).astype(np.float64)
+            if self.skewed:
+                user[::3] = 0
             yield pa.table(
                 {"user": user_ids.take(user), "item": item_ids.take(item), "rating": stars}
             )

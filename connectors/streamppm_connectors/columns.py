@@ -103,9 +103,9 @@ class _Chooser:
                 self.chosen[role] = candidates[0]
         unexplained = [index for index in self.free() if self._is_unexplained(index)]
         lacking = [role for role in roles if role not in self.chosen and role != "time"]
-        if lacking in (["user"], ["item"]) and len(unexplained) == 1:
-            if simplified(self.names[unexplained[0]]).endswith("id"):
-                self.chosen[lacking.pop()] = unexplained[0]
+        are_ids = [simplified(self.names[index]).endswith("id") for index in unexplained]
+        if lacking in (["user"], ["item"]) and are_ids == [True]:
+            self.chosen[lacking.pop()] = unexplained[0]
         if lacking == ["value"] and unexplained:
             self.stop(
                 "it is unclear which column is the value",

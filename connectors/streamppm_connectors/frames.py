@@ -74,9 +74,7 @@ def column_from(series: Any) -> pa.Array:
     try:
         column = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # numbers and text in one column
-        column = pa.array(
-            series.astype(object).map(str), pa.string(), mask=series.isna().to_numpy()
-        )
+        column = pa.array(list(map(str, series)), pa.string(), mask=series.isna().to_numpy())
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 

@@ -25,13 +25,13 @@ ZERO, POINT, MINUS, PLUS, LETTER_E = b"0.-+E"
 
 
 class Keys(NamedTuple):
-    keys: Ints  # MISSING where the id is empty
+    keys: NDArray[Any]  # int64, MISSING where the id is empty; or int32, as stored
     any_missing: bool
     rounded: int  # ids that seem to have lost digits before they reached us
 
 
 def id_keys(ids: pa.Array) -> Ints:
-    return read_ids(ids).keys
+    return read_ids(ids).keys.astype(np.int64, copy=False)
 
 
 def read_ids(ids: pa.Array) -> Keys:
@@ -48,7 +48,7 @@ def read_ids(ids: pa.Array) -> Keys:
         text = ids.cast(pa.binary()) if pa.types.is_fixed_size_binary(kind) else ids
         found = Keys(*_from_text(*text_of(text if is_text(text.type) else ids.cast(pa.string()))))
     if ids.null_count:
-        return Keys(np.where(nulls_of(ids), MISSING, found.keys), True, found.rounded)
+        return Keys(np.where(nulls_of(ids), np.int64(MISSING), found.keys), True, found.rounded)
     return found
 
 
@@ -59,10 +59,10 @@ def _from_dictionary(ids: pa.DictionaryArray) -> Keys:
     return entries._replace(keys=entries.keys.take(numbers_of(ids.indices), mode="clip"))
 
 
-def _from_integers(numbers: NDArray[Any]) -> Ints:
+def _from_integers(numbers: NDArray[Any]) -> NDArray[Any]:
     if numbers.dtype == np.uint64:
         return _from_unsigned(frozen(numbers))
-    return numbers.astype(np.int64, copy=False)
+    return numbers if numbers.dtype == np.int32 else numbers.astype(np.int64, copy=False)
 
 
 def _from_floats(ids: pa.Array) -> Keys:

@@ -3,24 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# _QuickCache uses numba's internals, so it serves only the versions that it was tested with.
+QUICK_CACHE_VERSIONS = [(0, 68)]
 
 # Unsigned indices spare numba's test for a negative one.
 u64: Any = np.uint64
 i64: Any = np.int64
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba loads its whole compiler, and scipy, before it looks in its cache: a third of a short
+    run. Machine code from the cache needs only the runtime."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run time, and should not end this one
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile a loop that runs without the GIL, and keep it on disk."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    if numba.version_info.short in QUICK_CACHE_VERSIONS and not numba.config.DISABLE_JIT:
+        compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:

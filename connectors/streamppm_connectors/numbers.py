@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +38,7 @@ WRITTEN_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 class Numbers(NamedTuple):
-    values: Floats  # NaN where the text is no number
+    values: NDArray[Any]  # float64, NaN where the text is no number; or float32, as stored
     empty: Mask | None
 
 
@@ -64,7 +64,8 @@ class NumberReader:
             return self._read_text(column, place)
         if column.type == pa.string():
             column = column.cast(pa.float64())
-        values = numbers_of(column).astype(np.float64, copy=False)
+        values = numbers_of(column)
+        values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
         return Numbers(values, nulls_of(column) if column.null_count else None)
 
     def _read_text(self, column: pa.Array, place: Callable[[int], str]) -> Numbers:

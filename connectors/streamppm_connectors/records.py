@@ -6,6 +6,7 @@ of spaces or both ways of escaping a quote. Here every byte ends up in a record 
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,7 @@ class Records(NamedTuple):
         fields = np.arange(self.width[record], dtype=np.int32) + self.first_field[record]
         text, offsets = _gather(self.data, self.spans, fields, np.ones_like(fields), 0)
         data, cuts = text.tobytes(), offsets.tolist()
-        return [
-            data[a:b].decode(errors="replace").strip() for a, b in zip(cuts, cuts[1:], strict=False)
-        ]
+        return [data[a:b].decode(errors="replace").strip() for a, b in pairwise(cuts)]
 
 
 def split_records(text: bytes, separator: bytes, at_end: bool) -> Records:
@@ -83,7 +82,7 @@ def _is_escape(data: Bytes, at: int, style: int) -> bool:
 
 
 @kernel
-def _closing_quote(data: Bytes, at: int, separator: Bytes, style: int, many_lines: bool) -> int:
+def _closing_quote(data: Bytes, at: int, separator: Bytes, style: int) -> int:
     while at < len(data):
         byte = data[u64(at)]
         if byte == QUOTE and (at + 1 == len(data) or data[at + 1] != QUOTE):
@@ -93,8 +92,6 @@ def _closing_quote(data: Bytes, at: int, separator: Bytes, style: int, many_line
             # The block may end inside a separator of several bytes.
             ends = after + len(separator) > len(data) or data[after] == LF or data[after] == CR
             return at if ends or _separator_at(data, after, separator) else MALFORMED
-        if (byte == LF or byte == CR) and not many_lines:
-            return MALFORMED
         at += 2 if _is_escape(data, at, style) else 1
     return UNCLOSED
 
@@ -118,16 +115,13 @@ def _split(
                 at += 1
             start, end, style = at, MALFORMED, BARE
             if at < size and data[u64(at)] == QUOTE:
-                # The likelier readings come first: one line before many, "" before \".
-                for attempt in range(4):
-                    trial = DOUBLED if attempt % 2 == 0 else BACKSLASHED
-                    end = _closing_quote(data, at + 1, separator, trial, attempt >= 2)
+                for trial in range(DOUBLED, BACKSLASHED + 1):  # the standard's way first
+                    end = _closing_quote(data, at + 1, separator, trial)
                     if end >= 0:
                         start, style, at = at + 1, trial, end + 1
-                        if attempt >= 2:
-                            flag = max(flag, MANY_LINES)
-                            for inside in range(start, end):
-                                breaks += _ends_a_line(data, inside)
+                        for inside in range(start, end):
+                            if _ends_a_line(data, inside):
+                                flag, breaks = max(flag, MANY_LINES), breaks + 1
                         break
                     if end == UNCLOSED and not at_end:
                         return count, used, lines

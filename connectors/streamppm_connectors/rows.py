@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from streamppm_connectors.arrays import Floats, Ints, Mask, is_text, rows_where
+from streamppm_connectors.arrays import Ints, Mask, is_text, rows_where
 from streamppm_connectors.columns import choose_columns, is_placeholder, listed
 from streamppm_connectors.errors import InputError, NoRows, quoted
 from streamppm_connectors.ids import MISSING, id_keys, read_ids
@@ -29,9 +30,11 @@ SKIP_HINT = "Mend the row, or leave such rows out with --bad-rows skip."
 
 
 class Rows(NamedTuple):
-    user: Ints
-    item: Ints
-    value: Floats
+    """32-bit columns stay so: widening them would cost as much as accumulating them."""
+
+    user: NDArray[Any]  # keys
+    item: NDArray[Any]
+    value: NDArray[Any]
     time: Ints | None
     ids: Callable[[str], pa.Array]  # the log's own ids behind the "user" or "item" keys
     done: float
@@ -170,8 +173,8 @@ class _RowReader:
             no_id = (user.keys == MISSING) | (item.keys == MISSING)
             empty = no_id if empty is None else empty | no_id
         faults = {}
-        if not (value.min() >= -LARGEST_VALUE and value.max() <= LARGEST_VALUE):
-            faults["value"] = ~(np.abs(value) <= LARGEST_VALUE)
+        if not (float(value.min()) >= -LARGEST_VALUE and float(value.max()) <= LARGEST_VALUE):
+            faults["value"] = ~(np.abs(value, dtype=np.float64) <= LARGEST_VALUE)
         if time is not None and time.min() == UNREADABLE:
             faults["time"] = time == UNREADABLE
         dropped = self._repeated_headers(columns, user.keys, item.keys)

@@ -70,11 +70,11 @@ def open_stream(
     stream = Stream(raw, raw, head)
     source: Any = stream
     if head.startswith(b"\x1f\x8b"):
-        source = gzip.GzipFile(fileobj=source)
+        source = stack.enter_context(gzip.GzipFile(fileobj=source))
     elif head.startswith(b"BZh") and head[4:10] in (b"1AY&SY", b"\x17rE8P\x90"):
         source = bz2.BZ2File(source)
     elif head.startswith(b"\xfd7zXZ\x00"):
-        source = lzma.LZMAFile(source)
+        source = lzma.LZMAFile(source)  # noqa: SIM115
     elif head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
         source = pa.CompressedInputStream(pa.PythonFile(source, "r"), "zstd")
     elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):

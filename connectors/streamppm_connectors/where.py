@@ -22,6 +22,19 @@ ACROSS_ROWS = re.compile(
 )
 
 
+def _with_names_quoted(sql: str, names: Sequence[str]) -> str:
+    """`user` is also a word of SQL."""
+
+    def quote(token: re.Match[str]) -> str:
+        return (
+            f'"{token[1]}"' if token[1] and find_column(names, token[1]) is not None else token[0]
+        )
+
+    return re.sub(
+        r"""(?i)'[^']*'|"[^"]*"|(?:\bas\s+|::)\w+|\b([a-z_]\w*)\b(?!\s*[('])""", quote, sql
+    )
+
+
 class Condition:
     """A text column is a number wherever the condition allows it: its rows never decide."""
 
@@ -30,7 +43,7 @@ class Condition:
     ) -> None:
         self._sql, self._place = sql, place
         try:
-            self._expression = pl.sql_expr(sql)
+            self._expression = pl.sql_expr(_with_names_quoted(sql, names))
         except pl.exceptions.PolarsError as error:
             raise UsageError(
                 f"--where {quoted(sql)} is not a SQL condition: {first_line(error)}. "

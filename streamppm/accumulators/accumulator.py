@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import IdTable, join_shards, merge_ids
 from streamppm.accumulators.moments import IdMoments, Moments, PairSample
 from streamppm.accumulators.pairs import PairSampler
+from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.summary import Statistics
 from streamppm_connectors.arrays import Floats, Ints
 
@@ -19,31 +21,42 @@ class Accumulator:
     def __init__(self, max_users: int | None = None, sample_pairs: bool = True) -> None:
         self._users, self._items = IdTable(max_users), IdTable()
         self._pairs = PairSampler() if sample_pairs else None
-        self._minimum, self._maximum = math.inf, -math.inf
-        self._zeros = self._fractional = 0
+        self._stars = StarTable() if max_users is None else None
+        self._extremes = Moments()  # and the counts of zeros and fractions
 
-    def update(self, user: Ints, item: Ints, value: Floats) -> None:
+    def update(self, user: NDArray[Any], item: NDArray[Any], value: NDArray[Any]) -> None:
+        """Keys may be of any signed integer type, and values of any numeric one."""
+        if self._stars:
+            taken = self._stars.update(user, item, value, self._pairs)
+            user, item, value = user[taken:], item[taken:], value[taken:]
+            if self._stars.is_due:
+                self._drain_stars()
         if not len(value):
             return
+        user, item = (np.ascontiguousarray(keys, np.int64) for keys in (user, item))
+        value = np.ascontiguousarray(value, np.float64)
         self._users.update(user, value)
         self._items.update(item, value)
         if self._pairs:
             self._pairs.update(user, item)
         low, high = float(value.min()), float(value.max())
-        self._minimum, self._maximum = min(self._minimum, low), max(self._maximum, high)
-        self._zeros += int(np.count_nonzero(value == 0)) if low <= 0 <= high else 0
-        self._fractional += int(np.count_nonzero(value != np.floor(value)))
+        zeros = int(np.count_nonzero(value == 0)) if low <= 0 <= high else 0
+        fractional = int(np.count_nonzero(value != np.floor(value)))
+        self._extremes += Moments(minimum=low, maximum=high, zeros=zeros, fractional=fractional)
+
+    def _drain_stars(self) -> None:
+        if self._stars:
+            users, items, extremes = self._stars.drain()
+            self._users.absorb(users)
+            self._items.absorb(items)
+            self._extremes += extremes
+            self._stars = StarTable()
 
     def freeze(self, shards: int = 1) -> list[Statistics]:
         """Statistics in shards that share no id. The first also holds the totals and the pairs."""
+        self._drain_stars()
         users, items = self._users.freeze(shards), self._items.freeze(shards)
-        cells = replace(
-            sum(map(_pooled, items), Moments()),
-            minimum=self._minimum,
-            maximum=self._maximum,
-            zeros=self._zeros,
-            fractional=self._fractional,
-        )
+        cells = sum(map(_pooled, items), self._extremes)
         pairs = self._pairs.freeze() if self._pairs else PairSample.empty()
         rest = zip(users[1:], items[1:], strict=True)
         return [

@@ -47,7 +47,7 @@ class IdTable:
         if self._ceiling < ALL_HASHES:
             kept = _hashes(frozen(keys)) <= np.uint64(self._ceiling)
             keys, values = keys[kept], values[kept]
-        if not self._size and len(values):
+        if not self._size and len(values) and not self._origin:
             self._origin = float(values[0])
         while len(keys):
             room = self._capacity() - self._size
@@ -61,8 +61,6 @@ class IdTable:
 
     def absorb(self, other: IdMoments) -> None:
         self._ceiling = min(self._ceiling, other.ceiling)
-        if not self._size and len(other):
-            self._origin = 0.0
         if self._size + len(other) > self._capacity():
             self._make_room(len(other))
         words = frozen(other.records.view(np.float64))

@@ -35,13 +35,12 @@ class Moments:
 
     def __add__(self, other: Moments) -> Moments:
         """Chan, Golub and LeVeque's pairwise form of Welford's update."""
-        if not (self.n and other.n):
-            return self if self.n else other
         n, gap = self.n + other.n, other.mean - self.mean
+        share = other.n / max(n, 1)
         return Moments(
             n,
-            self.mean + gap * (other.n / n),
-            self.m2 + other.m2 + gap * gap * (self.n * other.n / n),
+            self.mean + gap * share,
+            self.m2 + other.m2 + gap * gap * (self.n * share),
             min(self.minimum, other.minimum),
             max(self.maximum, other.maximum),
             self.zeros + other.zeros,

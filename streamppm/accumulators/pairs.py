@@ -24,8 +24,14 @@ class PairSampler:
         self._waiting: list[NDArray[np.uint64]] = []
         self._waiting_rows = 0
 
+    @property
+    def ceiling(self) -> int:
+        return self._sample.ceiling
+
     def update(self, user: Ints, item: Ints) -> None:
-        hashes = _hashes_up_to(frozen(user), frozen(item), np.uint64(self._sample.ceiling))
+        self.add(_hashes_up_to(frozen(user), frozen(item), np.uint64(self.ceiling)))
+
+    def add(self, hashes: NDArray[np.uint64]) -> None:
         self._waiting.append(hashes.copy())
         self._waiting_rows += len(hashes)
         if self._waiting_rows > PAIR_SAMPLE_SIZE:

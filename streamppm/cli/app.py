@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from streamppm.cli import estimating, simulating
+from streamppm.cli import estimating, simulating, training
 from streamppm.errors import StreamPPMError, UsageError
 from streamppm.version import __version__
 
@@ -26,6 +26,8 @@ for command in (
     estimating.update,
     estimating.merge,
     estimating.history,
+    training.verify,
+    training.fit,
     simulating.simulate,
     simulating.demo,
 ):

@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import streamppm
 from streamppm.cli.options import ALL_GROUPS, AsJson, Logs, Quiet, with_options
 from streamppm.cli.output import print_json, print_warnings, show_progress
+from streamppm.errors import InputError, UsageError
 
 if TYPE_CHECKING:
     from streamppm.report.result import Result
 
 StateFolder = Annotated[str, typer.Argument(metavar="STATE", help="The state's folder.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")]
+Export = Annotated[
+    Literal["surprise", "spark", "hpfrec"] | None,
+    typer.Option(help="Print code for this library in place of the report."),
+]
 
 
 @with_options(*ALL_GROUPS)
 def estimate(
-    logs: Logs, *, options: dict[str, Any], as_json: AsJson = False, quiet: Quiet = False
+    logs: Logs,
+    *,
+    options: dict[str, Any],
+    as_json: AsJson = False,
+    export: Export = None,
+    html: Html = None,
+    quiet: Quiet = False,
 ) -> None:
-    """Read a log once, or open a saved state, and give K̂ and priors.
+    """Give K̂ and priors for a log or a saved state.
 
     \b
     Examples:
@@ -29,7 +42,9 @@ def estimate(
       streamppm estimate 'logs/*.parquet' --json
       streamppm estimate sales/ --user CustomerID --item StockCode --count
     """
-    _present(lambda: streamppm.estimate(logs, **options), as_json, quiet)
+    if as_json and export:
+        raise UsageError("--json and --export both replace the report. Give one of them.")
+    _present(lambda: streamppm.estimate(logs, **options), as_json, html, quiet, export)
 
 
 @with_options(*ALL_GROUPS)
@@ -42,6 +57,7 @@ def update(
         str | None, typer.Option(metavar="ID", help="Skip the batch if this id was seen.")
     ] = None,
     as_json: AsJson = False,
+    html: Html = None,
     quiet: Quiet = False,
 ) -> None:
     """Add what is new in a log to a state, and give its estimate.
@@ -51,7 +67,9 @@ def update(
       streamppm update state/ logs/ --repeats last
       streamppm update state/ logs/ --quiet --json
     """
-    _present(lambda: streamppm.update(state, logs, batch_id=batch_id, **options), as_json, quiet)
+    _present(
+        lambda: streamppm.update(state, logs, batch_id=batch_id, **options), as_json, html, quiet
+    )
 
 
 @with_options("Repeats", "Model", "Resources", leave_out=("max_users",))
@@ -61,6 +79,7 @@ def merge(
     *,
     options: dict[str, Any],
     as_json: AsJson = False,
+    html: Html = None,
     quiet: Quiet = False,
 ) -> None:
     """Combine states that were built apart.
@@ -69,7 +88,7 @@ def merge(
     Example:
       streamppm merge world/ europe/ asia/
     """
-    _present(lambda: streamppm.merge(out, states, **options), as_json, quiet)
+    _present(lambda: streamppm.merge(out, states, **options), as_json, html, quiet)
 
 
 def history(state: StateFolder, as_json: AsJson = False) -> None:
@@ -89,16 +108,43 @@ def history(state: StateFolder, as_json: AsJson = False) -> None:
         print(history_table(entries))
 
 
-def _present(compute: Callable[[], Result], as_json: bool, quiet: bool) -> None:
+def _present(
+    compute: Callable[[], Result],
+    as_json: bool,
+    html: Path | None,
+    quiet: bool,
+    export: str | None = None,
+) -> None:
     from streamppm.report.terminal import report
 
+    if html is not None:
+        _check_page(html)
     show_progress(quiet)
     result = compute()
     warnings = result.warnings
     if as_json:
         print_json(result.to_dict())
+    elif export:
+        from streamppm.report.exports import export_code
+
+        print(export_code(result, export))
     else:
         print(report(result))
         warnings = [warning for warning in warnings if warning.code != "no_advice"]
     if not quiet:
         print_warnings(warnings)
+    if html is not None:
+        try:
+            html.write_text(result.to_html(), encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise InputError(
+                f"{html} cannot be written: {error.strerror}. Choose another place."
+            ) from None
+
+
+def _check_page(path: Path) -> None:
+    """Before the scan, which may be long. `--html *.csv` must not cost a log."""
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: its folder does not exist. Make it first.")
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is not a page. Give --html a name ending in .html.")

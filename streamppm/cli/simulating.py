@@ -93,7 +93,7 @@ def _priors(text: str) -> tuple[GammaPrior, GammaPrior]:
             raise ValueError(text)
     except ValueError:
         raise UsageError(
-            f"--prior is {text!r}. Give a letter from A to G, or four positive numbers: 1,1,0.1,0.1."
+            f"--prior is {text!r}. Give a letter from A to G, or four positive numbers: 1,1,2,2."
         ) from None
     return GammaPrior.with_shape(a, b), GammaPrior.with_shape(c, d)
 

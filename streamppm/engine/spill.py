@@ -81,11 +81,12 @@ class SpillSink:
         self._name, self._out = "", ExitStack()
 
     def add(self, rows: Rows) -> None:
-        columns = [rows.user, rows.item, rows.value.view(np.int64), rows.time][: self._words]
+        columns = [rows.user, rows.item, rows.value, rows.time][: self._words]
+        targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(rows.user):
             taken = min(len(rows.user) - done, SEGMENT_ROWS - self._size)
-            for held, column in zip(self._held, columns, strict=True):
+            for held, column in zip(targets, columns, strict=True):
                 assert column is not None
                 held[self._size : self._size + taken] = column[done : done + taken]
             self._size, done = self._size + taken, done + taken

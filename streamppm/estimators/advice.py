@@ -9,10 +9,13 @@ from streamppm.accumulators.summary import Summary
 from streamppm.estimators.matching import fault_of_priors, gamma_priors, gaussian_priors, whole_k
 from streamppm.estimators.results import Advice, ModelEstimate, Note
 from streamppm.model.forward import Components
+from streamppm.model.priors import GammaPrior, GammaPriors
 from streamppm.options import Options
 
 DEFAULT_K = 10
 SMALL_COUNTS = 10
+SAFE_SHAPE = 0.3
+TINY_SHAPE = 0.1  # Gamma shapes below this train badly
 SHIFTED_MEAN = 4  # standard deviations: λ depends on where the scale's zero lies
 TRUST_COUNTS = (
     "On real counts K̂ is a starting point, seldom the best rank: test it with `streamppm verify`."
@@ -114,4 +117,16 @@ def _for_counts(
     k = options.k or whole_k(models[name].k or 1)
     why = f"{reasons[name]} {'K is yours.' if options.k else TRUST_COUNTS}"
     source = "given" if options.k else "estimate"
-    return Advice(name, "poisson", k, source, gamma_priors(components[name], k), why)
+    priors = gamma_priors(components[name], k)
+    # The fallback takes unexposed cells for zeros, which makes its priors far too sparse.
+    fell_back = name == "original" and not options.model
+    if fell_back and min(priors.user.shape, priors.item.shape) < SAFE_SHAPE:
+        priors = GammaPriors(k, _with_safe_shape(priors.user), _with_safe_shape(priors.item))
+        why += f" Shapes are raised to {SAFE_SHAPE}, which trains better."
+    return Advice(name, "poisson", k, source, priors, why)
+
+
+def _with_safe_shape(prior: GammaPrior) -> GammaPrior:
+    if prior.shape >= SAFE_SHAPE:
+        return prior
+    return GammaPrior.with_shape(SAFE_SHAPE, SAFE_SHAPE / prior.mean)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from streamppm.estimators.advice import SMALL_COUNTS
+from streamppm.estimators.hidden_zeros import exposure_is_uneven
 from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, Side
 
@@ -17,6 +18,13 @@ def cautions(estimate: Estimate, users: Side, items: Side, poles: list[float]) -
     yield from _about_rows(estimate)
     yield from _about_theta(estimate, poles)
     yield from _about_advice(estimate)
+    advised = estimate.advice and estimate.advice.model
+    if advised == "hidden_zeros" and exposure_is_uneven(estimate, users, items):
+        yield Note(
+            "uneven_exposure",
+            "Some users or items have more cells than even exposure explains. `hidden_zeros` "
+            "assumes it is even, so its K̂ may be far too low.",
+        )
     if users.table.is_sample:
         yield Note(
             "sampled_users",

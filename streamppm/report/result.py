@@ -48,6 +48,17 @@ class Result(Estimate):
             "warnings": [asdict(warning) for warning in self.warnings],
         }
 
+    def to_html(self) -> str:
+        """What `--html` writes: one page, which needs no other file."""
+        from streamppm.report.page import page
+
+        return page(self)
+
+    def _repr_html_(self) -> str:
+        from streamppm.report.page import fragment
+
+        return fragment(self)
+
     def __repr__(self) -> str:
         from streamppm.report.terminal import report, warning_lines
 

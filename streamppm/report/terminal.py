@@ -110,18 +110,15 @@ def _log(estimate: Estimate) -> list[str]:
 
 
 def history_table(history: Sequence[Mapping[str, Any]]) -> str:
-    names = list(history[0]["models"])
-    lines = [
-        f"{'#':>4} {'Time (UTC)':<16} {'Rows':>13} {'K':>5}"
-        + "".join(f" {name[:7]:>7}" for name in names)
-    ]
+    lines = ["    #  Time (UTC)                 Rows      K  original  observed  90% interval"]
     for entry in history:
-        advised = "-" if entry["advice"] is None else number(entry["advice"]["k"])
-        estimates = (entry["models"][name]["k"] for name in names)
-        lines.append(
-            f"{entry['update']:>4} {entry['time'][:16].replace('T', ' ')} {entry['rows']:>13,} {advised:>5}"
-            + "".join(f" {'-' if k is None else number(k):>7}" for k in estimates)
-        )
+        original, observed = entry["models"]["original"], entry["models"]["observed"]
+        ks = (entry["advice"] and entry["advice"]["k"], original["k"], observed["k"])
+        advised, *estimates = ("-" if k is None else number(k) for k in ks)
+        span = _span(Interval(**observed["interval"])) if observed["interval"] else ""
+        when = entry["time"][:16].replace("T", " ")
+        row = f"{entry['update']:>5}  {when} {entry['rows']:>14,} {advised:>6}"
+        lines.append(f"{row} {estimates[0]:>9} {estimates[1]:>9}  {span}".rstrip())
     return "\n".join(
-        [*lines, "K is the advised number of factors. The rest are each model's K̂, where valid."]
+        [*lines, "K is as advised; then come two models' K̂, where valid. --json has all five."]
     )

@@ -1,0 +1,172 @@
+"""What is timed. Each case gives the timings of its commands, streamppm's first."""
+
+from __future__ import annotations
+
+import resource
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.scan.measure import (
+    Timing,
+    check_against_peer,
+    check_same,
+    once,
+    peer,
+    side_by_side,
+    streamppm,
+)
+
+MEMORY_CAP = 10**9
+LOGS = {
+    "netflix.parquet": {},
+    "billion.parquet": {"rows": 10**9},
+    "counts.parquet": {"ids": "sparse", "counts": True},
+    "text.parquet": {"ids": "text"},
+    "netflix.csv": {},
+    "sparse.parquet": {"rows": 50_000_000, "users": 10_000_000, "ids": "sparse"},
+    "sorted.parquet": {"by_user": True},
+    "small-files": {"files": 10_000},
+    "skewed.parquet": {"skewed": True},
+    "more.parquet": {"rows": 10**6, "first_row": 10**8},
+    "rerated.parquet": {"rows": 10**6, "first_row": 99_500_000},
+    "ml-10m.parquet": {"rows": 10_000_054, "users": 69_878, "items": 10_677},
+    "ml-100k.csv": {"rows": 100_000, "users": 943, "items": 1682},
+}
+
+
+@dataclass
+class Bench:
+    folder: Path
+    runs: int
+    scale: float
+
+    def log(self, name: str) -> Path:
+        """Made in a process of its own, and read once so that every engine finds it cached."""
+        shape = {"rows": 10**8, **LOGS[name]}
+        for key in shape.keys() & {"rows", "first_row", "files"}:
+            shape[key] = max(int(shape[key] * self.scale), 2)
+        path = self.folder / name
+        if not path.exists():
+            make = f"logs.Log({name!r}, **{shape!r}).make(logs.Path({str(self.folder)!r}))"
+            once([sys.executable, "-c", f"from benchmarks.scan import logs; {make}"])
+        once(streamppm("estimate", path, "--repeats", "keep"))
+        return path
+
+
+def scan(bench: Bench, name: str, engines: tuple[str, ...] = ("duckdb",)) -> dict[str, Timing]:
+    path = bench.log(name)
+    commands = {"streamppm": streamppm("estimate", path)}
+    timings = side_by_side(
+        commands | {engine: peer(engine, path) for engine in engines}, bench.runs
+    )
+    for engine in set(engines) - {"decode"}:
+        check_against_peer(timings["streamppm"], timings[engine])
+    return timings
+
+
+def combine(bench: Bench, name: str) -> dict[str, Timing]:
+    path = bench.log(name)
+    ours = streamppm("estimate", path, "--repeats", "sum", "--temp-dir", bench.folder)
+    timings = side_by_side({"streamppm": ours, "duckdb": peer("duckdb-combine", path)}, bench.runs)
+    check_against_peer(*timings.values())
+    return timings
+
+
+def update(bench: Bench, repeats: str, name: str) -> dict[str, Timing]:
+    old, new, tiny = bench.log("netflix.parquet"), bench.log(name), bench.log("ml-100k.csv")
+    kept, state = bench.folder / "kept-state", bench.folder / "state"
+    flags = ["--repeats", repeats, "--temp-dir", bench.folder]
+
+    def reset(command: str) -> None:
+        shutil.rmtree(state, ignore_errors=True)
+        if command == "streamppm":  # a state's files never change, so links are as good as copies
+            shutil.copytree(
+                kept, state, copy_function=lambda source, to: Path(to).hardlink_to(source)
+            )
+
+    shutil.rmtree(kept, ignore_errors=True)
+    once(streamppm("update", kept, old, *flags))
+    both = streamppm("update", state, old, new, *flags)
+    commands = {
+        "streamppm": both,
+        "rebuild": both,
+        "start-up": streamppm("update", state, tiny, *flags),
+    }
+    timings = side_by_side(commands, bench.runs, reset)
+    check_same(timings["streamppm"], timings["rebuild"])
+    for folder in (kept, state):
+        shutil.rmtree(folder)
+    return timings
+
+
+def threads(bench: Bench, name: str) -> dict[str, Timing]:
+    estimate = partial(streamppm, "estimate", bench.log(name), "--threads")
+    timings = side_by_side({"streamppm": estimate(2), "one thread": estimate(1)}, bench.runs)
+    check_same(*timings.values())
+    return timings
+
+
+def workers(bench: Bench, name: str) -> dict[str, Timing]:
+    path = bench.log(name)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = ["worker", address, "--nthreads", "1", "--no-nanny"]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *role, *local], stderr=subprocess.DEVNULL)
+        for role in (["scheduler", "--port", str(port)], worker, worker)
+    ]
+    try:
+        wait = (
+            f"import distributed; distributed.Client({address!r}, timeout=60).wait_for_workers(2)"
+        )
+        once([sys.executable, "-c", wait])
+        on_cluster = streamppm("estimate", path, "--scheduler", address)
+        once(on_cluster)
+        commands = {
+            "streamppm": on_cluster,
+            "two threads": streamppm("estimate", path, "--threads", 2),
+        }
+        timings = side_by_side(commands, bench.runs)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    check_same(*timings.values())
+    return timings
+
+
+def capped(bench: Bench, name: str) -> dict[str, Timing]:
+    """The kernel refuses the process any memory past the cap."""
+    command = streamppm("estimate", bench.log(name), "--threads", 2)
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    timings = {"streamppm": once(command, preexec_fn=cap), "no cap": once(command)}
+    check_same(*timings.values())
+    return timings
+
+
+CASES = {
+    "netflix": ("100M rows", scan, "netflix.parquet", ("duckdb", "decode", "polars", "dask")),
+    "billion": ("1B rows", scan, "billion.parquet", ("duckdb", "decode")),
+    "counts": ("100M rows, 64-bit user ids, large counts", scan, "counts.parquet"),
+    "text": ("100M rows, text ids", scan, "text.parquet"),
+    "csv": ("100M rows, CSV", scan, "netflix.csv"),
+    "sparse": ("50M rows, 10M 64-bit user ids", scan, "sparse.parquet"),
+    "sorted": ("100M rows, sorted by user", scan, "sorted.parquet"),
+    "files": ("100M rows in 10,000 files", scan, "small-files"),
+    "ml-10m": ("MovieLens 10M's shape", scan, "ml-10m.parquet"),
+    "ml-100k": ("MovieLens 100K's shape, CSV", scan, "ml-100k.csv"),
+    "sum": ("100M rows, --repeats sum", combine, "netflix.parquet"),
+    "skewed": ("The same, one user with a third of the rows", combine, "skewed.parquet"),
+    "update": ("1% more rows, check", update, "check", "more.parquet"),
+    "update-sum": ("1% more rows, sum", update, "sum", "rerated.parquet"),
+    "threads": ("1B rows, two threads", threads, "billion.parquet"),
+    "workers": ("1B rows, two worker processes", workers, "billion.parquet"),
+    "capped": ("1B rows under a 1 GB cap", capped, "billion.parquet"),
+}

@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Shrinks every unit of work, so that a small log meets each kind of boundary."""
+    monkeypatch.setattr("streamppm_connectors.log.SMALLEST_TASK", 1)
+    monkeypatch.setattr("streamppm_connectors.blocks.BLOCK_BYTES", 61)
+    monkeypatch.setattr("streamppm.engine.spill.SEGMENT_ROWS", 50)
+    monkeypatch.setattr("streamppm.engine.spill.SEGMENTS_PER_FILE", 2)
+    monkeypatch.setattr("streamppm.engine.combine.RANGE_ROWS", 40)
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """The URL of a bucket on an S3 server of our own, and the environment that leads there."""
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    environment = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        fsspec.filesystem("s3").call_s3("create_bucket", Bucket="logs")
+        yield "s3://logs"
+    server.stop()

@@ -1,0 +1,36 @@
+"""Run as a script: kills an update with SIGKILL at each of its file operations in turn."""
+
+import itertools
+import os
+import shutil
+import signal
+import sys
+
+import streamppm
+
+
+def die_at(step, folder):
+    steps = itertools.count()
+
+    def hook(event, arguments):
+        touches = event.startswith(("open", "os.")) and arguments and folder in str(arguments[0])
+        if touches and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(hook)
+
+
+if __name__ == "__main__":
+    home, logs, repeats = sys.argv[1:]
+    options = {"repeats": repeats, "temp_dir": f"{home}/scratch"}
+    streamppm.update(f"{home}/warm", logs, **options)
+    for step in itertools.count():
+        folder = f"{home}/killed/{step}"
+        if os.path.exists(f"{home}/before"):
+            shutil.copytree(f"{home}/before", folder)
+        if not (child := os.fork()):
+            die_at(step, folder)
+            streamppm.update(folder, logs, **options)
+            os._exit(0)
+        if (status := os.waitpid(child, 0)[1]) != signal.SIGKILL:
+            sys.exit(status)

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import (
+    assert_same,
+    by_explicit_pairs,
+    observed_by_explicit_pairs,
+    random_rows,
+    refused,
+    table_of,
+)
+
+import streamppm
+from streamppm.accumulators.accumulator import Accumulator, accumulate, join, merge
+from streamppm.accumulators.id_table import IdTable
+from streamppm.accumulators.summary import Summary
+
+
+def columns(rows):
+    user, item, value = zip(*rows, strict=True) if rows else ((), (), ())
+    return np.array(user, np.int64), np.array(item, np.int64), np.array(value, float)
+
+
+def components(model):
+    return model.user_variance, model.item_variance, model.residual_variance
+
+
+@given(st.data(), st.integers(0, 999), st.sampled_from([None, 4]))
+def test_any_chunking_order_and_merge_tree_gives_the_brute_force_statistics(data, seed, limit):
+    rows = data.draw(st.permutations(random_rows(40, 8, 7, seed)))
+    cuts = [0, *sorted(data.draw(st.lists(st.integers(0, 40), max_size=6))), 40]
+    parts = [accumulate(*columns(rows[a:b]), limit) for a, b in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+    while len(parts) > 1:
+        first, second = (parts.pop(data.draw(st.integers(0, len(parts) - 1))) for _ in range(2))
+        parts.append(merge([first, second], limit))
+    result = streamppm.estimate(Summary(parts[0], 40))
+
+    assert_same(result, streamppm.estimate(Summary(accumulate(*columns(rows), limit), 40)))
+    if limit is None:
+        assert result.to_dict()["zero_filled"] == pytest.approx(by_explicit_pairs(rows), abs=1e-12)
+        expected = observed_by_explicit_pairs(rows)
+        assert components(result.models["observed"]) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [np.arange(5000), np.arange(5000) << 32, -np.arange(5000), np.arange(5000) * 2**50 + 7],
+    ids=["dense", "high bits", "negative", "huge"],
+)
+def test_a_growing_table_matches_numpy(ids):
+    rng = np.random.default_rng(0)
+    which, values = rng.integers(0, len(ids), 60_000), rng.normal(3, 2, 60_000)
+    table = IdTable()
+    for piece in np.array_split(np.arange(len(which)), 7):
+        table.update(ids[which[piece]], values[piece])
+    records = np.concatenate([shard.records for shard in table.freeze(3)])
+    found = {key: rest for key, *rest in records.tolist()}
+    assert len(found) == len(records) == len(set(which))
+    for index in which[:200]:
+        own = values[which == index]
+        assert found[ids[index]] == pytest.approx([len(own), own.mean(), own.var() * len(own)])
+
+
+@pytest.mark.parametrize("limit", [None, 50])
+def test_shards_merge_apart_and_join(limit):
+    rows = random_rows(3000, 400, 60)
+    halves = []
+    for half in (rows[:1000], rows[1000:]):
+        accumulator = Accumulator(limit)
+        accumulator.update(*columns(half))
+        halves.append(accumulator.freeze(5))
+    joined = join([merge(pair, limit) for pair in zip(*halves, strict=True)], limit)
+    whole = accumulate(*columns(rows), limit)
+    assert len(joined.users) == (limit or len({row[0] for row in rows}))
+    assert_same(streamppm.estimate(Summary(joined, 3000)), streamppm.estimate(Summary(whole, 3000)))
+
+
+def test_variances_survive_adding_a_billion(tiny_pieces):
+    rows = random_rows(5000, 100, 80)
+    raised = [(user, item, value + 1e9) for user, item, value in rows]
+    plain, high = (streamppm.estimate(table_of(each), threads=3) for each in (rows, raised))
+    assert high.log.variance == pytest.approx(plain.log.variance, rel=1e-7)
+    expected = components(plain.models["observed"])
+    assert components(high.models["observed"]) == pytest.approx(expected, rel=1e-6)
+
+
+def test_summaries_add_without_changing():
+    rows = random_rows()
+    first, second = (streamppm.summarize(table_of(half)) for half in (rows[:1], rows[1:]))
+    before = streamppm.estimate(second).to_dict()
+    assert_same(streamppm.estimate(sum([first, second])), streamppm.estimate(table_of(rows)))
+    assert streamppm.estimate(second).to_dict() == before
+
+
+def test_adding_summaries_keeps_the_limit_on_repeats():
+    summary = streamppm.summarize(table_of(random_rows()))
+    with refused("50.0% of the rows repeat"):
+        summary + summary
+    with refused("update"):
+        summary + streamppm.summarize(table_of(random_rows()), repeats="sum")
+
+
+def test_the_repeat_share_is_exact_up_to_the_size_of_the_sample():
+    pairs = np.concatenate([np.arange(65_536), [5, 5, 9]])
+    statistics = accumulate(pairs // 300, pairs % 300, np.ones(len(pairs)))
+    assert statistics.pairs.is_exact
+    assert statistics.pairs.repeat_share(len(pairs)) == 3 / len(pairs)
+
+
+@pytest.mark.parametrize("hot", [False, True], ids=["spread", "one hot pair"])
+def test_the_repeat_share_of_a_large_log_is_estimated(hot):
+    pairs = np.concatenate([np.arange(900_000), np.arange(100_000) * (not hot) + 17])
+    halves = [accumulate(p // 999, p % 999, np.ones(len(p))) for p in np.array_split(pairs, 2)]
+    assert merge(halves).pairs.repeat_share(len(pairs)) == pytest.approx(0.1, abs=0.012)
+
+
+@pytest.mark.parametrize(
+    "odd_row",
+    [(1, 1, 2.0), (1, 1, 0.25), (1, 1, 32.0), (1, 1, -1.0), (-1, 1, 1.0), (1, 2**40, 1.0)],
+)
+@pytest.mark.parametrize("kinds", [("i8", "f8"), ("i4", "f4")])
+def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
+    """Two ids with enough of the largest value to fill their words, and a row that may not fit."""
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(0, 2, 300_000), rng.geometric(0.9, 300_000) * 700
+    value = np.where(user, 31.5, rng.integers(0, 64, 300_000) / 2)
+    user[200_000], item[200_000], value[200_000] = odd_row
+    accumulator = Accumulator()
+    for piece in np.array_split(np.arange(300_000), 5):
+        accumulator.update(user[piece].astype(kinds[0]), item[piece], value[piece].astype(kinds[1]))
+    [statistics] = accumulator.freeze()
+    for table, keys in ((statistics.users, user), (statistics.items, item)):
+        groups = {key: value[keys == key] for key in np.unique(keys)}
+        expected = [(key, len(v), v.mean(), v.var() * len(v)) for key, v in groups.items()]
+        assert np.array(sorted(table.records.tolist())) == pytest.approx(
+            np.array(expected), abs=1e-6
+        )
+    cells = statistics.cells
+    assert (cells.minimum, cells.maximum) == (value.min(), value.max())
+    assert (cells.zeros, cells.fractional) == ((value == 0).sum(), (value % 1 != 0).sum())
+    assert len(statistics.pairs.hashes) == len(set(zip(user, item, strict=True)))
