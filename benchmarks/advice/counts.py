@@ -15,7 +15,7 @@ from streamppm.training import fit, verify
 
 HPFREC = "from hpfrec import HPF\nmodel = HPF(random_seed=1)"
 SETTINGS = {
-    "bare advice": {},
+    "bare K̂, matched priors": {},
     "shapes ≥ 0.3": {"min_shape": 0.3},
     "log1p": {"log1p": True},
     "shapes ≥ 0.3, log1p": {"min_shape": 0.3, "log1p": True},
@@ -29,26 +29,34 @@ def measure(data, peers, known):
 
     def ours(options):
         model = fit(data.table, **({"method": "poisson"} | known | options))
-        return ranking.measure(model._trained.factors.score_all_items)[0].value
+        return ranking.measure(model._trained.factors.score_all_items)[0]
 
     def theirs(setup):
         found = run_peer(peers, "hpfrec", setup, data)
         left, right = found["users"].astype(np.float64), found["items"]
-        return ranking.measure(lambda users: left[users] @ right.T)[0].value
+        return ranking.measure(lambda users: left[users] @ right.T)[0]
 
     estimate = streamppm.estimate(data.table, **known)
-    priors = estimate.advice.priors
-    figures = {"K": priors.k, "user shape": priors.user.shape, "item shape": priors.item.shape}
-    figures["popularity"] = ranking.measure(popularity(matrix))[0].value
-    figures |= {name: ours(options) for name, options in SETTINGS.items()}
+    matched = {"model": estimate.advice.model}  # naming the model keeps its shapes as matched
+    priors = streamppm.estimate(data.table, **known, **matched).advice.priors
+    recalls = {"popularity": ranking.measure(popularity(matrix))[0]}
+    recalls |= {name: ours(matched | options) for name, options in SETTINGS.items()}
+    recalls["advice"] = ours({})
     verification = verify(data.table, **known)
     name, pick = verification.to_dict()["verdict"]["pick"], verification.fit_options
     print(f"verify picks {name} ({verification.verdict}); the advice is `{estimate.advice.model}`")
     baseline = popularity(matrix, by_count=name == "popularity by count")
-    figures["pick of verify"] = ours(pick) if pick else ranking.measure(baseline)[0].value
-    figures["hpfrec, defaults"] = theirs(HPFREC)
-    figures["hpfrec, export"] = theirs(export_code(estimate, "hpfrec") + "model.random_seed = 1")
-    return figures
+    recalls["pick of verify"] = ours(pick) if pick else ranking.measure(baseline)[0]
+    recalls["hpfrec, defaults"] = theirs(HPFREC)
+    recalls["hpfrec, export"] = theirs(export_code(estimate, "hpfrec") + "model.random_seed = 1")
+    gap_error = recalls["pick of verify"].standard_error_of_gap(recalls["hpfrec, defaults"])
+    return {
+        "K": priors.k,
+        "user shape": priors.user.shape,
+        "item shape": priors.item.shape,
+        **{name: recall.value for name, recall in recalls.items()},
+        "standard error of pick − defaults": gap_error,
+    }
 
 
 if __name__ == "__main__":

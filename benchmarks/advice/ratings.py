@@ -13,7 +13,7 @@ def measure(data, peers):
     def rmse(method, **options):
         return data.rmse(data.predictions_of(fit(data.table, method, k=10, **options)))
 
-    figures = {"pmf": rmse("pmf")}
+    figures = {"pmf": rmse("pmf")}  # first, so that the timed run finds its kernels loaded
     figures |= {f"pmf, λ = {value}": rmse("pmf", regularization=value) for value in GRID}
     start = time.perf_counter()
     model = fit(data.table, "bayesian", k=10)

@@ -4,15 +4,13 @@ import math
 from dataclasses import replace
 
 from streamppm.errors import InputError, UsageError
-from streamppm.estimators.advice import DEFAULT_K, SHIFTED_MEAN, looks_like_ratings
+from streamppm.estimators.advice import DEFAULT_K, SAFE_SHAPE, SHIFTED_MEAN, looks_like_ratings
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, Note
 from streamppm.factorization.overrides import Overrides
 from streamppm.factorization.setting import Prior, Setting
 from streamppm.model.priors import GaussianPriors, Priors
 
-SAFE_SHAPE = 0.3
-TINY_SHAPE = 0.1
 MOST_ADVISED_K = 256
 
 # Exposure MF sees clicks, which the advised priors do not describe. The noise is the most that a
@@ -74,7 +72,8 @@ class Advisor:
                 "For clicks, give --method poisson or expomf."
             )
         if isinstance(priors := self._priors("gaussian", k, overrides), GaussianPriors):
-            user, item = (Prior(p.mean, p.variance) for p in (priors.user, priors.item))
+            spread = math.sqrt(priors.k / k)
+            user, item = (Prior(spread * p.mean, p.variance) for p in (priors.user, priors.item))
             noise, offset = priors.noise_variance, priors.offset
         else:  # a sixth of the variance to users and a sixth to items, as is usual for ratings
             shifted = SHIFTED_MEAN * math.sqrt(cells.variance)
@@ -116,15 +115,22 @@ class Advisor:
             )
 
     def _priors(self, likelihood: str, k: int, overrides: Overrides) -> Priors | None:
+        """Priors matched at K, else those of the advised K: too large a K leaves no noise."""
         advice = self._estimate.advice
-        if not advice or (advice.likelihood, advice.k) != (likelihood, k):
-            options = replace(self._estimate.options, likelihood=likelihood, k=k, noise_sd=None)
-            advice = estimate_from(self._estimate.summary, options).advice
-        if not advice and not (overrides.user_prior and overrides.item_prior):
+        if advice and (advice.likelihood, advice.k) == (likelihood, k):
+            return advice.priors
+        for matched_k in (k, None):
+            options = replace(self._estimate.options, likelihood=likelihood, noise_sd=None)
+            if advice := estimate_from(
+                self._estimate.summary, replace(options, k=matched_k)
+            ).advice:
+                break
+        if not (advice and advice.k == k) and not (overrides.user_prior and overrides.item_prior):
+            instead = f"the variances and noise of K = {advice.k}" if advice else "plain defaults"
             self._warn(
                 "default_priors",
                 f"No {likelihood.title()} priors match this log at K = {k}, so training starts "
-                "from plain defaults and not from advice.",
+                f"from {instead}.",
             )
         return advice.priors if advice else None
 

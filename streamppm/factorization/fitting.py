@@ -9,9 +9,10 @@ import numpy as np
 
 from streamppm.engine.staging import stage_cells
 from streamppm.errors import InputError
+from streamppm.estimators.advice import SAFE_SHAPE, TINY_SHAPE
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, Note
-from streamppm.factorization.advised import SAFE_SHAPE, TINY_SHAPE, Advisor
+from streamppm.factorization.advised import Advisor
 from streamppm.factorization.matrix import Chunk, Matrix, build_matrix
 from streamppm.factorization.overrides import GAUSSIAN_METHODS, Overrides
 from streamppm.factorization.setting import Setting

@@ -29,9 +29,10 @@ def select(cells: Chunk, mask: NDArray[np.bool_]) -> Chunk:
     return cells[0][mask], cells[1][mask], cells[2][mask]
 
 
-def split(cells: Chunk, share: float, seed: int) -> tuple[Chunk, Chunk]:
-    """Training and held-out cells. All rows of one pair fall on the same side."""
-    held = uniform_hash(seed, cells[0], cells[1]) < share
+def split(cells: Chunk, share: float, seed: int, fold: int = 0) -> tuple[Chunk, Chunk]:
+    """Training and held-out cells. All rows of one pair fall on the same side, and no two
+    folds hold out the same cell."""
+    held = uniform_hash(seed, cells[0], cells[1]) // share == fold
     return select(cells, ~held), select(cells, held)
 
 
@@ -48,9 +49,17 @@ class Measure:
     Standard errors treat users, not cells, as independent: one user's errors go together.
     """
 
+    users: Integers  # keys
     totals: Floats
     weights: Floats
     root: bool = False
+
+    def __add__(self, other: "Measure") -> "Measure":
+        """Pool two folds, user by user."""
+        users, rows = np.unique(np.concatenate([self.users, other.users]), return_inverse=True)
+        totals = _sums(rows, np.concatenate([self.totals, other.totals]))
+        weights = _sums(rows, np.concatenate([self.weights, other.weights]))
+        return Measure(users, totals, weights, self.root)
 
     @property
     def value(self) -> float:
@@ -76,9 +85,13 @@ def _spread(influences: Floats) -> float:
 
 
 def rmse(held_out: Chunk, predictions: Floats) -> Measure:
-    _, users = np.unique(held_out[0], return_inverse=True)
-    totals = np.bincount(users, (predictions - held_out[2]) ** 2).astype(np.float64)
-    return Measure(totals, np.bincount(users).astype(np.float64), root=True)
+    users, rows = np.unique(held_out[0], return_inverse=True)
+    totals = _sums(rows, (predictions - held_out[2]) ** 2)
+    return Measure(users, totals, _sums(rows), root=True)
+
+
+def _sums(rows: Integers, amounts: NDArray[Any] | None = None) -> Floats:
+    return np.bincount(rows, amounts).astype(np.float64)
 
 
 class Ranking:
@@ -120,12 +133,9 @@ class Ranking:
             tiny = np.finfo(np.float64).tiny
             totals = np.maximum(scores, tiny, out=scores).sum(axis=1)
             log_shares[targets] = np.log(np.maximum(target_scores, tiny)) - np.log(totals[rows])
-        recalls = self._by_user(hits) / self._by_user(np.ones(self.size))
-        likelihood = Measure(self._by_user(self._counts * log_shares), self._by_user(self._counts))
-        return Measure(recalls, np.ones(len(recalls))), likelihood
-
-    def _by_user(self, amounts: NDArray[Any]) -> Floats:
-        return np.bincount(self._rows, amounts).astype(np.float64)
+        keys, rows, counts = seen.keys[self.users], self._rows, self._counts
+        recall = Measure(keys, _sums(rows, hits) / _sums(rows), np.ones(len(keys)))
+        return recall, Measure(keys, _sums(rows, counts * log_shares), _sums(rows, counts))
 
 
 def _chance_in_top(scores: Floats, rows: Integers, target_scores: Floats) -> Floats:

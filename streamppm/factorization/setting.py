@@ -19,7 +19,7 @@ class Prior:
         return self.mean / self.variance
 
     def with_shape_at_least(self, floor: float) -> "Prior":
-        return self if self.shape >= floor else Prior.gamma(self.mean, floor)
+        return self if self.shape >= floor * (1 - 1e-9) else Prior.gamma(self.mean, floor)
 
     @classmethod
     def gamma(cls, mean: float, shape: float) -> "Prior":

@@ -8,10 +8,11 @@ import numpy as np
 
 from streamppm.engine.staging import StagedCells, stage_cells
 from streamppm.errors import InputError
+from streamppm.estimators.advice import SAFE_SHAPE
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Note
 from streamppm.factorization import baselines
-from streamppm.factorization.advised import SAFE_SHAPE, Advisor
+from streamppm.factorization.advised import Advisor
 from streamppm.factorization.factors import Factors
 from streamppm.factorization.fitting import lay_out
 from streamppm.factorization.holdout import (
@@ -23,7 +24,7 @@ from streamppm.factorization.holdout import (
     split,
     uniform_hash,
 )
-from streamppm.factorization.matrix import Chunk, Matrix
+from streamppm.factorization.matrix import Chunk
 from streamppm.factorization.overrides import Overrides
 from streamppm.factorization.setting import Setting
 from streamppm.factorization.trainers import train
@@ -35,11 +36,15 @@ from streamppm_connectors.log import describe
 
 HELD_OUT = 0.1
 MOST_CELLS = 1_000_000
+_LADDER = (1, 0.25, 0.5, 2, 4)  # the advice comes first
+# One tenth of a small log is too noisy to judge by: it gets the folds that fit these budgets.
+_FOLD_CELLS, _FOLD_IDS = 150_000, 20_000
 _FEWEST_HELD_OUT, _FEW_HELD_OUT = 10, 500
 _MOST_RANKED = 10**8  # users × items
 _EXPOMF_K, _MOST_FOR_EXPOMF = 20, 5 * 10**7  # its sweeps visit absent cells too
 
 Fit = dict[str, Any]
+Measures = dict[str, Measure]
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Findings:
     seed: int
     users: int
     cells: int
+    folds: int
     held_out: int
     sampled: bool
     trials: list[Trial]
@@ -62,79 +68,85 @@ def verify_log(source: Any, options: Options, seed: int) -> Findings:
         advisor = Advisor(estimate_from(staged.summary, options))
         cells = _sample_users(staged, options.max_users, seed)
     start = advisor.setting(Overrides(seed=seed))
-    training, held_out = split(cells, HELD_OUT, seed)
-    _require_enough(min(len(training[0]), len(held_out[0])), describe(source))
-    matrix = lay_out(lambda: [training], False, options)
-    test = (_RatingTest if advisor.has_ratings else _CountTest)(matrix, held_out, seed)
-    _require_enough(test.size if test.users > 1 else 0, describe(source))
+    users, items = len(np.unique(cells[0])), len(np.unique(cells[1]))
+    folds = int(np.clip(min(_FOLD_CELLS // len(cells[0]), _FOLD_IDS // (users + items)), 1, 5))
+    kind = _RatingTest if advisor.has_ratings else _CountTest
+    tests = []
+    for fold in range(folds):
+        training, held_out = split(cells, HELD_OUT, seed, fold)
+        _require_enough(min(len(training[0]), len(held_out[0])), describe(source))
+        tests.append(kind(training, held_out, options, seed))
+        _require_enough(tests[-1].size if tests[-1].users > 1 else 0, describe(source))
 
-    candidates: dict[Setting, Fit] = {}
-    for fit in test.candidates(advisor, start):
+    candidates: dict[Setting, Fit] = {}  # by setting, so that a change of nothing is not tried
+    for fit in tests[0].candidates(advisor):
         overrides = Overrides(seed=seed, **{name: fit[name] for name in fit.keys() - {"k"}})
         candidates.setdefault(advisor.setting(overrides, fit["k"]), fit)
     trials: list[Trial] = []
     with Workers(options.threads) as workers, progress("Training") as show:
         for setting, fit in candidates.items():
-            data = lay_out(lambda: [training], True, options) if setting.log1p else matrix
-            factors, _ = train(
-                data, setting, workers, lambda share: show((len(trials) + share) / len(candidates))
-            )
-            name = _name(fit) if trials else advisor.title
-            trials.append(Trial(name, fit, test.measure(factors, setting.method)))
-    trials += test.baselines(start)
+            measures = _pool([test.measure(setting, workers) for test in tests])
+            trials.append(Trial(_name(fit) if trials else advisor.title, fit, measures))
+            show(len(trials) / len(candidates))
+    plain = [test.baselines(start) for test in tests]
+    trials += [Trial(name, None, _pool([fold[name] for fold in plain])) for name in plain[0]]
 
-    users, sampled = len(np.unique(cells[0])), len(cells[0]) < staged.summary.statistics.cells.n
-    warnings = [*advisor.warnings, *_cautions(test.size, users, len(staged.user_ids))]
+    scored = sum(test.size for test in tests)
     return Findings(
-        "gaussian" if advisor.has_ratings else "poisson",
-        seed,
-        users,
-        len(cells[0]),
-        test.size,
-        sampled,
-        trials,
-        judge(trials[0], trials),
-        warnings,
+        likelihood="gaussian" if advisor.has_ratings else "poisson",
+        seed=seed,
+        users=users,
+        cells=len(cells[0]),
+        folds=folds,
+        held_out=scored,
+        sampled=users < len(staged.user_ids),
+        trials=trials,
+        verdict=judge(trials[0], trials),
+        warnings=[*advisor.warnings, *_cautions(scored, users, len(staged.user_ids))],
     )
 
 
 class _RatingTest:
-    def __init__(self, matrix: Matrix, held_out: Chunk, seed: int) -> None:
-        self._matrix, self._held_out = matrix, held_out
+    def __init__(self, training: Chunk, held_out: Chunk, options: Options, seed: int) -> None:
+        self._matrix, self._held_out = lay_out(lambda: [training], False, options), held_out
         self.size, self.users = len(held_out[0]), len(np.unique(held_out[0]))
 
-    def candidates(self, advisor: Advisor, start: Setting) -> Iterator[Fit]:
-        for k in _ladder(advisor, (1, 0.25, 0.5, 2, 4)):
+    def candidates(self, advisor: Advisor) -> Iterator[Fit]:
+        for k in _ladder(advisor, _LADDER):
             yield {"method": "pmf", "k": k}
 
-    def measure(self, factors: Factors, method: str = "") -> dict[str, Measure]:
+    def measure(self, setting: Setting, workers: Workers) -> Measures:
+        return self._score(train(self._matrix, setting, workers)[0])
+
+    def baselines(self, start: Setting) -> dict[str, Measures]:
+        # Each bias is shrunk by the noise over its variance, which the priors imply.
+        user_variance = start.k * start.item.mean**2 * start.user.variance
+        item_variance = start.k * start.user.mean**2 * start.item.variance
+        shrinkage = (start.noise_variance / each for each in (user_variance, item_variance))
+        return {
+            "item average": self._score(baselines.item_average(self._matrix)),
+            "biases": self._score(baselines.biases(self._matrix, *shrinkage)),
+        }
+
+    def _score(self, factors: Factors) -> Measures:
         users, items = self._matrix.users, self._matrix.items
         held_users, held_items, _ = self._held_out
         scores = factors.scores(locate(users.keys, held_users), locate(items.keys, held_items))
         return {"rmse": rmse(self._held_out, scores.clip(users.values.min(), users.values.max()))}
 
-    def baselines(self, start: Setting) -> list[Trial]:
-        # Each bias is shrunk by the noise over its variance, which the priors imply.
-        user_variance = start.k * start.item.mean**2 * start.user.variance
-        item_variance = start.k * start.user.mean**2 * start.item.variance
-        shrinkage = (start.noise_variance / each for each in (user_variance, item_variance))
-        return [
-            Trial("item average", None, self.measure(baselines.item_average(self._matrix))),
-            Trial("biases", None, self.measure(baselines.biases(self._matrix, *shrinkage))),
-        ]
-
 
 class _CountTest:
-    def __init__(self, matrix: Matrix, held_out: Chunk, seed: int) -> None:
-        self._matrix = matrix
-        self._has_counts = bool(np.ptp(matrix.users.values) > 0)  # and not plain clicks
-        self._table_size = len(matrix.users) * len(matrix.items)
+    def __init__(self, training: Chunk, held_out: Chunk, options: Options, seed: int) -> None:
+        self._matrix = lay_out(lambda: [training], False, options)
+        self._log1p_matrix = lay_out(lambda: [training], True, options)
+        self._has_counts = bool(np.ptp(np.concatenate([training[2], held_out[2]])) > 0)
+        self._table_size = len(self._matrix.users) * len(self._matrix.items)
         ranked = uniform_hash(seed + 1, held_out[0]) < _MOST_RANKED / self._table_size
-        self._ranking = Ranking(matrix, select(held_out, ranked))
+        self._ranking = Ranking(self._matrix, select(held_out, ranked))
         self.size, self.users = self._ranking.size, len(self._ranking.users)
 
-    def candidates(self, advisor: Advisor, start: Setting) -> Iterator[Fit]:
-        for k in _ladder(advisor, (1, 0.25, 0.5, 2, 4)):
+    def candidates(self, advisor: Advisor) -> Iterator[Fit]:
+        for k in _ladder(advisor, _LADDER):
             yield {"method": "poisson", "k": k}
         floor = {"min_shape": SAFE_SHAPE}
         log1p = {"log1p": True} if self._has_counts else {}
@@ -145,22 +157,28 @@ class _CountTest:
         if self._table_size <= _MOST_FOR_EXPOMF:
             yield {"method": "expomf", "k": min(_EXPOMF_K, advisor.largest_k)}
 
-    def measure(self, factors: Factors, method: str) -> dict[str, Measure]:
+    def measure(self, setting: Setting, workers: Workers) -> Measures:
+        factors, _ = train(self._log1p_matrix if setting.log1p else self._matrix, setting, workers)
         measures = self._rank(factors.score_all_items)
-        if method != "poisson":  # its scores are not rates
+        if setting.method != "poisson":  # its scores are not rates
             del measures["log_likelihood"]
         return measures
 
-    def baselines(self, start: Setting) -> list[Trial]:
-        return [
-            Trial(name, None, self._rank(baselines.popularity(self._matrix, by_count=by_count)))
+    def baselines(self, start: Setting) -> dict[str, Measures]:
+        return {
+            name: self._rank(baselines.popularity(self._matrix, by_count=by_count))
             for name, by_count in (("popularity", False), ("popularity by count", True))
             if self._has_counts or not by_count
-        ]
+        }
 
-    def _rank(self, score_all_items: Callable[..., Any]) -> dict[str, Measure]:
+    def _rank(self, score_all_items: Callable[..., Any]) -> Measures:
         recall, likelihood = self._ranking.measure(score_all_items)
         return {"recall_at_20": recall, "log_likelihood": likelihood}
+
+
+def _pool(folds: list[Measures]) -> Measures:
+    first, *others = folds
+    return {metric: sum((fold[metric] for fold in others), first[metric]) for metric in first}
 
 
 def _ladder(advisor: Advisor, steps: tuple[float, ...]) -> list[int]:

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 
 from streamppm.errors import InputError, UsageError
+from streamppm.estimators.advice import TINY_SHAPE
 from streamppm.estimators.results import Advice, Estimate
-
-_TINY_SHAPE = 0.1
 
 
 def export_code(estimate: Estimate, library: str) -> str:
@@ -84,7 +83,7 @@ def _hpfrec(estimate: Estimate, advice: Advice) -> str:
         for prior in (advice.priors.user, advice.priors.item)
     )
     caution = ""
-    if min(a, c) < _TINY_SHAPE:
+    if min(a, c) < TINY_SHAPE:
         caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
     return f"""\
 # Exact: the advised K and Gamma priors. a_prime and c_prime hold hpfrec's hierarchy at these rates.

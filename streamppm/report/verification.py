@@ -38,6 +38,7 @@ class Verification:
             "holdout": {
                 "users": findings.users,
                 "cells": findings.cells,
+                "folds": findings.folds,
                 "scored_cells": findings.held_out,
                 "sampled": findings.sampled,
             },
@@ -59,7 +60,8 @@ class Verification:
             lines.append(f"  streamppm fit LOG {_flags(self.fit_options)}")
         whose = f"a sample of {findings.users:,}" if findings.sampled else f"{findings.users:,}"
         scope = (
-            f"{findings.held_out:,} held-out cells of {findings.cells:,}, from {whose} users. "
+            f"{findings.held_out:,} held-out cells of {findings.cells:,}, from {whose} users, in "
+            f"{findings.folds} fold{'s' * (findings.folds > 1)}. "
             "± is one standard error; gaps are judged user by user, which is sharper."
         )
         return "\n".join([*lines, "", *_table(findings), "", labelled("Scored", scope)])

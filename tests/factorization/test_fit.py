@@ -62,6 +62,14 @@ def test_each_override_reaches_the_priors(ratings, counts):
     assert floored["mean"] == priors(counts)["item"]["mean"]
 
 
+def test_a_k_that_leaves_no_noise_borrows_the_advised_variances(ratings):
+    large = fit(ratings, k=50)
+    assert large.to_dict()["warnings"][-1]["code"] == "default_priors"
+    assert large.predict("nobody", "nothing") == pytest.approx(CELLS[2].mean())
+    unseen = np.nonzero(~LOGGED)
+    assert np.sqrt(np.mean((large.predict(*unseen) - TRUTH[unseen]) ** 2)) < 0.3  # the noise
+
+
 def test_log1p_predicts_on_the_scale_of_the_counts():
     users, items = np.divmod(np.arange(900), 30)
     log = pa.table({"user": users, "item": items, "plays": 1000 + users + items})

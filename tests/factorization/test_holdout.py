@@ -52,8 +52,17 @@ def test_the_standard_error_of_rmse_is_its_spread_over_logs():
 
 
 def test_a_gap_is_judged_user_by_user():
-    totals, weights = np.array([1.0, 5.0, 9.0]), np.ones(3)
-    assert Measure(totals, weights).standard_error_of_gap(Measure(totals + 1, weights)) < 1e-12
+    low, high = (Measure(np.arange(3), np.array([1, 5, 9]) + x, np.ones(3)) for x in (0, 1))
+    assert low.standard_error_of_gap(high) < 1e-12 < low.standard_error
+
+
+def test_folds_share_no_cell_and_pool_to_the_whole():
+    cells, _, _ = draw_ratings()
+    first, second = (split(cells, 0.1, seed=0, fold=fold)[1] for fold in (0, 1))
+    assert not pairs(first) & pairs(second)
+    pooled, whole = rmse(first, 3) + rmse(second, 3), rmse(split(cells, 0.2, seed=0)[1], 3)
+    assert pooled.value == pytest.approx(whole.value)
+    assert pooled.standard_error == pytest.approx(whole.standard_error)
 
 
 def test_baselines_match_least_squares():

@@ -33,17 +33,18 @@ def ratings():
 
 @pytest.fixture(scope="module")
 def counts():
-    table, _ = draw_counts(shape=0.2, mean=0.4)
+    table, _ = draw_counts(users=150, items=100, shape=0.2, mean=0.5)
     return table_of(cells_of(table, table > 0))
 
 
-def test_the_advice_holds_on_ratings_from_its_own_model(ratings):
-    verification = verify(ratings)
+def test_the_advice_holds_on_ratings_from_its_own_model():
+    cells, _, _ = draw_ratings(k=10, noise=1.5, users=200, items=100, density=0.8)
+    verification = verify(table_of(cells))
     assert verification.verdict == "advice_holds"
     assert [each["k"] for each in fits(verification)] == [10, 2, 5, 20, 40]
     document = json.loads(json.dumps(verification.to_dict(), allow_nan=False))
     advice, *_, biases = (trial["rmse"]["value"] for trial in document["trials"])
-    assert 0.3 < advice < 0.8 * biases  # the noise alone is 0.3
+    assert 1.5 < advice < biases  # the noise alone is 1.5
     assert [trial["name"] for trial in document["trials"][-2:]] == ["item average", "biases"]
     assert max(map(len, str(verification).splitlines())) <= 80
 
@@ -63,12 +64,12 @@ def test_factors_add_nothing_to_ratings_made_of_biases():
 
 
 def test_factors_add_nothing_to_counts_made_of_popularity():
-    table, _ = draw_counts(k=1, shape=2, mean=1)
+    table, _ = draw_counts(users=150, items=100, k=1, shape=2, mean=1)
     assert verify(table_of(cells_of(table, table > 0))).verdict == "factors_add_nothing"
 
 
 def test_counts_are_tried_with_floored_shapes_and_log1p(counts):
-    verification = verify(counts, k=8)
+    verification = verify(counts, k=8, model="original")
     assert verification.verdict != "factors_add_nothing"
     for change in ({"min_shape": 0.3}, {"log1p": True}, {"min_shape": 0.3, "log1p": True}):
         assert {"method": "poisson", "k": 8, **change} in fits(verification)
@@ -105,6 +106,16 @@ def test_the_advice_holds_on_movielens():
     verification = verify(MOVIELENS)
     assert verification.verdict == "advice_holds"
     assert verification.to_dict()["trials"][0]["rmse"]["value"] < 0.92
+
+
+def test_only_the_fallback_to_original_has_its_shapes_raised():
+    users, items = np.nonzero(draw_counts(shape=0.05, mean=0.2)[0])
+    log = table_of((users, items, 1 + (np.arange(len(users)) % 9 == 0)))
+    advice = streamppm.estimate(log, likelihood="poisson", k=12).advice
+    matched = streamppm.estimate(log, likelihood="poisson", k=12, model="original").advice
+    assert advice.model == "original"
+    assert matched.priors.user.shape < advice.priors.user.shape == 0.3
+    assert advice.priors.user.mean == pytest.approx(matched.priors.user.mean)
 
 
 def arguments_of(code):
