@@ -124,7 +124,9 @@ def _figure(plot: Plot) -> str:
     if plot.draw:
         # As an image, an SVG keeps its styles and ids to itself.
         data = base64.b64encode(svg(plot.draw)).decode()
-        image = f'<img alt="Plot: {plot.title}" src="data:image/svg+xml;base64,{data}">'
+        image = (
+            f'<img alt="{plot.description or plot.title}" src="data:image/svg+xml;base64,{data}">'
+        )
     caption = f'<figcaption class="ppm-quiet">{_prose(plot.caption)}</figcaption>'
     return f"<figure><h2>{plot.title}</h2>{image}{caption}</figure>"
 

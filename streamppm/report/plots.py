@@ -67,7 +67,8 @@ def variance(result: Result) -> Plot:
         caption += " K̂ comes from the first three, so a tiny share among them makes it fragile."
     elif advice and advice.likelihood == "gaussian":
         caption += f" The split of interaction from noise follows from K = {advice.k:,}."
-    return Plot(title, caption, draw)
+    spoken = ", ".join(f"{name} {part / total:.1%}" for name, part in parts.items())
+    return Plot(title, caption, draw, spoken)
 
 
 def activity(result: Result) -> Plot:
@@ -92,7 +93,8 @@ def activity(result: Result) -> Plot:
         for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
     ]
     caption = ". ".join([*facts, "Only `observed` allows for exposure that is uneven."])
-    return Plot("Activity per user and per item", caption, draw)
+    varies = any(cells[0] < cells[-1] for cells in counts)
+    return Plot("Activity per user and per item", caption, draw if varies else None)
 
 
 def priors(result: Result) -> Plot:

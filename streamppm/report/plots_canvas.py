@@ -43,6 +43,7 @@ class Plot:
     title: str
     caption: str
     draw: Callable[[Axes], None] | None = None
+    description: str = ""  # for a screen reader, where the page gives the numbers nowhere else
 
 
 def svg(draw: Callable[[Axes], None]) -> bytes:

@@ -14,6 +14,7 @@ from streamppm.report.plots_canvas import GREY, INK, K_HAT, MODEL_COLOURS, Plot,
 from streamppm.report.result import Result
 from streamppm.report.terminal import number
 
+PALE_GREEN = "#b3e2d5"  # not a transparent green: a thousand bars would add up to a dark one
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
 
 
@@ -51,7 +52,9 @@ def by_model(result: Result) -> Plot:
     caption = "Each model explains the absent cells in its own way, so they need not agree."
     if models["observed"].interval:
         caption += " The bar is the 90% interval, which only `observed` has."
-    if advice and advice.k_source != "estimate":
+    if advice and advice.likelihood == "gaussian" and result.options.noise_sd is None:
+        caption = "These take the values for Poisson counts, so the Gaussian advice ignores them."
+    elif advice and advice.k_source != "estimate":
         caption += " The advised K is none of these."
     return Plot(title, caption, draw)
 
@@ -78,8 +81,8 @@ def against_theta(result: Result) -> Plot:
     valid = np.concatenate(list(curves.values()))
     valid = valid[np.isfinite(valid)]
     bad_values = original.reason and original.reason.code in ("constant_values", "negative_values")
-    where = " and ".join(dict.fromkeys(number(pole, 4) for pole in poles))
-    at_poles = f" The K̂ of `dependent` (Model 1) has a pole at θ₀ = {where}." if poles else ""
+    where = " or ".join(dict.fromkeys(number(pole, 4) for pole in poles))
+    at_poles = f" Do not trust `dependent` (Model 1) near its pole, θ₀ = {where}." if poles else ""
     if bad_values or not len(valid):
         nowhere = "No θ makes `dependent` or `independent` valid on this log."
         return Plot(title, nowhere + at_poles * (not bad_values))
@@ -140,8 +143,7 @@ def over_time(result: Result) -> Plot:
         ]
         if bars:
             places, lows, highs = zip(*bars, strict=True)
-            colour = MODEL_COLOURS["observed"]
-            axes.vlines(places, lows, highs, colour, linewidth=3 if few else 1, alpha=0.3)
+            axes.vlines(places, lows, highs, PALE_GREEN, linewidth=3, zorder=1)
             span += [float(np.median(lows)), float(np.median(highs))]
         log_axis(axes, "y", span)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

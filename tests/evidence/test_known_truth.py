@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 from known_logs import drawn, estimated
 
-from streamppm.estimators.hidden_zeros import exposure_is_uneven
-from streamppm.estimators.sides import side_of
-
 K = 25
 
 
@@ -45,7 +42,7 @@ def test_a_tenth_of_the_users_costs_little_accuracy_and_widens_the_interval():
 
 def without_zeros(seed, max_users=None, **log):
     cells = drawn("D", users=1000, items=1000, log_zeros=False, seed=seed, **log)
-    return estimated(cells, max_users, likelihood="poisson")
+    return estimated(cells, max_users, likelihood="poisson", model="hidden_zeros")
 
 
 @pytest.mark.parametrize("theta", [0.1, 0.5])
@@ -61,10 +58,9 @@ def test_hidden_zeros_finds_theta_and_k(theta):
 
 @pytest.mark.parametrize("max_users", [None, 500])
 @pytest.mark.parametrize("long_tail", [False, True])
-def test_uneven_exposure_is_seen_where_it_misleads_hidden_zeros(long_tail, max_users):
+def test_uneven_exposure_is_warned_of_where_it_misleads_hidden_zeros(long_tail, max_users):
     for seed in range(3):
         estimate = without_zeros(seed, max_users, theta=0.5, long_tail=long_tail)
-        statistics = estimate.summary.statistics
-        sides = [side_of(table, statistics.cells) for table in (statistics.users, statistics.items)]
         assert (estimate.models["hidden_zeros"].k < K / 2) == long_tail
-        assert exposure_is_uneven(estimate, *sides) == long_tail
+        warned = "uneven_exposure" in [warning.code for warning in estimate.warnings]
+        assert warned == long_tail
