@@ -111,6 +111,7 @@ SAME = {
     ),
     "json lines": JSON_LINES,
     "json lines, windows": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
+    "json lines, comments": "Ratings\n// made, by us\n" + JSON_LINES,
     "json lines, gzip": gzip.compress(JSON_LINES.encode()),
     "matrix market": "%%MatrixMarket matrix coordinate real general\n% made\n30 25 300\n"
     + text_of(ROWS, None, " "),
@@ -238,6 +239,11 @@ def test_types_are_not_inferred_from_the_first_block(saved):
         ("x", "07", 4.5)
     ]
     assert_reads_as(saved(text_of([(u, i, f"{v:g}") for u, i, v in rows])), rows)
+
+
+def test_a_first_id_that_starts_like_a_comment_is_an_id(saved):
+    rows = [("#N/A", "1", 2.0), *((str(u), str(i), v) for u, i, v in ROWS)]
+    assert_reads_as(saved(text_of(rows, None)), rows)
 
 
 def test_empty_fields_are_skipped_and_warned_of(saved):

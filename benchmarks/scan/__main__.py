@@ -40,7 +40,8 @@ def main() -> None:
         results[name] = {who: asdict(timing) | {"output": None} for who, timing in timings.items()}
         saved.write_text(json.dumps(results))
         ours = timings.pop("streamppm")
-        lead = f"{title} | {ours.seconds:.1f} s | {ours.cpu_seconds / ours.seconds:.1f} | {ours.megabytes:,.0f} MB"
+        cores = ours.cpu_seconds / ours.seconds
+        lead = f"{title} | {ours.seconds:.1f} s | {cores:.1f} | {ours.megabytes:,.0f} MB"
         for who, theirs in timings.items():
             beside = f"{PEERS.get(who, who)}: {theirs.seconds:.1f} s, {theirs.megabytes:,.0f} MB"
             print(f"| {lead} | {beside} | {ours.seconds / theirs.seconds:.2f} |", flush=True)

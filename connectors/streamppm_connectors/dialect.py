@@ -167,11 +167,12 @@ class _Sample:
         return Dialect(self.separator, Header(names), data_start, min(len(names), top.filled))
 
     def _is_title(self, row: _Row, usual: tuple[bool, ...]) -> bool:
-        if row.cells[0].startswith(COMMENT):
-            return row.numeric != usual or bool(re.match(r"(#|%|//)+( |$)", row.cells[0]))
-        return (
-            row.filled != self.width and len(row.cells) != self.width and not any(row.numeric)
-        ) or (row.filled == 1 and not any(row.numeric))
+        if row is self.rows[-1]:
+            return False
+        if row.cells[0].startswith(COMMENT):  # an id may start so too
+            return row.numeric[1:] != usual[1:] or bool(re.match(r"(#|%|//)+( |$)", row.cells[0]))
+        fits = self.width in (row.filled, len(row.cells))
+        return not any(row.numeric) and (row.filled == 1 or not fits)
 
 
 def _is_unusual_header(top: _Row, below: list[_Row]) -> bool:

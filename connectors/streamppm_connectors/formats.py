@@ -38,6 +38,8 @@ NOT_A_LOG = {
         f"a binary file, not a table. {EXPORT}; for UTF-16 text give --encoding utf-16-le"
     ),
 }
+# Comments, or a title that could not be a header, and then an object.
+BEFORE_JSON = re.compile(rb'(\s*+(#|//)[^\r\n]*+|[\w `]++(?=[\r\n]))*+\s*+(?=\{\s*")')
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -94,7 +96,8 @@ def _open_text(part: FilePart, stream: Stream, reading: Reading) -> Table:
             break
         stream.extend_head(len(stream.head))
     start = first_line_offset(stream.head, reading.skip_rows)
-    if re.match(rb'\s*\{\s*"', stream.head[start:]):
+    if titles := BEFORE_JSON.match(stream.head, start):
+        start = titles.end()
         from streamppm_connectors.json_lines import json_lines_table
 
         if not stream.head_is_all and not re.search(rb"[\r\n]", stream.head):

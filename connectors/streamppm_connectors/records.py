@@ -38,7 +38,7 @@ class Records(NamedTuple):
     flag: Offsets
 
     def select(self, keep: Mask | slice) -> Records:
-        return Records(*self[:4], *(column[keep] for column in self[4:]))  # type: ignore[index]
+        return Records(*self[:4], *(column[keep] for column in self[4:]))
 
     def column(self, index: int) -> pa.Array:
         text, offsets = _gather(self.data, self.spans, self.first_field, self.width, index)

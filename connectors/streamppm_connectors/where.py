@@ -133,5 +133,5 @@ class Condition:
         exact = values
         if (np.abs(values[known]) >= 2**53).any():
             keys = id_keys(column)
-            exact = keys if (keys[known] == values[known]).all() else values  # type: ignore[assignment]
+            exact = keys if (keys[known] == values[known]).all() else values
         return pl.Series(exact).set(pl.Series(~known), None), unreadable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ class Cells(NamedTuple):
     value: Floats  # under `mean`, the sum
     extra: Ints  # under `mean` the number of rows, under `last` the time; empty if not needed
 
-    def frozen(self) -> Cells:
-        return Cells(*map(frozen, self))
+    def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Cells:
+        return Cells(change(self.user), change(self.item), change(self.value), change(self.extra))
 
 
 @inline
@@ -51,16 +52,14 @@ class CellTable:
         """Rows come in the order of input. Cells that are `older` than all of them come last."""
         most = self.size + len(rows.user)
         if most > len(self._columns.user):
-            self._columns = Cells(
-                *(np.resize(column, most + most // 4) for column in self._columns)
-            )
+            self._columns = self._columns.each(lambda column: np.resize(column, most + most // 4))
         if not older and 2 * most > len(self._index):
             self._make_index(most)
         self.size = _fold(
             self._index,
             self._columns,
             self.size,
-            rows.frozen(),
+            rows.each(frozen),
             self._low,
             self._high,
             self._policy,
@@ -69,7 +68,7 @@ class CellTable:
 
     def cells(self) -> Cells:
         """A view, good until the next change."""
-        user, item, value, extra = (column[: self.size] for column in self._columns)
+        user, item, value, extra = self._columns.each(lambda column: column[: self.size])
         return Cells(user, item, value, extra[:0] if self._policy == SUM else extra)
 
     def values(self) -> Floats:

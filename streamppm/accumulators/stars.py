@@ -41,9 +41,12 @@ class StarTable:
         done, full = 0, np.empty((256, 3), np.int64)
         while done < len(value) and self._make_room(user[done:], item[done:], float(value[done])):
             taken, emptied, sampled = _add_rows(
-                *self._words,
+                self._words[0],
+                self._words[1],
                 self._histogram,
-                *(frozen(column[done:]) for column in (user, item, value)),
+                frozen(user[done:]),
+                frozen(item[done:]),
+                frozen(value[done:]),
                 np.uint64(pairs.ceiling if pairs else 0),
                 self._hashes,
                 full,

@@ -101,6 +101,10 @@ class Cluster:
         client.subscribe_topic(graph.token, lambda event: report(*event[1]))
         futures = client.get(graph.tasks, keys, sync=False)
         try:
+            # Waiting inside `gather` would leave a traceback behind after Ctrl-C.
+            for future in distributed.as_completed(futures, loop=client.loop):
+                if future.status in ("error", "cancelled"):
+                    future.result()
             return list(client.gather(futures))
         except BaseException as error:
             with suppress(Exception):

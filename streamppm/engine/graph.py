@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from streamppm.accumulators.accumulator import merge
 from streamppm.accumulators.summary import Statistics
 
 FAN_IN = 4
-Key = Hashable
+Key = tuple[str, int]
 Pulse = Callable[[float], None]  # takes the share done; raises once the work is cancelled
 
 

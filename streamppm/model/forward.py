@@ -50,7 +50,7 @@ def predict(
     55000.0
     """
     user, item = (
-        np.asarray(covariance, float) if np.ndim(covariance) else np.eye(k) * covariance
+        np.asarray(covariance, float) * (1 if np.ndim(covariance) else np.eye(k))
         for covariance in (user_covariance, item_covariance)
     )
     if user.shape != (k, k) or item.shape != (k, k):

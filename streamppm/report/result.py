@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from streamppm.estimators.results import Estimate
@@ -20,9 +20,7 @@ class Result(Estimate):
 
     @staticmethod
     def of(estimate: Estimate, source: str, history: tuple[dict[str, Any], ...] = ()) -> Result:
-        return Result(
-            *(getattr(estimate, field.name) for field in fields(estimate)), source, history
-        )
+        return Result(**vars(estimate), source=source, history=history)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

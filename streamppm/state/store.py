@@ -57,7 +57,8 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
     ceilings = {kind: int(entry["ceiling"], 16) for kind, entry in manifest["tables"].items()}
     statistics = Statistics(
         Moments(**manifest["moments"]),
-        *(IdMoments(_records(tables[kind]), ceilings[kind]) for kind in ("users", "items")),
+        IdMoments(_records(tables["users"]), ceilings["users"]),
+        IdMoments(_records(tables["items"]), ceilings["items"]),
         PairSample(tables["pairs"]["hash"], tables["pairs"]["n"], ceilings["pairs"]),
     )
     options, log = manifest["options"], manifest["log"]
