@@ -52,16 +52,16 @@ def unlogged_zeros(runs: pl.DataFrame) -> str:
     rows = []
     for key in dict.fromkeys(key[:3] for key in scores):
         hidden, shaped = (scores[*key, view, "hidden_zeros"] for view in ("unaided", "shape"))
-        signed = [
-            *(score[name] for score in (hidden, shaped) for name in ("theta_signed", "signed")),
-            scores[*key, "unaided", "observed"]["signed"],
-            advised.get(key, {}).get("signed"),
+        errors = [
+            *(score[name] for score in (hidden, shaped) for name in ("theta_absolute", "absolute")),
+            scores[*key, "unaided", "observed"]["absolute"],
+            advised.get(key, {}).get("absolute"),
         ]
-        setting = [key[0], EXPOSURES[key[1]], f"{key[2]:g}", percent(hidden["valid_share"])]
-        rows.append([*setting, *(percent(each, "+") for each in signed), percent(hidden["warned"])])
+        numbers = [hidden["valid_share"], *errors, hidden["warned"]]
+        rows.append([key[0], EXPOSURES[key[1]], f"{key[2]:g}", *map(percent, numbers)])
     header = ["prior", "exposure", "θ", "`hidden_zeros` valid", "its θ", "its K̂"]
     header += ["θ, given the shape", "K̂, given the shape", "`observed` K̂", "advised K̂", "warned"]
-    return table(header, rows)
+    return f"Absolute errors:\n\n{table(header, rows)}"
 
 
 def overdispersed(runs: pl.DataFrame) -> str:
