@@ -65,25 +65,34 @@ def splits(data, name):
 
 def run_peer(python, library, setup, data):
     """Train the `model` that the code in `setup` builds, in the peers' own environment."""
+    return run_peer_jobs(python, library, [(setup, data)])[0]
+
+
+def run_peer_jobs(python, library, jobs):
+    """Several (setup, data) in one process, since Spark is slow to start."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "setup.py").write_text(setup)
-        names = ("user", "item", "rating", "held_user", "held_item")
-        arrays = (*data.training, *data.held_out[:2])
-        np.savez(folder / "cells.npz", **dict(zip(names, arrays, strict=True)))
-        command = [python, Path(__file__).with_name("peers.py"), library, folder]
+        folders = [Path(name, str(number)) for number in range(len(jobs))]
+        for folder, (setup, data) in zip(folders, jobs, strict=True):
+            folder.mkdir()
+            (folder / "setup.py").write_text(setup)
+            names = ("user", "item", "rating", "held_user", "held_item")
+            arrays = (*data.training, *data.held_out[:2])
+            np.savez(folder / "cells.npz", **dict(zip(names, arrays, strict=True)))
+        command = [python, Path(__file__).with_name("peers.py"), library, *folders]
         finished = subprocess.run(command, capture_output=True, text=True)
         if finished.returncode:
             raise SystemExit(f"{library} failed:\n{finished.stderr[-3000:]}")
-        return dict(np.load(folder / "result.npz"))
+        return [dict(np.load(folder / "result.npz")) for folder in folders]
 
 
-def parse_arguments(description, logs, peers=True):
+def parse_arguments(description, logs, peers=True, libraries=()):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds the logs")
     parser.add_argument("--logs", nargs="+", choices=logs, default=list(logs))
     if peers:
         parser.add_argument("--peers", required=True, help="a python with requirements.txt")
+    if libraries:
+        parser.add_argument("--libraries", nargs="+", choices=libraries, default=list(libraries))
     return parser.parse_args()
 
 

@@ -3,6 +3,8 @@
 `verify` sees only the training cells, and its pick is scored on cells that it never saw.
 """
 
+from functools import cache
+
 import numpy as np
 
 import streamppm
@@ -19,7 +21,6 @@ SETTINGS = {
     "shapes ≥ 0.3": {"min_shape": 0.3},
     "log1p": {"log1p": True},
     "shapes ≥ 0.3, log1p": {"min_shape": 0.3, "log1p": True},
-    "expomf, K = 20": {"method": "expomf", "k": 20},
 }
 
 
@@ -27,7 +28,8 @@ def measure(data, peers, known):
     matrix = build_matrix(lambda: [data.training])
     ranking = Ranking(matrix, data.held_out)
 
-    def ours(options):
+    @cache
+    def ours(**options):
         model = fit(data.table, **({"method": "poisson"} | known | options))
         return ranking.measure(model._trained.factors.score_all_items)[0]
 
@@ -40,13 +42,14 @@ def measure(data, peers, known):
     matched = {"model": estimate.advice.model}  # naming the model keeps its shapes as matched
     priors = streamppm.estimate(data.table, **known, **matched).advice.priors
     recalls = {"popularity": ranking.measure(popularity(matrix))[0]}
-    recalls |= {name: ours(matched | options) for name, options in SETTINGS.items()}
-    recalls["advice"] = ours({})
+    recalls |= {name: ours(**matched, **options) for name, options in SETTINGS.items()}
+    recalls["expomf, K = 20"] = ours(method="expomf", k=20)
+    recalls["advice"] = ours()
     verification = verify(data.table, **known)
     name, pick = verification.to_dict()["verdict"]["pick"], verification.fit_options
     print(f"verify picks {name} ({verification.verdict}); the advice is `{estimate.advice.model}`")
     baseline = popularity(matrix, by_count=name == "popularity by count")
-    recalls["pick of verify"] = ours(pick) if pick else ranking.measure(baseline)[0]
+    recalls["pick of verify"] = ours(**pick) if pick else ranking.measure(baseline)[0]
     recalls["hpfrec, defaults"] = theirs(HPFREC)
     recalls["hpfrec, export"] = theirs(export_code(estimate, "hpfrec") + "model.random_seed = 1")
     gap_error = recalls["pick of verify"].standard_error_of_gap(recalls["hpfrec, defaults"])

@@ -1,8 +1,8 @@
 """Trains another library. Runs in that library's own environment, so it imports no streamppm.
 
-    python peers.py LIBRARY FOLDER
+    python peers.py LIBRARY FOLDER...
 
-FOLDER holds cells.npz and setup.py, the code that builds the model, and receives result.npz.
+A FOLDER holds cells.npz and setup.py, the code that builds the model, and receives result.npz.
 """
 
 import os
@@ -50,13 +50,14 @@ def run_spark(setup, training, users, items):
         .config("spark.driver.host", "127.0.0.1")
         .config("spark.driver.bindAddress", "127.0.0.1")
         .config("spark.sql.shuffle.partitions", "2")
+        .config("spark.driver.memory", "3g")
+        .config("spark.driver.extraJavaOptions", "-Xss32m")  # ALS builds a deep lineage
         .getOrCreate()
     )
     estimator = setup()["model"].setSeed(0).setNumBlocks(2)
     model = estimator.fit(spark.createDataFrame(training))
     asked = pd.DataFrame({"user": users, "item": items, "cell": np.arange(len(users))})
     answers = model.transform(spark.createDataFrame(asked)).toPandas().set_index("cell")
-    spark.stop()
     predictions = answers.prediction.reindex(asked.cell).astype(float)
     return {"predictions": predictions.fillna(training.rating.mean())}
 
@@ -87,4 +88,5 @@ def main(library, folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    for name in sys.argv[2:]:
+        main(sys.argv[1], Path(name))
