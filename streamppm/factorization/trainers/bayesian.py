@@ -14,6 +14,7 @@ _MOST_DRAWS = 100
 _FEWEST_DRAWS = 10
 _DRAW_BYTES = 1 << 30  # a large log keeps fewer draws
 _ADVICE_WEIGHT = 2.0  # the advised means and noise count as this many observations
+_COVARIANCE_WEIGHT = 100  # and the advised covariance as this many: rare ids barely inform it
 
 
 class BayesianPMF(GaussianTrainer):
@@ -70,9 +71,10 @@ class _Chain:
         centre = side.vectors.mean(axis=0)
         deviations, gap = side.vectors - centre, centre - self._advised_mean
         weight = _ADVICE_WEIGHT + count
-        scatter = k * self._advised_covariance + deviations.T @ deviations
+        freedom = k + _COVARIANCE_WEIGHT
+        scatter = freedom * self._advised_covariance + deviations.T @ deviations
         scatter += _ADVICE_WEIGHT * count / weight * np.outer(gap, gap)
-        root = inverse_wishart_root(scatter, k + count, random)
+        root = inverse_wishart_root(scatter, freedom + count, random)
         side.covariance = root @ root.T
         side.mean = self._advised_mean + count / weight * gap
         side.mean += root @ random.standard_normal(k) / np.sqrt(weight)
