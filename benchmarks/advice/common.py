@@ -24,7 +24,7 @@ COUNTS = {
     "Online Retail": ("online-retail", {"user": "CustomerID", "item": "StockCode", "count": True}),
     "10x": ("tenx/matrix.mtx.gz", {}),
 }
-# Not 0 to 2, on which constants were chosen, and which `verify` would use for its own split.
+# Not 0, which `verify` uses for its own split of the training cells.
 SPLIT_SEEDS = (101, 102, 103)
 
 
