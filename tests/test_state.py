@@ -152,6 +152,20 @@ def test_a_rotated_log_is_followed(state, log):
     assert_same(streamppm.update(state, log.parent), batch_run(ROWS))
 
 
+def test_a_log_that_is_compressed_on_rotation_counts_once(state, log):
+    streamppm.update(state, log.parent)
+    append(log, text_of(ROWS[600:700], None))
+    log.with_name("a.csv.1.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.write_text(text_of(ROWS[700:]))
+    for _ in range(2):
+        assert_same(streamppm.update(state, log.parent), batch_run(ROWS))
+
+
+def test_a_state_may_be_kept_beside_its_logs(log):
+    for _ in range(2):
+        assert streamppm.update(log.parent / "state", log.parent).log.rows == 600
+
+
 def test_equal_files_in_different_hive_folders_both_count(state, tmp_path):
     for user in ("a", "b"):
         (folder := tmp_path / "logs" / f"user={user}").mkdir(parents=True)

@@ -73,6 +73,8 @@ class Blocks(Generic[Block]):
                 size = max(min(size, self._stop - self.offset - len(pending)), 0)
             fresh = self._stream.read(size)
             last = not fresh
+            if last and size and self._stop is not None:
+                raise OSError("it is shorter than when it was listed")
             if self._mark.mid_line and self.offset + len(pending) == self._mark.offset:
                 self._check_line_was_whole(fresh)
             self.text = pending + fresh

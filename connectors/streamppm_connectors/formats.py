@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -15,10 +12,17 @@ import pyarrow as pa
 from streamppm_connectors.columnar import arrow_table, ipc_table, parquet_table
 from streamppm_connectors.delimited import delimited_table
 from streamppm_connectors.dialect import find_dialect, first_line_offset
-from streamppm_connectors.errors import BadSplit, InputError, NoRows, first_line
+from streamppm_connectors.errors import BadSplit, InputError, NoRows
 from streamppm_connectors.files import FilePart
 from streamppm_connectors.reading import Reading
-from streamppm_connectors.streams import LONGEST_LINE, Stream, open_stream, too_long
+from streamppm_connectors.streams import (
+    LONGEST_LINE,
+    MAGIC_BYTES,
+    Stream,
+    file_faults,
+    open_stream,
+    too_long,
+)
 from streamppm_connectors.table import Table
 
 EXPORT = "Export the log as CSV or Parquet"
@@ -40,41 +44,24 @@ NOT_A_LOG = {
 }
 # Comments, or a title that could not be a header, and then an object.
 BEFORE_JSON = re.compile(rb'(\s*+(#|//)[^\r\n]*+|[\w `]++(?=[\r\n]))*+\s*+(?=\{\s*")')
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 @contextmanager
 def open_table(part: FilePart, reading: Reading) -> Iterator[Table]:
-    name = part.file.name
-    with ExitStack() as stack:
-        try:
-            table = _open(part, reading, stack)
-            yield replace(table, folder_columns=part.file.folder_columns)
-        except InputError:
-            if part.start > 0:
-                # Only a read from the top knows the line, and whether the cut itself is at fault.
-                raise BadSplit(part.file.path) from None
-            raise
-        except UnicodeError as error:
-            raise InputError(
-                f"{name} is not {reading.encoding or 'UTF-8'} text: {first_line(error)}. "
-                "Give the right --encoding."
-            ) from None
-        except (FileNotFoundError, PermissionError) as error:
-            raise InputError(
-                f"{name} cannot be opened: {error.strerror or first_line(error)}. "
-                "Check that it is there and may be read."
-            ) from None
-        except (*DAMAGE, NotImplementedError) as error:
-            raise InputError(
-                f"{name} is truncated or corrupt: {first_line(error)}. Get a whole copy of it."
-            ) from None
+    try:
+        with file_faults(part.file.name, reading.encoding), ExitStack() as stack:
+            yield replace(_open(part, reading, stack), folder_columns=part.file.folder_columns)
+    except InputError:
+        if part.start > 0:
+            # Only a read from the top knows the line, and whether the cut itself is at fault.
+            raise BadSplit(part.file.path) from None
+        raise
 
 
 def _open(part: FilePart, reading: Reading, stack: ExitStack) -> Table:
     file = part.file
     raw = stack.enter_context(file.open())
-    magic = raw.read(10)
+    magic = raw.read(MAGIC_BYTES)
     if raw.seekable() and magic.startswith((b"PAR1", b"ARROW1")):
         source = raw if file.filesystem else stack.enter_context(pa.OSFile(file.path))
         return (parquet_table if magic.startswith(b"PAR1") else ipc_table)(part, source)

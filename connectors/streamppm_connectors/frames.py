@@ -33,6 +33,14 @@ class FramePart:
     def weight(self) -> int:
         return len(self.frame) * ROW_BYTES
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A slice of an Arrow table would travel to a worker with all the table's buffers."""
+        if not isinstance(self.frame, pa.Table):
+            return vars(self)
+        with pa.ipc.new_stream(packed := pa.BufferOutputStream(), self.frame.schema) as out:
+            out.write_table(self.frame)
+        return vars(self) | {"frame": pa.ipc.open_stream(packed.getvalue()).read_all()}
+
     def stretch(self, start: int, stop: int) -> FramePart:
         first, last = start // ROW_BYTES, stop // ROW_BYTES
         rows = self.frame if isinstance(self.frame, pa.Table) else self.frame.iloc

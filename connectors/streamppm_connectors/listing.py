@@ -117,10 +117,9 @@ class _Local:
             yield LogFile(path, os.path.abspath(path), details.st_size)
         elif not stat.S_ISDIR(details.st_mode):
             yield LogFile(path, path, 0, pipe=Pipe(open(path, "rb")))  # noqa: SIM115
-        elif is_state(path):
-            if path == self.location:
-                raise InputError(f"{path} is a saved state, not a log. Give it alone, to estimate.")
-        else:
+        elif path == self.location and is_state(path):
+            raise InputError(f"{path} is a saved state, not a log. Give it alone, to estimate.")
+        elif not os.path.exists(os.path.join(path, LOCK)):  # a state may be kept beside its logs
             for name in os.listdir(path):
                 if not NOT_DATA.fullmatch(name):
                     yield from self.files_under(os.path.join(path, name))
@@ -128,9 +127,7 @@ class _Local:
 
 def is_state(path: str) -> bool:
     """A state's folder is known by its manifest or, before its first commit, by its lock."""
-    if os.path.exists(os.path.join(path, LOCK)):
-        return True
-    return os.path.isfile(os.path.join(path, MANIFEST))
+    return any(os.path.isfile(os.path.join(path, name)) for name in (MANIFEST, LOCK))
 
 
 class _Remote:

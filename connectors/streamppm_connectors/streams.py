@@ -6,15 +6,40 @@ import bz2
 import gzip
 import lzma
 import zipfile
-from contextlib import ExitStack
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError
+from streamppm_connectors.errors import InputError, first_line
 
 LONGEST_LINE = 16 << 20
 HEAD_BYTES = 1 << 16
+MAGIC_BYTES = 10  # enough to tell a format
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+
+@contextmanager
+def file_faults(name: str, encoding: str | None = None) -> Iterator[None]:
+    """Turns a library's failure to read a file into a message."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"{name} is not {encoding or 'UTF-8'} text: {first_line(error)}. "
+            "Give the right --encoding."
+        ) from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(
+            f"{name} cannot be opened: {error.strerror or first_line(error)}. "
+            "Check that it is there and may be read."
+        ) from None
+    except (*DAMAGE, NotImplementedError) as error:
+        raise InputError(
+            f"{name} is truncated or corrupt: {first_line(error)}. Get a whole copy of it."
+        ) from None
 
 
 def too_long(place: str) -> InputError:

@@ -25,13 +25,12 @@ class Accumulator:
         self._extremes = Moments()  # and the counts of zeros and fractions
 
     def update(self, user: NDArray[Any], item: NDArray[Any], value: NDArray[Any]) -> None:
-        """Keys may be of any signed integer type, and values of any numeric one."""
-        if self._stars:
-            taken = self._stars.update(user, item, value, self._pairs)
-            user, item, value = user[taken:], item[taken:], value[taken:]
+        """Keys and values may be 32 or 64 bits wide."""
+        if not len(value):
+            return
+        if self._stars and self._stars.update(user, item, value, self._pairs):
             if self._stars.is_due:
                 self._drain_stars()
-        if not len(value):
             return
         user, item = (np.ascontiguousarray(keys, np.int64) for keys in (user, item))
         value = np.ascontiguousarray(value, np.float64)

@@ -16,7 +16,9 @@ from streamppm_connectors.native import i64, inline, kernel, mix, prefetch, u64
 KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 LOOKAHEAD = 32  # rows: enough to hide a trip to memory
+GROUP = 512  # rows whose slots are found together
 CACHED_BITS = 21  # smaller tables are kept emptier, since speed is then worth more than memory
+Words = NDArray[np.uint64]
 
 
 def aligned_zeros(words: int) -> Floats:
@@ -141,16 +143,35 @@ def _hashes(keys: Ints) -> NDArray[np.uint64]:
 
 
 @kernel
+def _find_slots(slots: Floats, bits: Any, keys: Ints, found: Words, searching: Words) -> None:
+    """Probes for many keys in step, so that trips to memory overlap and nothing branches."""
+    slot_keys, left = slots.view(np.int64), u64(len(keys))
+    for row in range(len(keys)):
+        found[row], searching[row] = _home(keys[row], bits), row
+        prefetch(slots, found[row])
+    while left:
+        tried, left = left, u64(0)
+        for step in range(tried):
+            at = searching[step]
+            searching[left] = at
+            left += u64((slot_keys[found[at]] != keys[at]) & (slot_keys[found[at] + COUNT] != 0))
+        for step in range(left):
+            at = searching[step]
+            found[at] = _next_slot(found[at], keys[at], bits)
+            prefetch(slots, found[at])
+
+
+@kernel
 def _add_values(
     slots: Floats, log_size: int, room: int, keys: Ints, values: Floats, origin: float
 ) -> tuple[int, int]:
     """Welford's update. Stops before the row that would add more than `room` ids."""
     slot_keys, bits, added = slots.view(np.int64), u64(log_size), 0
+    found, searching = np.empty(GROUP, np.uint64), np.empty(GROUP, np.uint64)
     for row in range(len(keys)):
-        if row + LOOKAHEAD < len(keys):
-            prefetch(slots, _home(keys[u64(row + LOOKAHEAD)], bits))
-        key = keys[u64(row)]
-        slot = _home(key, bits)
+        if row % GROUP == 0:
+            _find_slots(slots, bits, keys[row : row + GROUP], found, searching)
+        key, slot = keys[row], found[u64(row) % u64(GROUP)]
         while slot_keys[slot] != key and slots[slot + COUNT] != 0:
             slot = _next_slot(slot, key, bits)
         count = slots[slot + COUNT] + 1

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamppm.accumulators.id_table import LOOKAHEAD
 from streamppm.accumulators.moments import ID_RECORD, IdMoments, Moments
 from streamppm.accumulators.pairs import PairSampler, pair_hash
-from streamppm_connectors.arrays import Ints, frozen
+from streamppm_connectors.arrays import Bytes, Ints, frozen
 from streamppm_connectors.native import i64, kernel, prefetch, u64
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
@@ -29,46 +29,34 @@ class StarTable:
     def __init__(self) -> None:
         self._words = [np.zeros(0, np.int64), np.zeros(0, np.int64)]  # users, items
         self._full: list[Ints] = []  # rows of side, id and word
-        self._histogram = np.zeros(HALVES, np.int64)
-        self._hashes = np.empty(0, np.uint64)
+        self._extremes = Moments()  # and the counts of zeros and fractions
 
     def update(
         self, user: NDArray[Any], item: NDArray[Any], value: NDArray[Any], pairs: PairSampler | None
-    ) -> int:
-        """Takes rows up to the first that does not fit, and returns how many."""
-        if len(self._hashes) < len(value):
-            self._hashes = np.empty(len(value), np.uint64)
-        done, full = 0, np.empty((256, 3), np.int64)
-        while done < len(value) and self._make_room(user[done:], item[done:], float(value[done])):
-            taken, emptied, sampled = _add_rows(
-                self._words[0],
-                self._words[1],
-                self._histogram,
-                frozen(user[done:]),
-                frozen(item[done:]),
-                frozen(value[done:]),
-                np.uint64(pairs.ceiling if pairs else 0),
-                self._hashes,
-                full,
-            )
-            done += taken
-            if emptied:
-                self._full.append(full[:emptied].copy())
-            if pairs:
-                pairs.add(self._hashes[:sampled])
-        return done
-
-    def _make_room(self, user: NDArray[Any], item: NDArray[Any], value: float) -> bool:
-        """Whether the first of these rows fits, once the tables have grown for it."""
-        if not (0 <= 2 * value < HALVES and (2 * value).is_integer()):
+    ) -> bool:
+        """Takes all of these rows, or none if one of them does not fit."""
+        if not (self._make_room(0, user) and self._make_room(1, item)):
             return False
-        for side, ids in enumerate((user, item)):
-            words = self._words[side]
-            if not 0 <= ids[0] < len(words):
-                if ids.min() < 0 or ids.max() >= MOST_IDS:
-                    return False
-                self._words[side] = np.zeros(1 << int(ids.max()).bit_length(), np.int64)
-                self._words[side][: len(words)] = words
+        halves, fits, least, most, zeros, odd = _in_halves(frozen(value))
+        if not fits:
+            return False
+        self._extremes += Moments(minimum=least / 2, maximum=most / 2, zeros=zeros, fractional=odd)
+        ceiling = np.uint64(pairs.ceiling if pairs else 0)
+        users, items = self._words
+        full, hashes = _add_rows(users, items, frozen(user), frozen(item), halves, ceiling)
+        if len(full):
+            self._full.append(full)
+        if pairs:
+            pairs.add(hashes)
+        return True
+
+    def _make_room(self, side: int, ids: NDArray[Any]) -> bool:
+        unsigned = ids.view(f"u{ids.itemsize}")  # so that a negative id is a large one
+        if unsigned[0] >= MOST_IDS or (largest := int(unsigned.max())) >= MOST_IDS:
+            return False
+        if largest >= len(words := self._words[side]):
+            self._words[side] = np.zeros(1 << largest.bit_length(), np.int64)
+            self._words[side][: len(words)] = words
         return True
 
     @property
@@ -82,14 +70,7 @@ class StarTable:
         users, items = (
             _unpacked(words, full[full[:, 0] == side]) for side, words in enumerate(self._words)
         )
-        seen = np.flatnonzero(self._histogram) / 2
-        extremes = Moments(
-            minimum=float(seen.min(initial=np.inf)),
-            maximum=float(seen.max(initial=-np.inf)),
-            zeros=int(self._histogram[0]),
-            fractional=int(self._histogram[1::2].sum()),
-        )
-        return users, items, extremes
+        return users, items, self._extremes
 
 
 def _unpacked(table: Ints, full: Ints) -> IdMoments:
@@ -105,31 +86,42 @@ def _unpacked(table: Ints, full: Ints) -> IdMoments:
 
 
 @kernel
+def _in_halves(value: NDArray[Any]) -> tuple[Bytes, bool, int, int, int, int]:
+    """Written without branches, and in narrow types, so that both loops use vector registers."""
+    halves, misfit = np.empty(len(value), np.uint8), False
+    for row in range(len(value)):
+        twice = value[row] + value[row]
+        halves[row] = whole = np.int32(twice) & np.int32(HALVES - 1)
+        misfit |= np.float32(np.int32(whole)) != twice
+    least, most, zeros, odd = np.uint8(HALVES), np.uint8(0), 0, 0
+    for row in range(len(halves)):
+        least, most = min(least, halves[row]), max(most, halves[row])
+        zeros += halves[row] == 0
+        odd += halves[row] & 1
+    return halves, not misfit, least, most, zeros, odd
+
+
+@kernel
 def _add_rows(
     users: Ints,
     items: Ints,
-    histogram: Ints,
     user: NDArray[Any],
     item: NDArray[Any],
-    value: NDArray[Any],
+    halves: Bytes,
     ceiling: np.uint64,
-    hashes: NDArray[np.uint64],
-    full: Ints,
-) -> tuple[int, int, int]:
+) -> tuple[Ints, NDArray[np.uint64]]:
+    """Returns the words that filled up, and the pairs' hashes that are at most `ceiling`."""
+    full, hashes = np.empty((2 * len(halves), 3), np.int64), np.empty(len(halves), np.uint64)
     emptied = sampled = 0
-    for row in range(len(value)):
-        if row + LOOKAHEAD < len(value):
-            prefetch(users, u64(user[u64(row + LOOKAHEAD)]))  # harmless, wherever it points
-        u, i, twice = u64(user[row]), u64(item[row]), value[row] + value[row]
-        halves = u64(i64(twice)) % u64(HALVES)
-        if i64(halves) != twice or u >= u64(len(users)) or i >= u64(len(items)):
-            return row, emptied, sampled
-        histogram[halves] += 1
-        user_word, item_word = users[u] + INCREMENTS[halves], items[i] + INCREMENTS[halves]
-        users[u], items[i] = user_word, item_word
+    for row in range(len(halves)):
+        if row + LOOKAHEAD < len(halves):
+            prefetch(users, u64(user[u64(row + LOOKAHEAD)]))
+        u, i, increment = u64(user[row]), u64(item[row]), INCREMENTS[halves[row]]
+        users[u] = user_word = users[u] + increment
+        items[i] = item_word = items[i] + increment
         hashed = pair_hash(u, i)
         if hashed <= ceiling:
-            hashes[sampled] = hashed
+            hashes[u64(sampled)] = hashed
             sampled += 1
         if (user_word | item_word) < 0:
             if user_word < 0:
@@ -138,6 +130,4 @@ def _add_rows(
             if item_word < 0:
                 full[emptied, 0], full[emptied, 1], full[emptied, 2] = 1, i64(i), item_word
                 items[i], emptied = 0, emptied + 1
-            if emptied + 2 > len(full):
-                return row + 1, emptied, sampled
-    return len(value), emptied, sampled
+    return full[:emptied].copy(), hashes[:sampled]

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
+import sys
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from streamppm.errors import InputError
-from streamppm_connectors.errors import first_line
 from streamppm_connectors.files import LogFile
+from streamppm_connectors.streams import MAGIC_BYTES, file_faults, open_stream
 
 STILL_SECONDS = 60
 # Prefixes of these sizes are hashed too: two texts that share a long one are versions of one file.
@@ -21,11 +21,11 @@ MARKS = [4096 << doubling for doubling in range(40)]
 
 def look_at(file: LogFile) -> tuple[list[Any], bool]:
     """The file's stamp, and whether it has been still for a minute."""
-    with _readable(file):
+    with file_faults(file.name):
         if file.filesystem is not None:
             details = file.filesystem.info(file.path)
             version = details.get("ETag") or details.get("etag") or file.filesystem.ukey(file.path)
-            appendable = "mtime" in details and isinstance(details["mtime"], int | float)
+            appendable = isinstance(details.get("mtime"), int | float)  # not an object store
             age = time.time() - details["mtime"] if appendable else STILL_SECONDS
             return [file.size, str(version)], age >= STILL_SECONDS
         status = os.stat(file.path)
@@ -34,23 +34,19 @@ def look_at(file: LogFile) -> tuple[list[Any], bool]:
 
 
 def digests_of(file: LogFile, sizes: Sequence[int]) -> dict[str, str]:
-    """SHA-256, cut to 128 bits, of the whole file and of its prefixes of these ascending sizes."""
+    """SHA-256, cut to 128 bits, of the content and of its prefixes of these ascending sizes.
+
+    The content is what the file unpacks to, since log rotation compresses files already read.
+    """
     digests, running, done = {}, hashlib.sha256(), 0
-    with _readable(file), file.open() as source:
-        for size in [*sizes[: bisect_left(sizes, file.size)], file.size]:
-            while done < size:
-                if not (block := source.read(min(size - done, 1 << 20))):
-                    raise OSError("it shrank while it was read")
+    with file_faults(file.name), file.open() as raw, ExitStack() as stack:
+        stream = open_stream(file.name, raw, raw.read(MAGIC_BYTES), None, stack)
+        end = file.size if stream.plain else sys.maxsize
+        for size in [*sizes[: bisect_left(sizes, end)], end]:
+            while done < size and (block := stream.read(min(size - done, 1 << 20))):
                 running.update(block)
                 done += len(block)
-            digests[str(size)] = running.hexdigest()[:32]
+            digests[str(done)] = running.hexdigest()[:32]
+            if done < size:
+                break
     return digests
-
-
-@contextmanager
-def _readable(file: LogFile) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror or first_line(error)
-        raise InputError(f"{file.name} cannot be read: {cause}. Check it, and try again.") from None

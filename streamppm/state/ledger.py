@@ -74,8 +74,8 @@ class Ledger:
                 self._in_place.add(entry)
             elif file.size:
                 digests = digests_of(file, sizes)
-                marks = {str(mark): digests[str(mark)] for mark in MARKS if mark <= file.size}
-                version = {str(file.size): digests[str(file.size)]}
+                marks = {size: digests[size] for size in map(str, MARKS) if size in digests}
+                version = dict([list(digests.items())[-1]])
                 now = Entry(file.path, stamp, file.folder_columns, version, marks)
                 known = self._match(now, digests)
                 rank = 2 if known is None else int(known is not entry)
@@ -98,7 +98,7 @@ class Ledger:
         entry = self._match(now, digests)
         before = self._by_path.get(file.path)
         replaced = before is not None and before is not entry and before.path == file.path
-        if replaced or (entry is before and entry is not None and file.size < entry.size):
+        if replaced or (entry is before and entry is not None and now.size < entry.size):
             raise _changed(file, "has changed since it was read, and not only by growing")
         if entry is None:
             for other in self._by_start.get(now.marks.get(FIRST_MARK), ()):
@@ -112,11 +112,11 @@ class Ledger:
         is_copy = entry in self._in_place or entry in self._new
         if entry in self._new:
             self._note("duplicate_file", f"{file.name} is a copy of {entry.path}, and was skipped.")
-        if file.size < entry.size or (file.size == entry.size and is_copy):
+        if now.size < entry.size or (now.size == entry.size and is_copy):
             return None
         if entry in self._reading:
             raise _changed(file, f"and {self._reading[entry]} both continue one file")
-        grown = file.size > entry.size
+        grown = now.size > entry.size
         if grown and entry.path != file.path:
             self._note("continued_file", f"{file.name} continues {entry.path}: the rest was read.")
         entry.path, entry.stamp, entry.marks = now.path, now.stamp, now.marks

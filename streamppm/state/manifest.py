@@ -38,9 +38,10 @@ class State:
         summary, stored = self.summary, dict(self.options)
         ours = stored | {"count": summary.counted, "repeats": summary.repeats}
         for name, value in given.given("Columns", "Reading", "Repeats", "Resources").items():
-            if name not in FIXED or (name, ours.get(name), value) == ("repeats", "check", "keep"):
+            relaxes = (ours.get(name), value) == ("check", "keep")
+            if name not in FIXED or value == ours.get(name) or relaxes:
                 stored[name] = value
-            elif value != ours.get(name) and not self._is_its_column(name, value):
+            elif not self._is_its_column(name, value):
                 built = summary.columns.get(name) or ours.get(name)
                 how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
                 raise StateError(
