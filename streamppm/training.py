@@ -14,7 +14,7 @@ from streamppm.factorization.trials import verify_log
 from streamppm.options import Options
 from streamppm.report.verification import Verification
 
-__all__ = ["Model", "Verification", "fit", "load_model", "verify"]
+__all__ = ["Model", "fit", "load_model", "verify"]
 
 
 def fit(

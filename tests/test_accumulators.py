@@ -117,7 +117,15 @@ def test_the_repeat_share_of_a_large_log_is_estimated(hot):
 
 @pytest.mark.parametrize(
     "odd_row",
-    [(1, 1, 2.0), (1, 1, 0.25), (1, 1, 32.0), (1, 1, -1.0), (-1, 1, 1.0), (1, 2**40, 1.0)],
+    [
+        (1, 1, 2.0),
+        (1, 1, 0.25),
+        (1, 1, 32.0),
+        (1, 1, 2.0**32),
+        (1, 1, -1.0),
+        (-1, 1, 1.0),
+        (1, 2**40, 1.0),
+    ],
 )
 @pytest.mark.parametrize("kinds", [("i8", "f8"), ("i4", "f4")])
 def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
@@ -134,7 +142,7 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
         groups = {key: value[keys == key] for key in np.unique(keys)}
         expected = [(key, len(v), v.mean(), v.var() * len(v)) for key, v in groups.items()]
         assert np.array(sorted(table.records.tolist())) == pytest.approx(
-            np.array(expected), abs=1e-6
+            np.array(expected), rel=1e-9, abs=1e-6
         )
     cells = statistics.cells
     assert (cells.minimum, cells.maximum) == (value.min(), value.max())

@@ -43,7 +43,7 @@ def test_a_whole_number_is_one_id_in_any_type(number):
     forms = [
         pa.array([number], pa.uint64() if number >= 0 else pa.int64()),
         pa.array([f"{number}.00"], pa.large_string()),
-        pa.array([Decimal(number)], pa.decimal128(30, 2)),
+        pa.array([Decimal(number)], pa.decimal128(38, 10)),
         pa.array([str(number)]).dictionary_encode(),
         *([pa.array([float(number)])] if float(number) == number else []),
     ]

@@ -59,9 +59,13 @@ def draw(results: dict, path: Path) -> None:
     axes = figure.subplots()
     bars = axes.barh([CASES[name][0] for name in names], [ours / theirs for ours, theirs in pairs])
     axes.bar_label(
-        bars, [f"{ours:.1f} s against {theirs:.1f} s" for ours, theirs in pairs], padding=4, size=8
+        bars,
+        [f"{ours:.1f} s against {theirs:.1f} s" for ours, theirs in pairs],
+        padding=4,
+        size=8,
+        backgroundcolor="white",
     )
-    axes.axvline(1, color="grey", linewidth=1)
+    axes.axvline(1, color="grey", linewidth=1, zorder=0)
     axes.set(xlabel="Wall time ÷ DuckDB's (less is faster)")
     axes.margins(x=0.3)
     axes.invert_yaxis()

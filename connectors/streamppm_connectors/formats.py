@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import islice
 
 import pyarrow as pa
 
@@ -42,6 +43,8 @@ NOT_A_LOG = {
         f"a binary file, not a table. {EXPORT}; for UTF-16 text give --encoding utf-16-le"
     ),
 }
+SNIFFED_LINES = 20
+CONTENT_LINE = re.compile(rb"[\r\n][ \t]*[^#%\s]")
 # Comments, or a title that could not be a header, and then an object.
 BEFORE_JSON = re.compile(rb'(\s*+(#|//)[^\r\n]*+|[\w `]++(?=[\r\n]))*+\s*+(?=\{\s*")')
 
@@ -77,18 +80,12 @@ def _open(part: FilePart, reading: Reading, stack: ExitStack) -> Table:
 
 def _open_text(part: FilePart, stream: Stream, reading: Reading) -> Table:
     name = part.file.name
-    while not stream.head_is_all and len(stream.head) <= LONGEST_LINE:
-        lines = re.findall(rb"(?m)(?:^|\r)[^#%\s]", stream.head)
-        if len(lines) > reading.skip_rows + 20:
-            break
-        stream.extend_head(len(stream.head))
+    _read_first_lines(name, stream, reading.skip_rows + SNIFFED_LINES)
     start = first_line_offset(stream.head, reading.skip_rows)
     if titles := BEFORE_JSON.match(stream.head, start):
         start = titles.end()
         from streamppm_connectors.json_lines import json_lines_table
 
-        if not stream.head_is_all and not re.search(rb"[\r\n]", stream.head):
-            raise too_long(f"{name}, line 1")
         if part.file.still_written and not re.search(rb"[\r\n]", stream.head):
             raise NoRows(f"{name} has no whole line yet.")
         table = json_lines_table(part, stream, start, reading)
@@ -101,6 +98,17 @@ def _open_text(part: FilePart, stream: Stream, reading: Reading) -> Table:
         raise too_long(f"{name}, line {reading.skip_rows + 1}")
     table = delimited_table(part, stream, dialect, reading)
     return table if stream.plain and dialect.layout == "table" else _uncut(part, table)
+
+
+def _read_first_lines(name: str, stream: Stream, lines: int) -> None:
+    """Extends the head until it has so many lines that are not comments."""
+    while not stream.head_is_all and len(stream.head) <= LONGEST_LINE:
+        if next(islice(CONTENT_LINE.finditer(stream.head), lines, None), None):
+            return
+        stream.extend_head(len(stream.head))
+    for number, line in enumerate(stream.head.splitlines(), 1):
+        if len(line) > LONGEST_LINE:
+            raise too_long(f"{name}, line {number}")
 
 
 def _uncut(part: FilePart, table: Table) -> Table:

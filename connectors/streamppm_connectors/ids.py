@@ -44,6 +44,11 @@ def read_ids(ids: pa.Array) -> Keys:
         found = Keys(_from_integers(numbers_of(ids)), False, 0)
     elif pa.types.is_floating(kind):
         found = _from_floats(ids)
+    elif pa.types.is_decimal(kind):
+        import pyarrow.compute as pc
+
+        # Arrow writes a zero that has many decimals as 0E-10.
+        found = read_ids(pc.replace_substring_regex(ids.cast(pa.string()), r"^0E-\d+$", "0"))
     else:
         text = ids.cast(pa.binary()) if pa.types.is_fixed_size_binary(kind) else ids
         found = Keys(*_from_text(*text_of(text if is_text(text.type) else ids.cast(pa.string()))))

@@ -65,8 +65,9 @@ def main() -> None:
     try:
         app(prog_name="streamppm")
     except StreamPPMError as error:
-        message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(error))
-        print(f"Error: {message}", file=sys.stderr)
+        from streamppm.report.terminal import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:
         gc.freeze()  # or the exit would walk them all once more

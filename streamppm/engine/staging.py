@@ -20,7 +20,7 @@ from streamppm.engine.scratch import open_scratch
 from streamppm.engine.spill import BUCKETS, SEGMENT_ROWS, Spill, SpillSink
 from streamppm.options import COMBINING, Options
 from streamppm.progress import progress
-from streamppm_connectors.arrays import Floats, Ints, is_text
+from streamppm_connectors.arrays import Floats, Ints, is_text, rows_where
 from streamppm_connectors.frames import DaskPart
 from streamppm_connectors.ids import id_keys
 from streamppm_connectors.log import describe, open_log
@@ -100,10 +100,10 @@ class _Labels:
 
     def _learn(self) -> None:
         ids = pa.chunked_array(self._waiting).unique()
+        ids = rows_where(ids, ~np.isin(id_keys(ids), np.fromiter(self._texts, np.int64)))
         texts = ids.cast(pa.large_binary()) if is_text(ids.type) else ids
         for key, entry in zip(id_keys(ids).tolist(), texts.to_pylist(), strict=True):
-            if key not in self._texts:
-                self._texts[key] = _written(entry)
+            self._texts.setdefault(key, _written(entry))
         self._waiting, self._waiting_ids = [], 0
 
     def table(self) -> pa.Table:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from streamppm.errors import InputError, UsageError
 from streamppm.estimators.advice import TINY_SHAPE
 from streamppm.estimators.results import Advice, Estimate
+from streamppm.report.terminal import why_no_advice
 
 
 def export_code(estimate: Estimate, library: str) -> str:
@@ -14,8 +15,7 @@ def export_code(estimate: Estimate, library: str) -> str:
         raise UsageError(f"--export cannot be {library!r}. Choose from {', '.join(_LIBRARIES)}.")
     advice = estimate.advice
     if advice is None:
-        causes = (warning.message for warning in estimate.warnings if warning.code == "no_advice")
-        raise InputError(" ".join(["There is nothing to export.", *causes]))
+        raise InputError(f"There is nothing to export. {why_no_advice(estimate)}")
     likelihood, write = _LIBRARIES[library]
     if advice.likelihood != likelihood:
         suited = [name for name, (each, _) in _LIBRARIES.items() if each == advice.likelihood]

@@ -7,13 +7,19 @@ import html
 import re
 from collections.abc import Mapping
 
-from streamppm.estimators.results import Advice, Interval, ModelEstimate
-from streamppm.model.priors import GammaPriors
+from streamppm.estimators.results import ModelEstimate
 from streamppm.report.page_style import STYLE
 from streamppm.report.plots import plots
 from streamppm.report.plots_canvas import Plot, svg
 from streamppm.report.result import Result
-from streamppm.report.terminal import K_SOURCES, number, printable
+from streamppm.report.terminal import (
+    K_SOURCES,
+    advice_terms,
+    number,
+    printable,
+    span,
+    why_no_advice,
+)
 from streamppm.version import __version__
 
 ASSUMPTIONS = {
@@ -87,36 +93,12 @@ def _terms(terms: Mapping[str, str]) -> str:
 def _advice(result: Result) -> str:
     advice = result.advice
     if advice is None:
-        causes = (_prose(note.message) for note in result.warnings if note.code == "no_advice")
-        return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{" ".join(causes)}</p></div>'
-    terms = {"Likelihood": advice.likelihood.title(), **_priors(advice), "Why": _prose(advice.why)}
-    interval = result.models[advice.model].interval
-    if interval and advice.k_source == "estimate":
-        terms["Trust"] = f"{_span(interval)}. It covers sampling noise, not a wrong model."
+        cause = _prose(why_no_advice(result))
+        return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
+    terms = {"Likelihood": advice.likelihood.title(), **advice_terms(result, advice)}
+    terms = {label: _prose(text) for label, text in terms.items()}
     heading = f"<h1>Use K = {advice.k:,} <small>({K_SOURCES[advice.k_source]})</small></h1>"
     return f'<div class="ppm-box">{heading}{_terms(terms)}</div>'
-
-
-def _priors(advice: Advice) -> dict[str, str]:
-    priors = advice.priors
-    if isinstance(priors, GammaPriors):
-        return {
-            side: f"Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
-            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-        }
-    terms = {
-        side: f"Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
-        f"λ = {number(prior.regularization)} toward that mean"
-        for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-    }
-    terms["Noise"] = f"variance {number(priors.noise_variance)}"
-    if priors.offset:
-        terms["Offset"] = f"add {number(priors.offset, 4)} to every value before training"
-    return terms
-
-
-def _span(interval: Interval) -> str:
-    return f"{interval.level:.0%} interval {number(interval.low)} to {number(interval.high)}"
 
 
 def _figure(plot: Plot) -> str:
@@ -150,7 +132,7 @@ def _models(result: Result) -> str:
 def _outcome(model: ModelEstimate) -> str:
     if model.k is None:
         return "invalid" + (f": {_prose(model.reason.message)}" if model.reason else "")
-    return f"<b>{number(model.k)}</b>" + (f" ({_span(model.interval)})" if model.interval else "")
+    return f"<b>{number(model.k)}</b>" + (f" ({span(model.interval)})" if model.interval else "")
 
 
 def _counted(amount: int, noun: str) -> str:

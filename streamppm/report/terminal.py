@@ -22,7 +22,7 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-def labelled(label: str, text: str, indent: int = 9) -> str:
+def labelled(label: str, text: str, indent: int = 11) -> str:
     return textwrap.fill(
         printable(text),
         WIDTH,
@@ -33,7 +33,7 @@ def labelled(label: str, text: str, indent: int = 9) -> str:
 
 
 def warning_lines(warnings: Iterable[Note]) -> list[str]:
-    return [labelled("Warning:", warning.message) for warning in warnings]
+    return [labelled("Warning:", warning.message, 9) for warning in warnings]
 
 
 def report(estimate: Estimate) -> str:
@@ -44,41 +44,41 @@ def report(estimate: Estimate) -> str:
 def _answer(estimate: Estimate) -> list[str]:
     advice = estimate.advice
     if advice is None:
-        note = next(warning for warning in estimate.warnings if warning.code == "no_advice")
-        return [labelled("", note.message, 0)]
-    lines = [
-        f"Use K = {advice.k:,} ({K_SOURCES[advice.k_source]}) with a "
-        f"{advice.likelihood.title()} likelihood and these priors:",
-        *_priors(advice),
-        labelled("Why", advice.why),
-    ]
-    if len(lines[0]) > WIDTH:
-        lines[0] = lines[0].replace(" and these priors", "")
-    interval = estimate.models[advice.model].interval
-    if interval and advice.k_source == "estimate":
-        trust = f"90% interval {_span(interval)}: it covers sampling noise, not a wrong model."
-        lines.append(labelled("Trust", trust))
-    return lines
+        return [labelled("", why_no_advice(estimate), 0)]
+    source, likelihood = K_SOURCES[advice.k_source], advice.likelihood.title()
+    lead = f"Use K = {advice.k:,} ({source}) with a {likelihood} likelihood."
+    return [lead, *(labelled(*term) for term in advice_terms(estimate, advice).items())]
 
 
-def _priors(advice: Advice) -> list[str]:
+def why_no_advice(estimate: Estimate) -> str:
+    return next(warning.message for warning in estimate.warnings if warning.code == "no_advice")
+
+
+def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
+    """The priors, why they were chosen and how far to trust them, each under its label."""
     priors = advice.priors
     if isinstance(priors, GammaPriors):
-        return [
-            f"  {side}  Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
-            for side, prior in (("users", priors.user), ("items", priors.item))
-        ]
-    lines = [
-        f"  {side}  Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
-        f"λ = {number(prior.regularization)} toward that mean"
-        for side, prior in (("users", priors.user), ("items", priors.item))
-    ]
-    shift = f"; add {number(priors.offset, 4)} to every value first" if priors.offset else ""
-    return [*lines, f"  noise  variance {number(priors.noise_variance)}{shift}"]
+        terms = {
+            side: f"Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
+            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
+        }
+    else:
+        terms = {
+            side: f"Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
+            f"λ = {number(prior.regularization)} toward that mean"
+            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
+        }
+        shift = f"; add {number(priors.offset, 4)} to every value first" if priors.offset else ""
+        terms["Noise"] = f"variance {number(priors.noise_variance)}{shift}"
+    terms["Why"] = advice.why
+    interval = estimate.models[advice.model].interval
+    if interval and advice.k_source == "estimate":
+        terms["Trust"] = f"{span(interval)}: sampling noise only, not a wrong model."
+    return terms
 
 
-def _span(interval: Interval) -> str:
-    return f"{number(interval.low)} to {number(interval.high)}"
+def span(interval: Interval) -> str:
+    return f"{interval.level:.0%} interval {number(interval.low)} to {number(interval.high)}"
 
 
 def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
@@ -86,7 +86,7 @@ def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
     lines = [f"{'Model':<13}{'θ':>9}{'K̂':>10}"]
     for name, model in models.items():
         theta = "-" if model.theta is None else number(model.theta)
-        remark = f"90% interval {_span(model.interval)}" if model.interval else ""
+        remark = span(model.interval) if model.interval else ""
         if model.reason:
             remark = f"invalid: {model.reason.message}"
         k = "-" if model.k is None else number(model.k)
@@ -115,10 +115,11 @@ def history_table(history: Sequence[Mapping[str, Any]]) -> str:
         original, observed = entry["models"]["original"], entry["models"]["observed"]
         ks = (entry["advice"] and entry["advice"]["k"], original["k"], observed["k"])
         advised, *estimates = ("-" if k is None else number(k) for k in ks)
-        span = _span(Interval(**observed["interval"])) if observed["interval"] else ""
+        interval = observed["interval"]
+        ends = f"{number(interval['low'])} to {number(interval['high'])}" if interval else ""
         when = entry["time"][:16].replace("T", " ")
         row = f"{entry['update']:>5}  {when} {entry['rows']:>14,} {advised:>6}"
-        lines.append(f"{row} {estimates[0]:>9} {estimates[1]:>9}  {span}".rstrip())
+        lines.append(f"{row} {estimates[0]:>9} {estimates[1]:>9}  {ends}".rstrip())
     return "\n".join(
         [*lines, "K is as advised; then come two models' K̂, where valid. --json has all five."]
     )

@@ -1,0 +1,79 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import re
+import shlex
+from pathlib import Path
+
+import distributed
+import pytest
+import typer.main
+from oracle import random_rows, text_of
+from typer.testing import CliRunner
+
+from streamppm.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "".join(page.read_text() for page in PAGES)
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+EXAMPLE_ADDRESS = "tcp://127.0.0.1:8786"
+
+
+@pytest.fixture(scope="module")
+def address():
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if re.search(r"```(sh|python)", page.read_text())],
+    ids=lambda page: page.name,
+)
+def test_examples_run(page, address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ratings.csv").write_text(text_of(random_rows(2000, 80, 60)))
+    names = {"users": [1, 2], "items": [3, 4], "user": 1}
+    exec("import streamppm", names)
+    for language, code in BLOCK.findall(page.read_text().replace(EXAMPLE_ADDRESS, address)):
+        if language == "python":
+            exec(code, names)
+        for command in re.findall(r"(?m)^streamppm (.*)", code) if language == "sh" else ():
+            done = CliRunner().invoke(
+                app, shlex.split(command, comments=True), catch_exceptions=False
+            )
+            assert done.exit_code == 0, done.output
+
+
+def test_the_readme_shows_what_the_demo_prints():
+    shown = next(
+        code for language, code in BLOCK.findall(PAGES[0].read_text()) if language == "text"
+    )
+    printed = CliRunner().invoke(app, ["demo"]).stdout
+    assert re.sub(r"[\d., ]", "", shown) in re.sub(
+        r"[\d., ]", "", printed
+    )  # NumPy's draws may change
+
+
+def test_links_lead_to_files_and_headings():
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\(([^):]+)\)", page.read_text())
+    ]
+    assert links
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), f"{page.name}: {link}"
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_every_flag_and_code_is_in_the_manual():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {p.opts[0] for command in commands for p in command.params if p.opts[0].startswith("-")}
+    source = "".join(path.read_text() for path in ROOT.glob("streamppm/**/*.py"))
+    codes = set(re.findall(r'(?:Note|_note)\(\s*"(\w+)"', source))
+    assert {"--theta", "near_pole"} <= flags | codes
+    assert not {name for name in flags | codes if f"`{name}" not in MANUAL}
