@@ -1,6 +1,5 @@
 """Threads that share out a matrix's rows."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -8,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from streamppm.engine.runner import cores
 from streamppm.factorization.arrays import Floats
 from streamppm.factorization.matrix import Block, Rows
 
@@ -17,7 +17,7 @@ class Workers:
     results do not depend on the number of threads."""
 
     def __init__(self, threads: int | None = None) -> None:
-        self._threads = threads or _usable_cores()
+        self._threads = threads or cores()
         self._pool = ThreadPoolExecutor(self._threads)
 
     def __enter__(self) -> Self:
@@ -40,9 +40,3 @@ class Workers:
 
         self.each_block(rows, add)
         return sums
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
