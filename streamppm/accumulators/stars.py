@@ -98,7 +98,7 @@ def _in_halves(value: NDArray[Any]) -> tuple[Bytes, bool, int, int, int, int]:
         least, most = min(least, halves[row]), max(most, halves[row])
         zeros += halves[row] == 0
         odd += halves[row] & 1
-    return halves, not misfit, least, most, zeros, odd
+    return halves, not misfit, i64(least), i64(most), zeros, odd
 
 
 @kernel
