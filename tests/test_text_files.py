@@ -246,6 +246,12 @@ def test_a_first_id_that_starts_like_a_comment_is_an_id(saved):
     assert_reads_as(saved(text_of(rows, None)), rows)
 
 
+def test_json_ids_written_as_floats_stay_exact(saved):
+    rows = [(2**53 + u, i, v) for u, i, v in ROWS]
+    lines = (f'{{"user": {u}.0, "item": {i}, "rating": {v}}}\n' for u, i, v in rows)
+    assert_reads_as(saved("".join(lines)), rows)
+
+
 def test_empty_fields_are_skipped_and_warned_of(saved):
     result = assert_reads_as(saved(with_line(",2,3\n1, ,3\n1,2,\n,2,word")), ROWS, skipped=4)
     assert "skipped_rows" in codes(result)

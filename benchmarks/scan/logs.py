@@ -25,7 +25,7 @@ class Log:
     items: int = 17_770
     ids: str = "dense"  # or "text", or "sparse" for 64-bit user ids
     counts: bool = False  # in the hundreds and thousands, in place of stars
-    skewed: bool = False  # a third of the rows go to user 1
+    skewed: bool = False  # a third of the rows go to user 1, whose pairs then repeat
     by_user: bool = False
     files: int = 1
     first_row: int = 0  # logs over different rows of one shape share no pair

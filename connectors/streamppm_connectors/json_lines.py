@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -16,6 +18,8 @@ from streamppm_connectors.reading import Reading
 from streamppm_connectors.records import count_lines
 from streamppm_connectors.streams import Stream
 from streamppm_connectors.table import Batch, Table
+
+INEXACT_AS_FLOAT = re.compile(rb"\.(?<=\d{16}\.)")
 
 
 class _Lines(NamedTuple):
@@ -60,13 +64,15 @@ def json_lines_table(part: FilePart, stream: Stream, start: int, reading: Readin
             return {n: line for n, line in enumerate(text.splitlines(), first) if line.strip()}
 
         schema = dict.fromkeys(wanted, pl.String)
-        try:
-            frame = pl.read_ndjson(text, schema=schema)
-        except pl.exceptions.PolarsError:
+        frame = None
+        if not INEXACT_AS_FLOAT.search(text):
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_ndjson(text, schema=schema)
+        if frame is None:  # line by line, which is slow, but exact and able to name the line
             objects = {number: _parse(line) for number, line in numbered().items()}
             bad = [number for number, found in objects.items() if found is None]
             if bad and reading.bad_rows == "error":
-                raise _not_an_object(f"{name}, line {bad[0]}", numbered()[bad[0]]) from None
+                raise _not_an_object(f"{name}, line {bad[0]}", numbered()[bad[0]])
             rows = [
                 [None if found.get(key) is None else str(found[key]) for key in wanted]
                 for found in objects.values()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,7 +41,7 @@ class Reading:
             raise UsageError(f"--sep cannot be {quoted(self.sep)}. Give the text between fields.")
         if self.encoding is not None:
             try:
-                codecs.lookup(self.encoding)
+                "a".encode(self.encoding)
             except LookupError:
                 raise UsageError(
                     f"--encoding {quoted(self.encoding)} is unknown. Try utf-16 or cp1252."

@@ -99,7 +99,7 @@ def _priors(text: str) -> tuple[GammaPrior, GammaPrior]:
 
 
 def demo(seed: Seed = 0, as_json: AsJson = False) -> None:
-    """Simulate a log, estimate it, and show the truth beside the estimate."""
+    """Estimate a simulated log, and show the truth beside it."""
     from streamppm.engine.writing import write_log
     from streamppm.model.priors import PAPER_PRIORS, GammaPriors
     from streamppm.model.simulation import Simulation
