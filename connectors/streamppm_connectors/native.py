@@ -39,9 +39,9 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **flags: Any) -> Function:
     """Compile a loop that runs without the GIL, and keep it on disk."""
-    compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, cache=True, error_model="numpy", **flags)(function)
     if numba.version_info.short in QUICK_CACHE_VERSIONS and not numba.config.DISABLE_JIT:
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)

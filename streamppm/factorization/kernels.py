@@ -1,25 +1,20 @@
 """The hot loops. Each takes one block of rows and writes only that block's outputs."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.factorization.arrays import Floats, Integers, Positions
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from streamppm_connectors.native import Function, kernel
 
 _TILE = 96  # cells gathered at once: at K = 30 a tile stays in the first-level cache
 
 
-def _kernel(function: _Function) -> _Function:
+def _kernel(function: Function) -> Function:
     # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
-    flags = {"reassoc", "contract"}
-    compile_ = numba.njit(nogil=True, cache=True, fastmath=flags, error_model="numpy")
-    return cast(_Function, compile_(function))
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @_kernel

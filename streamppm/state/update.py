@@ -66,7 +66,7 @@ def update_state(
 
 
 def _bookkeeping(state: State) -> list[Any]:
-    return [state.options, state.inputs, state.batch_ids, state.base, state.delta]
+    return [state.options, state.inputs, state.batch_ids]
 
 
 def _unread(parts: list[Part], ledger: Ledger, options: Options, stack: ExitStack) -> list[Part]:
