@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 import zipfile
 from itertools import cycle
 
@@ -250,6 +251,16 @@ def test_json_ids_written_as_floats_stay_exact(saved):
     rows = [(2**53 + u, i, v) for u, i, v in ROWS]
     lines = (f'{{"user": {u}.0, "item": {i}, "rating": {v}}}\n' for u, i, v in rows)
     assert_reads_as(saved("".join(lines)), rows)
+
+
+def test_a_tar_archive_is_told_from_text_that_spells_its_mark(saved, tmp_path):
+    path = saved("#".ljust(256) + "mustard\n" + CLEAN)
+    assert_reads_as(path, ROWS)
+    for kind in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        with tarfile.open(tmp_path / "log.tar", "w", format=kind) as archive:
+            archive.add(path, "log.csv")
+        with refused("tar archive"):
+            streamppm.estimate(tmp_path / "log.tar")
 
 
 def test_empty_fields_are_skipped_and_warned_of(saved):

@@ -34,7 +34,7 @@ NOT_A_LOG = {
     rb"\xff\xfe|\xfe\xff": "UTF-16 text. Give --encoding utf-16",
     rb"PAR1|ARROW1": "a packed or piped Parquet or Arrow file. Give the plain file's path",
     rb"SQLite format 3": f"an SQLite database, which is binary. {EXPORT}",
-    rb"(?s).{257}ustar": "a tar archive. Unpack it and name the log",
+    rb"(?s).{257}ustar(  )?\x00": "a tar archive. Unpack it and name the log",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)": f"an HTML or XML page. {EXPORT}",
     rb"(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{\s*[\r\n])": (
         "one JSON document, not JSON Lines. Write one object a line, as `jq -c '.[]'` does"
