@@ -8,9 +8,9 @@ from streamppm.version import __version__
 
 if TYPE_CHECKING:
     from streamppm.accumulators.summary import Summary
-    from streamppm.api import estimate, history, merge, summarize, update
+    from streamppm.api.estimating import estimate, history, merge, summarize, update
+    from streamppm.api.training import Model, fit, load_model, verify
     from streamppm.report.result import Result
-    from streamppm.training import Model, fit, load_model, verify
 
 __all__ = [
     "Model",
@@ -32,8 +32,8 @@ __all__ = [
 _MODULES = {
     "Result": "report.result",
     "Summary": "accumulators.summary",
-    **dict.fromkeys(["estimate", "history", "merge", "summarize", "update"], "api"),
-    **dict.fromkeys(["Model", "fit", "load_model", "verify"], "training"),
+    **dict.fromkeys(["estimate", "history", "merge", "summarize", "update"], "api.estimating"),
+    **dict.fromkeys(["Model", "fit", "load_model", "verify"], "api.training"),
 }
 
 if not TYPE_CHECKING:

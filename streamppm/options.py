@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from streamppm.errors import InputError, UsageError
 from streamppm_connectors.errors import quoted
-from streamppm_connectors.reading import Reading, option
+from streamppm_connectors.options import Reading, option
 
 MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
 COMBINING = ("sum", "mean", "last")

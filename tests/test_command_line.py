@@ -108,7 +108,7 @@ def test_help_has_examples_and_imports_nothing_heavy():
 def test_a_scan_imports_no_trainer_or_plot(log):
     code = f"import streamppm, sys; streamppm.estimate({str(log)!r}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"streamppm.factorization", "matplotlib", "pandas", "polars", "distributed"} & set(
+    assert not {"streamppm.training", "matplotlib", "pandas", "polars", "distributed"} & set(
         modules
     )
 

@@ -8,9 +8,9 @@ from scipy import integrate, stats
 import streamppm
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.hidden_zeros import chance_of_nonzero
-from streamppm.model.forward import expose, predict
-from streamppm.model.priors import PAPER_PRIORS
-from streamppm.model.simulation import Simulation
+from streamppm.predictive.forward import expose, predict
+from streamppm.predictive.priors import PAPER_PRIORS
+from streamppm.predictive.simulation import Simulation
 
 
 def relevance_of(prior, k, noise_sd=None):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracle import codes, table_of
 
 import streamppm
-from streamppm_connectors.ids import MISSING, id_keys
+from streamppm_connectors.values.ids import MISSING, id_keys
 
 
 def keys(*ids, kind=None):

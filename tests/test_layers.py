@@ -7,8 +7,8 @@ import streamppm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["streamppm_connectors", "version", "errors", "options", "progress", "accumulators"]
-LAYERS += ["model", "estimators", "engine", "state", "factorization", "report"]
-LAYERS += ["api", "training", "__init__", "cli", "__main__"]
+LAYERS += ["predictive", "estimators", "engine", "state", "training", "evaluation", "report"]
+LAYERS += ["api", "__init__", "cli", "__main__"]
 SOURCES = sorted([*ROOT.glob("streamppm/**/*.py"), *ROOT.glob("connectors/**/*.py")])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.engine.staging import stage_cells
-from streamppm.factorization.holdout import split
+from streamppm.evaluation.holdout import split
 from streamppm.options import Options
 
 RATINGS = {

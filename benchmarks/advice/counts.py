@@ -9,11 +9,11 @@ import numpy as np
 
 import streamppm
 from benchmarks.advice.common import COUNTS, parse_arguments, print_means, run_peer, splits
-from streamppm.factorization.baselines import popularity
-from streamppm.factorization.holdout import Ranking
-from streamppm.factorization.matrix import build_matrix
+from streamppm import fit, verify
+from streamppm.evaluation.baselines import popularity
+from streamppm.evaluation.holdout import Ranking
 from streamppm.report.exports import export_code
-from streamppm.training import fit, verify
+from streamppm.training.matrix import build_matrix
 
 HPFREC = "from hpfrec import HPF\nmodel = HPF(random_seed=1)"
 SETTINGS = {

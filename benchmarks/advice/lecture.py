@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.advice.common import RATINGS, parse_arguments, splits
-from streamppm.training import fit
+from streamppm import fit
 
 EDGES = (0, 20, 40, 80, 160, 320, np.inf)
 METHODS = {

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.advice.common import RATINGS, parse_arguments, print_means, run_peer, splits
-from streamppm.training import fit
+from streamppm import fit
 
 GRID = (2, 4, 6, 8, 11, 15, 20, 27, 36, 50, 70, 100, 150)
 MYFM = "import myfm\nmodel = myfm.MyFMRegressor(rank=10)"

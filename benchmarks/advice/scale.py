@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from unittest.mock import patch
 
-from streamppm.training import fit
+from streamppm import fit
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -25,7 +25,7 @@ if __name__ == "__main__":
         yield lambda share: times.append(time.perf_counter())
 
     # The progress bar hears of each sweep, so a stopwatch in its place times them.
-    with patch("streamppm.factorization.fitting.progress", stopwatch):
+    with patch("streamppm.training.fitting.progress", stopwatch):
         model = fit(arguments.log, "pmf", k=30, sweeps=arguments.sweeps)
     reading, *sweeps = (end - start for start, end in pairwise(times))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -4,9 +4,9 @@ The advice falls back on `original` for few real count logs, so rating logs are 
 """
 
 from benchmarks.advice.common import COUNTS, RATINGS, parse_arguments, print_means, splits
-from streamppm.factorization.holdout import Ranking
-from streamppm.factorization.matrix import build_matrix
-from streamppm.training import fit
+from streamppm import fit
+from streamppm.evaluation.holdout import Ranking
+from streamppm.training.matrix import build_matrix
 
 
 def measure(data):

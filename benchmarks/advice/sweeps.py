@@ -6,7 +6,7 @@ Each time is the gap between a run of 110 sweeps and one of 10, so that setting 
 import time
 
 from benchmarks.advice.common import COUNTS, parse_arguments, print_means, run_peer, splits
-from streamppm.training import fit
+from streamppm import fit
 
 
 def measure(data, peers):

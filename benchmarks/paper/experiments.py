@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from streamppm.model.priors import PAPER_PRIORS
-from streamppm.model.simulation import Simulation
+from streamppm.predictive.priors import PAPER_PRIORS
+from streamppm.predictive.simulation import Simulation
 
 PRIORS = ("A", "D", "F")
 KS = (25, 50, 75, 100, 125, 150)

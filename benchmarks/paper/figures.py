@@ -11,8 +11,8 @@ from benchmarks.paper.experiments import PRIORS, THETAS
 from benchmarks.paper.paper_tables import relevance_under
 from benchmarks.paper.scores import scored
 from streamppm.estimators.exposure import poles
-from streamppm.model.forward import Components
-from streamppm.report.plots_canvas import MODEL_COLOURS
+from streamppm.predictive.forward import Components
+from streamppm.report.html.canvas import MODEL_COLOURS
 
 DOTS_PER_INCH = 90
 

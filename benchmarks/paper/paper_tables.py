@@ -14,9 +14,9 @@ import streamppm
 from benchmarks.paper import printed
 from benchmarks.paper.experiments import PRIORS, SIDE, THETAS
 from benchmarks.paper.scores import percent, scored, table
-from streamppm.model.forward import Components, predict
-from streamppm.model.priors import PAPER_PRIORS
-from streamppm.model.simulation import Simulation
+from streamppm.predictive.forward import Components, predict
+from streamppm.predictive.priors import PAPER_PRIORS
+from streamppm.predictive.simulation import Simulation
 
 
 def relevance_under(prior: str, k: int = 25) -> Components:

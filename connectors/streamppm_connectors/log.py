@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamppm_connectors.cells import column_names
 from streamppm_connectors.errors import InputError, NoRows
-from streamppm_connectors.files import FilePart
-from streamppm_connectors.frames import FramePart, StreamPart, parts_of
-from streamppm_connectors.listing import list_files
-from streamppm_connectors.reading import Reading
-from streamppm_connectors.rows import column_names
-from streamppm_connectors.table import Part
+from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.table import Part
+from streamppm_connectors.options import Reading
+from streamppm_connectors.sources.frames import FramePart, StreamPart, parts_of
+from streamppm_connectors.sources.listing import list_files
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
 

@@ -14,7 +14,7 @@ from streamppm.accumulators.moments import IdMoments, Moments, PairSample
 from streamppm.accumulators.pairs import PairSampler
 from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.summary import Statistics
-from streamppm_connectors.arrays import Floats, Ints
+from streamppm_connectors.values.arrays import Floats, Ints
 
 
 class Accumulator:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.pairs import pair_hash
-from streamppm_connectors.arrays import Floats, Ints, frozen
 from streamppm_connectors.native import i64, inline, kernel, u64
+from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 SUM, MEAN, LAST = range(3)
 POLICIES = {"sum": SUM, "mean": MEAN, "last": LAST}

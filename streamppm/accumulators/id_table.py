@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.moments import ALL_HASHES, ID_RECORD, IdMoments
-from streamppm_connectors.arrays import Floats, Ints, frozen
 from streamppm_connectors.native import i64, inline, kernel, mix, prefetch, u64
+from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 # A slot is four words. It is free while its count is 0.
 KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.moments import PAIR_SAMPLE_SIZE, PairSample
-from streamppm_connectors.arrays import Ints, frozen
 from streamppm_connectors.native import inline, kernel, mix, u64
+from streamppm_connectors.values.arrays import Ints, frozen
 
 
 @inline

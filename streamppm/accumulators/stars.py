@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from streamppm.accumulators.id_table import LOOKAHEAD
 from streamppm.accumulators.moments import ID_RECORD, IdMoments, Moments
 from streamppm.accumulators.pairs import PairSampler, pair_hash
-from streamppm_connectors.arrays import Bytes, Ints, frozen
 from streamppm_connectors.native import i64, kernel, prefetch, u64
+from streamppm_connectors.values.arrays import Bytes, Ints, frozen
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
 HALVES = 64  # values run from 0 to 31.5

@@ -15,7 +15,7 @@ from streamppm.errors import UsageError
 from streamppm.options import Options
 
 if TYPE_CHECKING:
-    from streamppm.model.priors import GammaPrior
+    from streamppm.predictive.priors import GammaPrior
 
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same log.")]
 
@@ -54,7 +54,7 @@ def simulate(
       streamppm simulate log.csv --prior 0.3,1,0.3,1 --exposure long-tailed --no-zeros
     """
     from streamppm.engine.writing import write_log
-    from streamppm.model.simulation import Simulation
+    from streamppm.predictive.simulation import Simulation
 
     given = Options.of(
         {"shape": shape, "theta": theta, "noise_sd": noise_sd, "likelihood": likelihood}
@@ -83,7 +83,7 @@ def simulate(
 
 
 def _priors(text: str) -> tuple[GammaPrior, GammaPrior]:
-    from streamppm.model.priors import PAPER_PRIORS, GammaPrior
+    from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior
 
     if text.upper() in PAPER_PRIORS:
         return PAPER_PRIORS[text.upper()]
@@ -101,8 +101,8 @@ def _priors(text: str) -> tuple[GammaPrior, GammaPrior]:
 def demo(seed: Seed = 0, as_json: AsJson = False) -> None:
     """Estimate a simulated log, and show the truth beside it."""
     from streamppm.engine.writing import write_log
-    from streamppm.model.priors import PAPER_PRIORS, GammaPriors
-    from streamppm.model.simulation import Simulation
+    from streamppm.predictive.priors import PAPER_PRIORS, GammaPriors
+    from streamppm.predictive.simulation import Simulation
     from streamppm.report.terminal import number, report
 
     user, item = PAPER_PRIORS["F"]

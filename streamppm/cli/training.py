@@ -63,7 +63,7 @@ def fit(
       streamppm fit ratings.csv --method bayesian --out model/
       streamppm fit plays.tsv -k 32 --min-shape 0.3 --log1p --out model/
     """
-    from streamppm import training
+    from streamppm.api import training
     from streamppm.estimators.results import Note
     from streamppm.report.verification import fit_report
 
@@ -109,7 +109,7 @@ def verify(
       streamppm verify ratings.csv
       streamppm verify clicks.parquet --count --json
     """
-    from streamppm import training
+    from streamppm.api import training
 
     show_progress(quiet)
     verification = training.verify(logs, seed=seed, **options)

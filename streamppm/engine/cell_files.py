@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from streamppm.accumulators.cells import Cells
 from streamppm.engine.scratch import Scratch
 from streamppm.errors import StateError
-from streamppm_connectors.arrays import numbers_of, to_arrow
 from streamppm_connectors.errors import first_line
+from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
 EXTRA_COLUMN = {"sum": [], "mean": ["rows"], "last": ["time"]}
 

@@ -17,7 +17,7 @@ from streamppm.engine.scratch import Scratch
 from streamppm.errors import InputError
 from streamppm.version import __version__
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.files import FilePart, LogFile
+from streamppm_connectors.formats.files import FilePart, LogFile
 from streamppm_connectors.log import Log
 
 CONNECT_SECONDS, WORKER_SECONDS, PULSE_SECONDS = 4, 10, 0.2

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Protocol
 from streamppm.engine.graph import Graph, Key, Pulse
 from streamppm.engine.runner import Runner, run_with_progress
 from streamppm.options import Options
+from streamppm_connectors.cells import Rows, Tally, read_rows
 from streamppm_connectors.errors import BadSplit
-from streamppm_connectors.frames import DaskPart
+from streamppm_connectors.formats.table import Part
 from streamppm_connectors.log import Log
-from streamppm_connectors.rows import Rows, Tally, read_rows
-from streamppm_connectors.table import Part
+from streamppm_connectors.sources.frames import DaskPart
 
 
 class Sink(Protocol):

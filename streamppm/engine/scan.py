@@ -16,8 +16,8 @@ from streamppm.engine.scratch import Scratch, open_scratch
 from streamppm.engine.spill import Spill, SpillSink
 from streamppm.errors import InputError
 from streamppm.options import COMBINING, Options
+from streamppm_connectors.cells import Rows, Tally
 from streamppm_connectors.log import Log, describe, open_log
-from streamppm_connectors.rows import Rows, Tally
 
 
 def summarize_source(source: Any, options: Options) -> Summary:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.cells import HASH_RANGE, Cells, place_of
 from streamppm.engine.scratch import Scratch, using_scratch
-from streamppm_connectors.arrays import Ints
+from streamppm_connectors.cells import Rows
 from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.rows import Rows
+from streamppm_connectors.values.arrays import Ints
 
 BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS

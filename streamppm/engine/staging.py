@@ -20,11 +20,11 @@ from streamppm.engine.scratch import open_scratch
 from streamppm.engine.spill import BUCKETS, SEGMENT_ROWS, Spill, SpillSink
 from streamppm.options import COMBINING, Options
 from streamppm.progress import progress
-from streamppm_connectors.arrays import Floats, Ints, is_text, rows_where
-from streamppm_connectors.frames import DaskPart
-from streamppm_connectors.ids import id_keys
+from streamppm_connectors.cells import Tally
 from streamppm_connectors.log import describe, open_log
-from streamppm_connectors.rows import Tally
+from streamppm_connectors.sources.frames import DaskPart
+from streamppm_connectors.values.arrays import Floats, Ints, is_text, rows_where
+from streamppm_connectors.values.ids import id_keys
 
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 

@@ -12,9 +12,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from streamppm.errors import InputError, UsageError
-from streamppm.model.simulation import Simulation
+from streamppm.predictive.simulation import Simulation
 from streamppm.progress import progress
-from streamppm_connectors.arrays import to_arrow
+from streamppm_connectors.values.arrays import to_arrow
 
 
 def _text_writer(separator: str) -> partial[pyarrow.csv.CSVWriter]:

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.matching import fault_of_priors, gamma_priors, gaussian_priors, whole_k
 from streamppm.estimators.results import Advice, ModelEstimate, Note
-from streamppm.model.forward import Components
-from streamppm.model.priors import GammaPrior, GammaPriors
 from streamppm.options import Options
+from streamppm.predictive.forward import Components
+from streamppm.predictive.priors import GammaPrior, GammaPriors
 
 DEFAULT_K = 10
 SMALL_COUNTS = 10

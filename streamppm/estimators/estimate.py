@@ -15,8 +15,8 @@ from streamppm.estimators.hidden_zeros import solve_theta
 from streamppm.estimators.interval import interval_of
 from streamppm.estimators.results import Estimate, LogFacts, ModelEstimate, Note, ZeroFilled
 from streamppm.estimators.sides import side_of
-from streamppm.model.forward import Components, ratio
 from streamppm.options import MODELS, Options
+from streamppm.predictive.forward import Components, ratio
 
 
 def estimate_from(summary: Summary, options: Options) -> Estimate:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from streamppm.accumulators.moments import Moments
 from streamppm.estimators.sides import Side
-from streamppm.model.forward import Components, ratio
+from streamppm.predictive.forward import Components, ratio
 
 
 def zero_filled(cells: Moments, users: Side, items: Side, shape: tuple[int, int]) -> Components:

@@ -12,7 +12,7 @@ from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.sides import Side
-from streamppm.model.forward import Components, ratio
+from streamppm.predictive.forward import Components, ratio
 
 END_TOLERANCE = 0.02
 # As K̂ falls to zero, P₀ rises to 1, so the equation has a root there that says nothing of the log.

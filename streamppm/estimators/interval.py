@@ -8,7 +8,7 @@ from streamppm.accumulators.moments import Moments
 from streamppm.estimators.matching import interaction, raw_k
 from streamppm.estimators.results import Interval
 from streamppm.estimators.sides import Side, deviations
-from streamppm.model.forward import Components
+from streamppm.predictive.forward import Components
 
 LEVEL, Z = 0.9, 1.645
 

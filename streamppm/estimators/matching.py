@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from streamppm.estimators.results import Note
-from streamppm.model.forward import Components, ratio
-from streamppm.model.priors import GammaPrior, GammaPriors, GaussianPrior, GaussianPriors
+from streamppm.predictive.forward import Components, ratio
+from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPrior, GaussianPriors
 
 
 def interaction(relevance: Components, noise_sd: float | None) -> float:

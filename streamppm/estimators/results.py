@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from streamppm.accumulators.summary import Summary
-from streamppm.model.priors import Priors
 from streamppm.options import Options
+from streamppm.predictive.priors import Priors
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamppm.accumulators.moments import IdMoments, Moments
-from streamppm.model.forward import ratio
-from streamppm_connectors.arrays import Floats
+from streamppm.predictive.forward import ratio
+from streamppm_connectors.values.arrays import Floats
 
 CHUNK = 1 << 14  # ids at a time, so that temporaries stay in cache
 HANDFUL = 10

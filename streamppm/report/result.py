@@ -48,12 +48,12 @@ class Result(Estimate):
 
     def to_html(self) -> str:
         """What `--html` writes: one page, which needs no other file."""
-        from streamppm.report.page import page
+        from streamppm.report.html.page import page
 
         return page(self)
 
     def _repr_html_(self) -> str:
-        from streamppm.report.page import fragment
+        from streamppm.report.html.page import fragment
 
         return fragment(self)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from streamppm.estimators.results import Advice, Estimate, Interval, ModelEstimate, Note
-from streamppm.model.priors import GammaPriors
+from streamppm.predictive.priors import GammaPriors
 
 WIDTH = 80
 K_SOURCES = {"estimate": "estimated", "given": "as given", "default": "a default, not an estimate"}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from streamppm.factorization.holdout import Measure
-from streamppm.factorization.trials import Findings
-from streamppm.factorization.verdict import LABELS, Trial
+from streamppm.evaluation.holdout import Measure
+from streamppm.evaluation.trials import Findings
+from streamppm.evaluation.verdict import LABELS, Trial
 from streamppm.options import flag
 from streamppm.report.terminal import labelled, number, warning_lines
 from streamppm.version import __version__

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from streamppm_connectors.files import LogFile
-from streamppm_connectors.streams import MAGIC_BYTES, file_faults, open_stream
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
 
 STILL_SECONDS = 60
 # Prefixes of these sizes are hashed too: two texts that share a long one are versions of one file.

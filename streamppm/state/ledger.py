@@ -10,9 +10,9 @@ from typing import Any
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
 from streamppm.state.fingerprints import MARKS, digests_of, look_at
-from streamppm_connectors.files import LogFile
-from streamppm_connectors.rows import Tally
-from streamppm_connectors.table import Bookmark
+from streamppm_connectors.cells import Tally
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.formats.table import Bookmark
 
 FIRST_MARK = str(MARKS[0])
 

@@ -13,7 +13,7 @@ from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options, flag
-from streamppm_connectors.names import simplified
+from streamppm_connectors.schema.names import simplified
 
 FORMAT = 1
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs

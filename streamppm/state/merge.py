@@ -21,9 +21,9 @@ from streamppm.state import cells
 from streamppm.state.ledger import Ledger
 from streamppm.state.manifest import State
 from streamppm.state.store import commit, manifest_bytes, read_state, writing
-from streamppm_connectors.columns import is_placeholder
-from streamppm_connectors.listing import FIRST_UPDATE, MANIFEST
-from streamppm_connectors.names import simplified
+from streamppm_connectors.schema.columns import is_placeholder
+from streamppm_connectors.schema.names import simplified
+from streamppm_connectors.sources.listing import FIRST_UPDATE, MANIFEST
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:

@@ -22,8 +22,8 @@ from streamppm.accumulators.summary import Statistics, Summary
 from streamppm.errors import StateError
 from streamppm.state.manifest import State, damaged, decode, encode
 from streamppm.version import __version__
-from streamppm_connectors.arrays import numbers_of, to_arrow
-from streamppm_connectors.listing import FIRST_UPDATE, LOCK, MANIFEST
+from streamppm_connectors.sources.listing import FIRST_UPDATE, LOCK, MANIFEST
+from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
 OUR_FILE = re.compile(r"(users|items|pairs|cells|manifest)-[0-9a-f]{32}\.(parquet|json)")
 

@@ -20,10 +20,10 @@ from streamppm.state import cells
 from streamppm.state.ledger import Ledger
 from streamppm.state.manifest import State, options_to_store
 from streamppm.state.store import commit, writing
-from streamppm_connectors.files import FilePart, LogFile
+from streamppm_connectors.cells import Tally
+from streamppm_connectors.formats.files import FilePart, LogFile
+from streamppm_connectors.formats.table import Part
 from streamppm_connectors.log import Log, describe, find_parts, log_of
-from streamppm_connectors.rows import Tally
-from streamppm_connectors.table import Part
 
 
 def update_state(

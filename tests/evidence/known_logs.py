@@ -5,9 +5,9 @@ import numpy as np
 from streamppm.accumulators.accumulator import accumulate
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.estimate import estimate_from
-from streamppm.model.priors import PAPER_PRIORS
-from streamppm.model.simulation import Simulation
 from streamppm.options import Options
+from streamppm.predictive.priors import PAPER_PRIORS
+from streamppm.predictive.simulation import Simulation
 
 
 def drawn(prior, k=25, **log):

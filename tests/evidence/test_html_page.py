@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import streamppm
-from streamppm.model.priors import GammaPrior, GaussianPrior
-from streamppm.report import plots, plots_k
-from streamppm.report.page import fragment, page
+from streamppm.predictive.priors import GammaPrior, GaussianPrior
+from streamppm.report.html import plots, plots_k
+from streamppm.report.html.page import fragment, page
 from streamppm.report.result import Result
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

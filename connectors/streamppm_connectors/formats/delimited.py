@@ -1,0 +1,152 @@
+"""The one reader of delimited text, whatever its dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from streamppm_connectors.errors import InputError
+from streamppm_connectors.formats.blocks import Blocks
+from streamppm_connectors.formats.dialect import Dialect
+from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.records import (
+    MANY_LINES,
+    NUL_BYTE,
+    OPEN_QUOTE,
+    Records,
+    split_records,
+    swallows_rows,
+)
+from streamppm_connectors.formats.streams import Stream
+from streamppm_connectors.formats.table import Batch, Table
+from streamppm_connectors.options import Reading
+from streamppm_connectors.values.arrays import Mask, to_arrow
+from streamppm_connectors.values.ids import id_keys
+
+FIELD_FAULTS = {
+    NUL_BYTE: "this row holds a NUL byte, so the file is damaged. Restore it",
+    OPEN_QUOTE: "a quote opens and never closes, so the file may be truncated. Mend the row",
+}
+
+
+def delimited_table(part: FilePart, stream: Stream, dialect: Dialect, reading: Reading) -> Table:
+    reader = _Reader(part, stream, dialect, reading)
+    return Table(
+        part.file.name,
+        dialect.header,
+        reader.batches,
+        dialect.shape,
+        doubt_points=dialect.separator == b";",
+        bookmark=reader.blocks.bookmark,
+    )
+
+
+class _Reader:
+    def __init__(self, part: FilePart, stream: Stream, dialect: Dialect, reading: Reading) -> None:
+        self.file, self.dialect, self.reading = part.file, dialect, reading
+        self.blocks = Blocks(
+            part,
+            stream,
+            dialect.data_start,
+            lambda text, at_end: split_records(text, dialect.separator, at_end),
+            resume=dialect.layout == "table",
+        )
+        if dialect.layout == "table" and stream.plain:
+            self.blocks.cut()
+        self.item = pa.nulls(1, pa.binary())  # the Netflix layout's current item
+        self.entries = 0
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        for records in self.blocks:
+            if not len(records.start):
+                continue
+            items = None
+            if self.dialect.layout == "netflix":
+                records, items = self._lift_items(records)
+            self.entries += len(records.start)
+            faulty = self._faulty(records, wanted)
+            if faulty.any():
+                records = records.select(~faulty)
+                items = None if items is None else items.take(to_arrow(np.flatnonzero(~faulty)))
+            if items is None:
+                columns = [records.column(index) for index in wanted]
+            else:
+                columns = [records.column(index - 1) if index else items for index in wanted]
+            if self.dialect.shape:
+                self._check_within_shape(records, self.dialect.shape)
+            yield self._batch(columns, records, int(faulty.sum()))
+        if self.dialect.entries not in (None, self.entries):
+            raise InputError(
+                f"{self.file.name} declares {self.dialect.entries:,} entries and holds "
+                f"{self.entries:,}, so it is truncated or was edited. Get a whole copy."
+            )
+
+    def _batch(self, columns: list[pa.Array], records: Records, malformed: int) -> Batch:
+        name = self.blocks.namer()
+        return Batch(columns, lambda row: name(records.start[row]), self.blocks.done(), malformed)
+
+    def _place(self, records: Records, mask: Mask) -> str:
+        return self.blocks.namer()(records.start[mask.argmax()])
+
+    def _faulty(self, records: Records, wanted: Sequence[int]) -> Mask:
+        width = len(self.dialect.header.names)
+        faulty = (records.width < self.dialect.least_width) | (records.filled > width)
+        if records.flag.any():
+            self._check_quotes(records, faulty, wanted)
+            faulty |= records.flag > MANY_LINES
+        if self.reading.bad_rows == "error" and faulty.any():
+            row = faulty.argmax()
+            found = records.width[row] if records.filled[row] <= width else records.filled[row]
+            fault = FIELD_FAULTS.get(
+                records.flag[row],
+                f"this row has {found} field{'s' * int(found != 1)} where the file has {width}. "
+                "Check for a separator or decimal comma outside quotes, a row cut short or a "
+                "title (--skip-rows). Mend the row",
+            )
+            raise InputError(
+                f"{self._place(records, faulty)}: {fault}, "
+                "or leave such rows out with --bad-rows skip."
+            )
+        return faulty
+
+    def _check_quotes(self, records: Records, ragged: Mask, wanted: Sequence[int]) -> None:
+        """Two stray quotes make the rows between them look like one field."""
+        spanning = records.flag == MANY_LINES
+        stray = spanning & ragged
+        sound = spanning & ~ragged
+        separator, width = self.dialect.separator, self.dialect.least_width
+        # Where quoting is the standard, free text may look like anything.
+        for index in wanted if separator in (b",", b";") else range(width):
+            if index < width and sound.any():
+                marks = np.frombuffer(separator, np.uint8)
+                fields = records.first_field[sound]
+                stray[sound] |= swallows_rows(
+                    records.data, records.spans, fields, index, width, marks
+                )
+        if stray.any():
+            raise InputError(
+                f'{self._place(records, stray)}: a stray quote (") here pairs with one on a later '
+                "line, and would hide the rows between them. Remove it, or quote the field and "
+                "double the quote inside."
+            )
+
+    def _lift_items(self, records: Records) -> tuple[Records, pa.Array]:
+        """In the Netflix Prize layout, a line such as `24:` names the item of the rows below it."""
+        ends = records.spans[records.first_field, 1]
+        headings = (records.filled == 1) & (records.data[ends - 1] == ord(":"))
+        records.spans[records.first_field[headings], 1] -= 1
+        items = pa.concat_arrays([self.item, records.select(headings).column(0)])
+        self.item = items[-1:]
+        keep = ~headings & (records.start >= self.file.bookmark.offset - self.blocks.offset)
+        return records.select(keep), items.take(to_arrow(np.cumsum(headings)[keep]))
+
+    def _check_within_shape(self, records: Records, shape: tuple[int, int]) -> None:
+        for index, size in enumerate(shape):
+            keys = id_keys(records.column(index))
+            if (outside := (keys < 1) | (keys > size)).any():
+                raise InputError(
+                    f"{self._place(records, outside)}: this entry lies outside the declared shape "
+                    f"{shape[0]} x {shape[1]}, counted from 1. Mend it or the size line."
+                )

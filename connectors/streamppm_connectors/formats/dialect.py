@@ -1,0 +1,190 @@
+"""The one description of a delimited file, found from its first lines."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from streamppm_connectors.errors import InputError, quoted
+from streamppm_connectors.formats.records import split_records
+from streamppm_connectors.options import Reading
+from streamppm_connectors.schema.columns import ROLES, Header, find_column
+from streamppm_connectors.schema.names import meaning_of
+from streamppm_connectors.values.numbers import is_number
+
+SEPARATORS = (b"\t", b"::", b";", b"|", b",", b" ")  # the likelier to be meant comes first
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+SAMPLE_ROWS = 100
+LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n)")
+COMMENT = ("#", "%", "//")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: bytes
+    header: Header
+    data_start: int  # the offset of the first row
+    least_width: int
+    layout: str = "table"  # or "netflix", or "matrix_market"
+    shape: tuple[int, int] | None = None
+    entries: int | None = None
+
+
+class _Row(NamedTuple):
+    start: int
+    cells: list[str]
+    filled: int
+
+    @property
+    def numeric(self) -> tuple[bool, ...]:
+        return tuple(is_number(cell) for cell in self.cells[: self.filled])
+
+
+def first_line_offset(head: bytes, skip_rows: int) -> int:
+    offset = 3 if head.startswith(b"\xef\xbb\xbf") else 0
+    skipped = list(islice(LINE.finditer(head, offset), skip_rows))
+    if len(skipped) < skip_rows:
+        return len(head)
+    return skipped[-1].end() if skipped else offset
+
+
+def find_dialect(name: str, head: bytes, at_end: bool, reading: Reading) -> Dialect | None:
+    """The dialect of a file that starts with `head`, or None if it holds no row or header."""
+    offset = first_line_offset(head, reading.skip_rows)
+    text = head[offset:]
+    if text.startswith(b"%%MatrixMarket"):
+        dialect = _matrix_market(name, text)
+    elif re.match(rb"\s*\d+:[ \t]*([\r\n]+\d+,|\s*$)", text):
+        dialect = Dialect(b",", Header(["item", "user", "rating", "date"]), 0, 2, "netflix")
+    else:
+        given = SEPARATOR_NAMES.get(reading.sep or "", reading.sep)
+        separators = [given.encode()] if given else [s for s in SEPARATORS if s in text] or [b","]
+        samples = [_Sample(text, separator, at_end, reading) for separator in separators]
+        if not all(sample.rows for sample in samples):
+            return None
+        dialect = max(samples, key=_Sample.merit).dialect(name)
+    return replace(dialect, data_start=offset + dialect.data_start)
+
+
+def _matrix_market(name: str, text: bytes) -> Dialect:
+    banner = text[:200].splitlines()[0].lower().split()
+    size = re.search(rb"[\r\n]\s*(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]*([\r\n]|$)", text)
+    kinds = (b"integer", b"real", b"double", b"pattern")
+    if banner[2:] not in [[b"coordinate", kind, b"general"] for kind in kinds] or size is None:
+        raise InputError(
+            f"{name} is a Matrix Market file of the kind {quoted(b' '.join(banner[2:]))}, or lacks "
+            "its size line. Only 'coordinate general' of real numbers is read: load it with "
+            "scipy.io.mmread and pass the sparse matrix instead."
+        )
+    names = ["user", "item"] if banner[3] == b"pattern" else ["user", "item", "value"]
+    users, items, entries = map(int, size.groups()[:3])
+    layout = "matrix_market"
+    return Dialect(b" ", Header(names), size.end(3), len(names), layout, (users, items), entries)
+
+
+class _Sample:
+    """The first rows, as one separator would cut them."""
+
+    def __init__(self, text: bytes, separator: bytes, at_end: bool, reading: Reading) -> None:
+        self.separator, self.reading = separator, reading
+        records = split_records(text, separator, at_end)
+        self.rows: list[_Row] = []
+        self.end, uncommented = records.used, 0
+        for record, start in enumerate(records.start.tolist()):
+            if uncommented == SAMPLE_ROWS:
+                self.end = start
+                break
+            self.rows.append(_Row(start, records.texts(record), int(records.filled[record])))
+            uncommented += not self.rows[-1].cells[0].startswith(COMMENT)
+        self.named = None if reading.no_header else self._named_row()
+        body = self.rows[self.named or 0 :]
+        self.body = [row for row in body if not row.cells[0].startswith(COMMENT)] or body
+        widths = Counter(row.filled for row in reversed(self.body))
+        self.width = widths.most_common(1)[0][0] if widths else 0
+
+    def _named_row(self) -> int | None:
+        """The first row that names the columns, in the usual words or those of the options."""
+        asked = [getattr(self.reading, role) for role in ROLES]
+        asked = [name for name in asked if name is not None and not name.isdecimal()]
+        found, most = None, 0
+        for number, row in enumerate(self.rows):
+            if row.filled < 2 or (not asked and any(map(is_number, row.cells))):
+                continue
+            roles = {meaning.role for meaning in map(meaning_of, row.cells) if meaning}
+            score = len(roles) + sum(2 * (find_column(row.cells, n) is not None) for n in asked)
+            # A title may use the same words, but it is not as wide as the rows below it.
+            fits = any(
+                below.filled <= len(row.cells) and len(below.cells) >= row.filled
+                for below in self.rows[number + 1 : number + 4] or [row]
+            )
+            if score >= 2 and score + 10 * fits > most:
+                found, most = number, score + 10 * fits
+        return found
+
+    def merit(self) -> tuple[bool, bool, bool, bool]:
+        widths = Counter(len(row.cells) for row in self.body)
+        width, agreeing = widths.most_common(1)[0]
+        agreeing = max(agreeing, sum(row.filled == self.width for row in self.body))
+        plausible = width > 1 and agreeing >= len(self.body) / 2
+        # Spaces also cut `1, 2, 3` and `1,2 January`, and are then not what was meant.
+        whole = self.separator != b" " or all(
+            is_number(cell) or not re.search(r"[,;|]|::", cell) for cell in self.body[-1].cells
+        )
+        named = self.named is not None and (plausible or len(self.body) <= 3)
+        return named and whole, plausible and whole, plausible, width > 2
+
+    def dialect(self, name: str) -> Dialect:
+        if self.named is None and self.width < 2:
+            raise InputError(
+                f"{name}: no separator was found in {quoted(' '.join(self.rows[-1].cells))}. "
+                "A log needs a user and an item on each line. If it has them, give --sep."
+            )
+        usual = Counter(row.numeric for row in reversed(self.body)).most_common(1)[0][0]
+        first = self.named
+        if first is None:
+            first = next(n for n, row in enumerate(self.rows) if not self._is_title(row, usual))
+        elif any(usual) and any(row.numeric == usual for row in self.rows[:first]):
+            raise InputError(
+                f"{name}: the header {quoted(', '.join(self.rows[first].cells))} stands below what "
+                "looks like data. Move it to the top, or skip the lines above with --skip-rows."
+            )
+        top, below = self.rows[first], self.rows[first + 1 :]
+        if self.named is None and (self.reading.no_header or not _is_unusual_header(top, below)):
+            sample = [row.cells for row in (top, *below)]
+            width = Counter(map(len, sample)).most_common(1)[0][0]
+            filled = max(row.filled for row in (top, *below) if row.filled <= width or row is top)
+            header = Header(Header.numbered(width), sample)
+            return Dialect(self.separator, header, top.start, min(width, filled))
+        names = [re.sub(r"^(#|%|//)+\s*", "", top.cells[0]), *top.cells[1:]]
+        if self.separator == b" ":
+            names = names[top.cells[0] in COMMENT : top.filled]
+        elif not any(row.filled > top.filled for row in below):
+            names = names[: top.filled]
+        data_start = below[0].start if below else self.end
+        return Dialect(self.separator, Header(names), data_start, min(len(names), top.filled))
+
+    def _is_title(self, row: _Row, usual: tuple[bool, ...]) -> bool:
+        if row is self.rows[-1]:
+            return False
+        if row.cells[0].startswith(COMMENT):  # an id may start so too
+            return row.numeric[1:] != usual[1:] or bool(re.match(r"(#|%|//)+( |$)", row.cells[0]))
+        fits = self.width in (row.filled, len(row.cells))
+        return not any(row.numeric) and (row.filled == 1 or not fits)
+
+
+def _is_unusual_header(top: _Row, below: list[_Row]) -> bool:
+    """Whether words stand above columns of numbers."""
+    if top.cells[0] == "" and top.cells[1:] == [str(n) for n in range(len(top.cells) - 1)]:
+        return True
+    over_numbers = 0
+    for index, cell in enumerate(top.cells):
+        entries = [row.cells[index] for row in below if index < row.filled and row.cells[index]]
+        over_numbers += bool(
+            cell and not is_number(cell) and entries and all(map(is_number, entries))
+        )
+    if any(top.numeric):
+        return over_numbers >= 2 and len(below) >= 10
+    return over_numbers >= 1

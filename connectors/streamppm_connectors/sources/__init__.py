@@ -1,0 +1,1 @@
+"""From files, URLs, frames and matrices to parts."""

@@ -1,0 +1,1 @@
+"""Ids, numbers and times: from a field to a checked value."""

@@ -1,0 +1,1 @@
+"""The Python interface. Keyword arguments mirror the command line's options."""

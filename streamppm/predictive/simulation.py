@@ -1,0 +1,119 @@
+"""Draws a log from the model, a block of users at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.errors import InputError
+from streamppm.predictive.priors import GammaPrior
+from streamppm_connectors.native import kernel
+from streamppm_connectors.values.arrays import Floats, Ints
+
+BLOCK_NUMBERS = 1 << 20  # the cells, and the factor entries, that a block holds at most
+# The standard deviations of log activity and log popularity under long-tailed exposure.
+USER_SPREAD, ITEM_SPREAD = 1.0, 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    user_prior: GammaPrior
+    item_prior: GammaPrior
+    k: int
+    users: int
+    items: int
+    theta: float = 1.0
+    long_tail: bool = False
+    log_zeros: bool = True
+    noise_sd: float | None = None  # Gaussian values, in place of Poisson counts
+    gaussian_factors: bool = False  # with the priors' means and variances
+    dispersion: float = 0.0  # d > 0 gives negative-binomial counts, of variance μ + d μ²
+    seed: int = 0
+
+    def blocks(self) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Users, items and values. Ids count from 1, and no pair repeats."""
+        rng = np.random.default_rng(self.seed)
+        item_factors = self._factors(rng, self.item_prior, self.items)
+        popularity = self._popularity(rng)
+        step = max(int(BLOCK_NUMBERS / max(self.k, self.theta * self.items)), 1)
+        for first in range(0, self.users, step):
+            size = min(step, self.users - first)
+            activity = np.exp(USER_SPREAD * self.long_tail * rng.standard_normal(size))
+            user, item = _exposed_cells(rng, activity, popularity)
+            mean = _dot_rows(self._factors(rng, self.user_prior, size), item_factors, user, item)
+            value = self._values(rng, mean)
+            logged = slice(None) if self.log_zeros else value != 0
+            yield user[logged] + first + 1, item[logged] + 1, value[logged]
+
+    def _factors(self, rng: np.random.Generator, prior: GammaPrior, ids: int) -> Floats:
+        if self.gaussian_factors:
+            return rng.normal(prior.mean, math.sqrt(prior.variance), (ids, self.k))
+        return rng.gamma(prior.shape, 1 / prior.rate, (ids, self.k))
+
+    def _values(self, rng: np.random.Generator, mean: Floats) -> Floats:
+        if self.noise_sd is not None:
+            return rng.normal(mean, self.noise_sd)
+        if self.dispersion:
+            mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, len(mean))
+        if mean.max(initial=0) > 1e18:
+            raise InputError("These priors give counts beyond 1e18. Give priors of smaller means.")
+        return rng.poisson(mean).astype(np.float64)
+
+    def _popularity(self, rng: np.random.Generator) -> Floats:
+        """Falling weights, scaled so that min(1, activity × weight) averages θ."""
+        if not self.long_tail or self.theta == 1:
+            return np.full(self.items, self.theta if self.theta < 1 else math.inf)
+        weights = np.sort(np.exp(ITEM_SPREAD * rng.standard_normal(self.items)))
+        below = np.concatenate([[0], np.cumsum(weights)])
+        quantiles = [NormalDist().inv_cdf((step + 0.5) / 1000) for step in range(1000)]
+        activity = np.exp(USER_SPREAD * np.array(quantiles))
+        low, high = -60.0, 30.0
+        for _ in range(50):
+            middle = (low + high) / 2
+            scale = math.exp(middle) * activity
+            unsure = np.searchsorted(weights, 1 / scale)
+            seen = (scale * below[unsure] + self.items - unsure).mean()
+            low, high = (middle, high) if seen < self.theta * self.items else (low, middle)
+        return np.asarray(weights[::-1] * math.exp(low))
+
+
+@kernel
+def _exposed_cells(
+    rng: np.random.Generator, activity: Floats, popularity: Floats
+) -> tuple[Ints, Ints]:
+    """Skips from one exposed cell to the next, so the time follows the cells and not I × J.
+
+    After Miller and Hagberg, "Efficient Generation of Networks with Given Expected Degrees".
+    """
+    users, items = [], []
+    for user in range(len(activity)):
+        item, bound = 0, min(1.0, activity[user] * popularity[0])
+        while item < len(popularity):
+            if bound < 1:
+                item += int(min(rng.standard_exponential() / -math.log1p(-bound), 1e18))
+                if item >= len(popularity):
+                    break
+            chance = min(1.0, activity[user] * popularity[item])
+            if chance == bound or rng.random() * bound < chance:
+                users.append(user)
+                items.append(item)
+            item, bound = item + 1, chance
+    return np.array(users, np.int64), np.array(items, np.int64)
+
+
+@kernel
+def _dot_rows(left: NDArray[np.float64], right: Floats, user: Ints, item: Ints) -> Floats:
+    products = np.empty(len(user))
+    for cell in range(len(user)):
+        i, j = user[cell], item[cell]
+        even = odd = 0.0  # two sums, so that an addition need not wait for the one before
+        for factor in range(1, left.shape[1], 2):
+            even += left[i, factor - 1] * right[j, factor - 1]
+            odd += left[i, factor] * right[j, factor]
+        products[cell] = even + odd + (left[i, -1] * right[j, -1] if left.shape[1] % 2 else 0.0)
+    return products

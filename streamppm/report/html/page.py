@@ -1,0 +1,162 @@
+"""The report as HTML: the advice, the warnings, the plots, and the figures behind them."""
+
+from __future__ import annotations
+
+import base64
+import html
+import re
+from collections.abc import Mapping
+
+from streamppm.estimators.results import ModelEstimate
+from streamppm.report.html.canvas import Plot, svg
+from streamppm.report.html.plots import plots
+from streamppm.report.html.style import STYLE
+from streamppm.report.result import Result
+from streamppm.report.terminal import (
+    K_SOURCES,
+    advice_terms,
+    number,
+    printable,
+    span,
+    why_no_advice,
+)
+from streamppm.version import __version__
+
+ASSUMPTIONS = {
+    "original": "absent cells are true zeros",
+    "dependent": "exposures are perfectly correlated (Model 1)",
+    "independent": "exposures are independent (Model 2)",
+    "hidden_zeros": "independent exposures, with zero counts not logged",
+    "observed": "exposure is unrelated to relevance, with any popularity skew",
+}
+
+
+def page(result: Result) -> str:
+    """A whole document, with no script and nothing to fetch."""
+    return f"""\
+<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>streamppm: {_text(result.source)}</title>
+<link rel="icon" href="data:,">
+</head>
+<body>
+{fragment(result)}
+</body>
+</html>
+"""
+
+
+def fragment(result: Result) -> str:
+    """The same report, to stand inside a notebook."""
+    warnings = [
+        f'<p class="ppm-box ppm-warning"><b>Warning.</b> {_prose(warning.message)}</p>'
+        for warning in result.warnings
+        if warning.code != "no_advice"  # it stands in the advice's place
+    ]
+    return "\n".join(
+        [
+            # Without these two classes, a notebook typesets a name that holds $ as a formula.
+            '<div class="streamppm tex2jax_ignore mathjax_ignore">',
+            f"<style>{STYLE}</style>",
+            f'<p class="ppm-quiet">{_text(result.source)} · {_size(result)}</p>',
+            _advice(result),
+            *warnings,
+            '<div class="ppm-plots">',
+            *map(_figure, plots(result)),
+            "</div>",
+            _models(result),
+            _log(result),
+            f'<p class="ppm-quiet">streamppm {__version__}</p>',
+            "</div>",
+        ]
+    )
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _prose(message: str) -> str:
+    """One of our own messages, with its `names` and --options set as code."""
+    return re.sub(
+        r"`([^`]+)`|(--[a-z][a-z-]+)", lambda m: f"<code>{m[1] or m[2]}</code>", _text(message)
+    )
+
+
+def _terms(terms: Mapping[str, str]) -> str:
+    return f"<dl>{''.join(f'<dt>{term}</dt><dd>{text}</dd>' for term, text in terms.items())}</dl>"
+
+
+def _advice(result: Result) -> str:
+    advice = result.advice
+    if advice is None:
+        cause = _prose(why_no_advice(result))
+        return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
+    terms = {"Likelihood": advice.likelihood.title(), **advice_terms(result, advice)}
+    terms = {label: _prose(text) for label, text in terms.items()}
+    heading = f"<h1>Use K = {advice.k:,} <small>({K_SOURCES[advice.k_source]})</small></h1>"
+    return f'<div class="ppm-box">{heading}{_terms(terms)}</div>'
+
+
+def _figure(plot: Plot) -> str:
+    image = ""
+    if plot.draw:
+        # As an image, an SVG keeps its styles and ids to itself.
+        data = base64.b64encode(svg(plot.draw)).decode()
+        image = (
+            f'<img alt="{plot.description or plot.title}" src="data:image/svg+xml;base64,{data}">'
+        )
+    caption = f'<figcaption class="ppm-quiet">{_prose(plot.caption)}</figcaption>'
+    return f"<figure><h2>{plot.title}</h2>{image}{caption}</figure>"
+
+
+def _models(result: Result) -> str:
+    noise_sd = result.options.noise_sd
+    likelihood = "Poisson noise" if noise_sd is None else f"Gaussian noise of sd {noise_sd:g}"
+    rows = [
+        f"<tr><td><code>{name}</code><br>{ASSUMPTIONS[name]}</td>"
+        f"<td>{'–' if model.theta is None else number(model.theta)}</td>"
+        f"<td>{_outcome(model)}</td></tr>"
+        for name, model in result.models.items()
+    ]
+    return (
+        "<h2>The five exposure models</h2><table><thead><tr><th>Model, and what it assumes</th>"
+        f"<th>θ</th><th>K̂, given {likelihood}</th></tr></thead>"
+        f"<tbody>{''.join(rows)}</tbody></table>"
+    )
+
+
+def _outcome(model: ModelEstimate) -> str:
+    if model.k is None:
+        return "invalid" + (f": {_prose(model.reason.message)}" if model.reason else "")
+    return f"<b>{number(model.k)}</b>" + (f" ({span(model.interval)})" if model.interval else "")
+
+
+def _counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def _size(result: Result) -> str:
+    log = result.log
+    about = "about " * (result.summary.statistics.users.is_sample and not result.options.shape)
+    shape = f"{_counted(log.users, 'user')} × {_counted(log.items, 'item')}"
+    return f"{_counted(log.rows, 'row')}, {about}{shape}"
+
+
+def _log(result: Result) -> str:
+    log, summary, cells = result.log, result.summary, result.summary.statistics.cells
+    combined = f", with repeats combined by {summary.repeats}" * (log.cells != log.rows)
+    columns = [f"{role} = <code>{_text(name)}</code>" for role, name in summary.columns.items()]
+    columns += ["each row counts 1"] * summary.counted
+    zeros = _counted(cells.zeros, "zero") if cells.zeros else "no zeros"
+    terms = {
+        "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",
+        "Values": f"{number(cells.minimum)} to {number(cells.maximum)}, mean {number(log.mean)}, "
+        f"sd {number(log.variance**0.5)}, {zeros}",
+    }
+    if columns:
+        terms["Columns"] = ", ".join(columns)
+    return f"<h2>The log</h2>{_terms(terms)}"

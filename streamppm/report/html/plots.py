@@ -1,0 +1,148 @@
+"""The page's plots. No text of the user's goes into one, so none can be read as mathtext."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from streamppm.estimators.results import Estimate
+from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPriors
+from streamppm.report.html import plots_k
+from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
+from streamppm.report.result import Result
+from streamppm.report.terminal import number
+from streamppm_connectors.values.arrays import Floats
+
+_SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
+
+
+def plots(result: Result) -> list[Plot]:
+    makers = [plots_k.by_model, variance, activity, plots_k.against_theta, priors]
+    return [make(result) for make in makers + [plots_k.over_time] * bool(result.history)]
+
+
+def variance_parts(estimate: Estimate) -> dict[str, float]:
+    """The variance of one cell, split as far as the advice splits it. Empty if it is undefined."""
+    advice = estimate.advice
+    model = estimate.models[advice.model if advice else "observed"]
+    user, item, rest = model.user_variance, model.item_variance, model.residual_variance
+    if user is None or item is None or rest is None or user + item + rest <= 0:
+        return {}
+    noise = None
+    if advice:
+        matched = advice.priors
+        noise = matched.noise_variance if isinstance(matched, GaussianPriors) else model.mean
+    if noise is None or noise > rest:
+        return {"users": user, "items": item, "interaction\nand noise": rest}
+    return {"users": user, "items": item, "interaction": rest - noise, "noise": noise}
+
+
+def variance(result: Result) -> Plot:
+    title, parts, advice = "Where the variance goes", variance_parts(result), result.advice
+    if result.summary.statistics.cells.is_constant:
+        return Plot(title, "All values are equal, so there is no variance to split.")
+    if not parts:
+        return Plot(title, "Too few users or items have two cells to split the variance.")
+    total = sum(parts.values())
+    shares = [part / total for part in parts.values()]
+
+    def draw(axes: Axes) -> None:
+        axes.barh(list(parts), shares, 0.6, color=[USERS, ITEMS, INK, GREY][: len(parts)])
+        for row, share in enumerate(shares):
+            axes.text(max(share, 0), row, f" {number(100 * share, 2)}%", va="center")
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.set(xlim=(min(0, *shares), 1.22 * max(shares)), xticks=[])
+        axes.spines[["left", "bottom"]].set_visible(False)
+        axes.tick_params(left=False)
+        axes.invert_yaxis()
+
+    name = advice.model if advice else "observed"
+    caption = f"Shares of the variance of one value ({number(total)}), under `{name}`."
+    if min(shares) < 0:
+        caption += " A negative share means that the log is too small for the model, or defies it."
+    elif advice and "noise" in parts and advice.k_source == "estimate":
+        caption += " K̂ comes from the first three, so a tiny share among them makes it fragile."
+    elif advice and advice.likelihood == "gaussian":
+        caption += f" The split of interaction from noise follows from K = {advice.k:,}."
+    spoken = ", ".join(f"{name} {part / total:.1%}" for name, part in parts.items())
+    return Plot(title, caption, draw, spoken)
+
+
+def activity(result: Result) -> Plot:
+    tables = (result.summary.statistics.users, result.summary.statistics.items)
+    counts = [np.sort(table.records["n"]) for table in tables]
+
+    def draw(axes: Axes) -> None:
+        for (name, colour, line), cells in zip(_SIDES, counts, strict=True):
+            steps = np.unique(np.geomspace(cells[0], cells[-1], 200).round())
+            shares = 1 - np.searchsorted(cells, steps) / len(cells)
+            axes.plot(steps, shares, line, color=colour, label=name, drawstyle="steps-pre")
+            axes.plot(steps[-1], shares[-1], "o", color=colour, markersize=4)
+        log_axis(axes, "x", [cells[end] for cells in counts for end in (0, -1)])
+        log_axis(axes, "y", [1 / max(map(len, counts)), 1])
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{100 * y:g}%" * int(y <= 1)))
+        axes.set(xlabel="n, a number of logged cells", ylabel="share with n or more")
+        legend(axes)
+
+    facts = [
+        f"Cells per {name}: median {number(cells[len(cells) // 2])}, maximum {number(cells[-1])}"
+        + f", in a sample of {len(cells):,}" * table.is_sample
+        for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
+    ]
+    caption = ". ".join([*facts, "Only `observed` allows for exposure that is uneven."])
+    varies = any(cells[0] < cells[-1] for cells in counts)
+    return Plot("Activity per user and per item", caption, draw if varies else None)
+
+
+def priors(result: Result) -> Plot:
+    title = "The matched priors"
+    if result.advice is None:
+        return Plot(title, "There are none, since no K can be advised.")
+    matched = result.advice.priors
+    sides = (matched.user, matched.item)
+    gammas = [prior for prior in sides if isinstance(prior, GammaPrior)]
+    spiked = any(prior.shape < 1 for prior in gammas)
+
+    def draw(axes: Axes) -> None:
+        mean, reach = matched.user.mean, 4 * math.sqrt(max(prior.variance for prior in sides))
+        if spiked:
+            x = np.geomspace(mean / 100, max(mean + reach, *(4 / p.rate for p in gammas)), 300)
+        else:
+            x = np.linspace(
+                max(mean - reach, mean / 1e6 if gammas else -math.inf), mean + reach, 300
+            )
+        # One prior can be far narrower than the other, and fall between the points.
+        narrow = mean + math.sqrt(min(prior.variance for prior in sides)) * np.linspace(-4, 4, 100)
+        x = np.union1d(x, narrow[narrow > x[0]])
+        densities = [density(prior, x) for prior in sides]
+        for (name, colour, line), y in zip(_SIDES, densities, strict=True):
+            axes.plot(x, y, line, color=colour, label=name)
+        axes.axvline(mean, color=INK, linestyle=":", label="their mean")
+        if spiked:
+            log_axis(axes, "x", [x[0], x[-1]], 1)
+            log_axis(axes, "y", [max(y[-1] for y in densities), max(map(max, densities))], 2)
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+            axes.set(ylim=(0, None), yticks=[])
+        axes.set(xlabel="value of one factor", ylabel="density")
+        legend(axes)
+
+    caption = f"Each of a user's or an item's {matched.k:,} factors is drawn from these."
+    if matched.k == 1:
+        caption = "The one factor of a user or an item is drawn from these."
+    if spiked:
+        caption += " With a shape under 1, most factors are near zero and a few are large."
+    return Plot(title, caption, draw)
+
+
+def density(prior: GammaPrior | GaussianPrior, x: Floats) -> Floats:
+    # Importing scipy.stats would take longer than drawing the whole page.
+    if isinstance(prior, GammaPrior):
+        scaled = prior.rate * x
+        logs = prior.shape * np.log(scaled) - scaled - math.lgamma(prior.shape) - np.log(x)
+    else:
+        logs = -((x - prior.mean) ** 2 / prior.variance + math.log(math.tau * prior.variance)) / 2
+    return np.asarray(np.exp(logs))

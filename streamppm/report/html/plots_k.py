@@ -1,0 +1,158 @@
+"""The plots of K̂: by model, against θ, and over a state's updates."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from streamppm.estimators import exposure, matching
+from streamppm.predictive.forward import Components
+from streamppm.report.html.canvas import GREY, INK, K_HAT, MODEL_COLOURS, Plot, legend, log_axis
+from streamppm.report.result import Result
+from streamppm.report.terminal import number
+
+PALE_GREEN = "#b3e2d5"  # not a transparent green: a thousand bars would add up to a dark one
+FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
+
+
+def by_model(result: Result) -> Plot:
+    title, models, advice = "K̂ by model", result.models, result.advice
+    estimates = [model.k for model in models.values() if model.k]
+    if not estimates:
+        return Plot(title, "No exposure model gives a valid K̂. The table below says why.")
+
+    def draw(axes: Axes) -> None:
+        span = list(estimates)
+        for row, (name, model) in enumerate(models.items()):
+            if not model.k:
+                axes.text(
+                    0.02,
+                    row,
+                    "invalid",
+                    color=GREY,
+                    va="center",
+                    transform=axes.get_yaxis_transform(),
+                )
+                continue
+            if model.interval:
+                ends = _clipped(model.interval.low, model.interval.high, model.k)
+                axes.plot(ends, [row, row], color=MODEL_COLOURS[name], linewidth=3, alpha=0.6)
+                span += ends
+            axes.plot(model.k, row, "o", color=MODEL_COLOURS[name])
+            axes.text(model.k, row - 0.2, number(model.k), ha="center")
+        log_axis(axes, "x", span, max(1.3, (max(span) / min(span)) ** 0.12))
+        axes.set_yticks(range(len(models)), list(models))
+        axes.set(ylim=(len(models) - 0.5, -0.7), xlabel=K_HAT)
+        if advice and advice.k_source == "estimate":
+            axes.get_yticklabels()[list(models).index(advice.model)].set_fontweight("bold")
+
+    caption = "Each model explains the absent cells in its own way, so they need not agree."
+    if models["observed"].interval:
+        caption += " The bar is the 90% interval, which only `observed` has."
+    if advice and advice.likelihood == "gaussian" and result.options.noise_sd is None:
+        caption = "These take the values for Poisson counts, so the Gaussian advice ignores them."
+    elif advice and advice.k_source != "estimate":
+        caption += " The advised K is none of these."
+    return Plot(title, caption, draw)
+
+
+def _clipped(low: float, high: float, k: float) -> list[float]:
+    return [max(low, k / FARTHEST_END), min(high, k * FARTHEST_END)]
+
+
+def against_theta(result: Result) -> Plot:
+    title, original = "K̂ against the exposure rate θ", result.models["original"]
+    parts = [original.mean, original.user_variance, original.item_variance]
+    logged = Components(
+        *(math.nan if x is None else x for x in [*parts, original.residual_variance])
+    )
+    used, poles = result.models["dependent"].theta or 1.0, sorted(exposure.poles(logged))
+    least = min([used, result.log.density, *poles]) / 1.5
+    # K̂ climbs without limit just past a pole, where an even grid would have no point.
+    near_poles = [pole * (1 + gap) for pole in poles for gap in np.geomspace(1e-6, 0.1, 30)]
+    grid = map(float, [*np.geomspace(least, 1, 300), *near_poles, used])
+    thetas = sorted(theta for theta in grid if theta <= 1)
+    noise_sd, curves = result.options.noise_sd, {}
+    for name, model in (("dependent", exposure.dependent), ("independent", exposure.independent)):
+        curves[name] = np.array([_valid_k(model(logged, theta), noise_sd) for theta in thetas])
+    valid = np.concatenate(list(curves.values()))
+    valid = valid[np.isfinite(valid)]
+    bad_values = original.reason and original.reason.code in ("constant_values", "negative_values")
+    where = " or ".join(dict.fromkeys(number(pole, 4) for pole in poles))
+    at_poles = f" Do not trust `dependent` (Model 1) near its pole, θ₀ = {where}." if poles else ""
+    if bad_values or not len(valid):
+        nowhere = "No θ makes `dependent` or `independent` valid on this log."
+        return Plot(title, nowhere + at_poles * (not bad_values))
+
+    def draw(axes: Axes) -> None:
+        for name, curve in curves.items():
+            axes.plot(thetas, curve, color=MODEL_COLOURS[name], linewidth=2, label=name)
+        if k := result.models["observed"].k:
+            axes.axhline(k, color=MODEL_COLOURS["observed"], label="observed")
+        for index, pole in enumerate(poles):
+            label = None if index else "pole θ₀"
+            axes.axvline(pole, color=MODEL_COLOURS["dependent"], linestyle="--", lw=1, label=label)
+        axes.axvline(used, color=INK, linestyle=":", label="θ in use")
+        # The curves run to zero and to infinity, so their extremes cannot set the scale.
+        middle = float(np.median(valid))
+        span = [max(valid.min(), middle / 30), min(valid.max(), middle * 30)]
+        log_axis(axes, "y", span + [model.k for model in result.models.values() if model.k])
+        log_axis(axes, "x", [least, 1], 1.03)
+        axes.set(xlabel="θ, the share of cells that users were exposed to", ylabel=K_HAT)
+        legend(axes)
+
+    source = "as given" if result.options.theta else "the log's density"
+    caption = (
+        f"A curve is drawn where its model is valid: the steeper it is, the more K̂ hangs on θ. "
+        f"Here θ = {number(used, 4)}, {source}.{at_poles}"
+    )
+    return Plot(title, caption, draw)
+
+
+def _valid_k(relevance: Components, noise_sd: float | None) -> float:
+    valid = matching.fault_of(relevance, noise_sd) is None
+    return matching.raw_k(relevance, noise_sd) if valid else math.nan
+
+
+def over_time(result: Result) -> Plot:
+    title, history = "K̂ over time", result.history
+    updates = [entry["update"] for entry in history]
+    series = {
+        name: [entry["models"][name]["k"] or math.nan for entry in history]
+        for name in MODEL_COLOURS
+    }
+    estimates = [k for ks in series.values() for k in ks if k > 0]
+    if not estimates:
+        return Plot(title, "No update of this state gave a valid K̂.")
+
+    def draw(axes: Axes) -> None:
+        few, span = len(history) <= 40, list(estimates)
+        for name, ks in series.items():
+            if any(k > 0 for k in ks):
+                axes.plot(
+                    updates, ks, "o-", label=name, color=MODEL_COLOURS[name], ms=4 if few else 1
+                )
+        observed = [(entry["update"], entry["models"]["observed"]) for entry in history]
+        bars = [
+            (update, *_clipped(model["interval"]["low"], model["interval"]["high"], model["k"]))
+            for update, model in observed
+            if model["interval"]
+        ]
+        if bars:
+            places, lows, highs = zip(*bars, strict=True)
+            axes.vlines(places, lows, highs, PALE_GREEN, linewidth=3, zorder=1)
+            span += [float(np.median(lows)), float(np.median(highs))]
+        log_axis(axes, "y", span)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.set(xlabel="update", ylabel=K_HAT, xlim=(updates[0] - 0.5, updates[-1] + 0.5))
+        legend(axes)
+
+    first, last = (
+        f"{entry['rows']:,} rows ({entry['time'][:16].replace('T', ' ')} UTC)"
+        for entry in (history[0], history[-1])
+    )
+    extent = f"From {first} to {last}." if len(history) > 1 else f"One update so far: {last}."
+    return Plot(title, f"{extent} Valid estimates only; pale bars are 90% intervals.", draw)

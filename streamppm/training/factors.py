@@ -1,0 +1,81 @@
+"""What a trainer learns, addressed by position. Position −1 is an id that it never saw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.training.arrays import Floats, Integers
+
+_BATCH_ENTRIES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Side:
+    """The users' or the items' factors. A point estimate is a posterior with one draw."""
+
+    vectors: NDArray[Any]  # ids × draws × K
+    prior_mean: Floats  # draws × K
+    prior_covariance: Floats  # draws × K × K
+
+    @classmethod
+    def point(cls, vectors: Floats, mean: Floats, covariance: Floats) -> "Side":
+        return cls(vectors[:, None, :], mean[None], covariance[None])
+
+    def take(self, positions: Integers) -> Floats:
+        vectors: Floats = self.vectors[positions].astype(np.float64, copy=False)
+        vectors[positions < 0] = self.prior_mean
+        return vectors
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A cell's score is its user's vector times its item's, averaged over draws, less `offset`."""
+
+    users: Side
+    items: Side
+    offset: float = 0.0
+    noise_variance: float | None = None
+
+    def scores(self, users: Integers, items: Integers) -> Floats:
+        scores = np.empty(len(users))
+        for batch in self._batches(len(users)):
+            draws = _dot(self.users.take(users[batch]), self.items.take(items[batch]))
+            scores[batch] = draws.mean(axis=1)
+        return scores - self.offset
+
+    def score_all_items(self, users: Integers) -> Floats:
+        """A users × items table of scores."""
+        items = self.items.vectors
+        left = self.users.take(users).reshape(len(users), -1) / items.shape[1]
+        scores = left.astype(items.dtype) @ items.reshape(len(items), -1).T
+        return np.subtract(scores, self.offset, dtype=np.float64)  # type: ignore[no-any-return]
+
+    def score_variances(self, users: Integers, items: Integers) -> Floats:
+        """The variance of scores over draws, and over the prior of an unknown id."""
+        variances = np.empty(len(users))
+        user_spread, item_spread = self.users.prior_covariance, self.items.prior_covariance
+        both_unknown = np.einsum("dab,dab->d", user_spread, item_spread).mean()
+        for batch in self._batches(len(users)):
+            left, right = self.users.take(users[batch]), self.items.take(items[batch])
+            new_user, new_item = users[batch] < 0, items[batch] < 0
+            total = _dot(left, right).var(axis=1) + both_unknown * (new_user & new_item)
+            total[new_user] += _quadratic(right[new_user], user_spread)
+            total[new_item] += _quadratic(left[new_item], item_spread)
+            variances[batch] = total
+        return variances
+
+    def _batches(self, size: int) -> list[slice]:
+        step = max(1, _BATCH_ENTRIES // self.users.prior_mean.size)
+        return [slice(first, first + step) for first in range(0, size, step)]
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("ndk,ndk->nd", left, right)
+    return products
+
+
+def _quadratic(vectors: Floats, covariances: Floats) -> Floats:
+    forms: Floats = np.einsum("nda,dab,ndb->n", vectors, covariances, vectors)
+    return forms / len(covariances)

@@ -1,0 +1,180 @@
+"""A trained model as a folder: Parquet tables and a versioned manifest."""
+
+import json
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from streamppm.errors import StateError
+from streamppm.training.arrays import Integers, Positions, mapped_array
+from streamppm.training.factors import Factors, Side
+
+FORMAT = 1
+_KIND = "streamppm model"
+# Not manifest.json, by which `estimate` and `update` know a state.
+_MANIFEST = "model.json"
+
+
+class Ids(NamedTuple):
+    """Ascending keys, and the log's own id for each."""
+
+    keys: Integers
+    ids: pa.Array
+
+
+@dataclass(frozen=True)
+class Trained:
+    """User u's logged items are `seen_items[seen_starts[u]:seen_starts[u + 1]]`."""
+
+    description: dict[str, Any]
+    factors: Factors
+    bounds: tuple[float, float] | None
+    users: Ids
+    items: Ids
+    seen_starts: Integers
+    seen_items: Positions
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse, before any training is spent, a place that `write_model` could not use."""
+    try:
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise StateError(f"{folder} already exists. Save the model to a new or empty folder.")
+        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+        probe = _draft_beside(folder)
+        probe.mkdir()
+        probe.rmdir()
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+def write_model(trained: Trained, folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    check_destination(folder)
+    draft = _draft_beside(folder)
+    try:
+        draft.mkdir()
+        _write_files(trained, draft)
+        draft.rename(folder.resolve())  # replaces an empty folder, never a full one
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_model(folder: Path) -> Trained:
+    if not (folder / _MANIFEST).is_file():
+        raise StateError(
+            f"{folder} is not a saved model: it has no {_MANIFEST}. "
+            "Give a folder written by `streamppm fit --out`."
+        )
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+        if (manifest["kind"], manifest["format"]) != (_KIND, FORMAT):
+            raise StateError(
+                f"{folder} holds a model of format {manifest['format']}, and this version reads "
+                f"format {FORMAT}. Upgrade streamppm."
+            )
+        return _read_files(manifest, folder)
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        raise StateError(
+            f"The model in {folder} is damaged ({error}). Restore it, or fit it again."
+        ) from error
+
+
+def _draft_beside(folder: Path) -> Path:
+    return folder.resolve().parent / f".streamppm-model-{uuid.uuid4().hex}"
+
+
+def _unwritable(folder: Path, error: OSError) -> StateError:
+    cause = error.strerror or error
+    return StateError(f"Cannot write the model to {folder}: {cause}. Choose another folder.")
+
+
+def _write_files(trained: Trained, folder: Path) -> None:
+    def write(name: str, **columns: Any) -> None:
+        pq.write_table(pa.table(columns), folder / f"{name}.parquet", write_page_checksum=True)
+
+    factors, users, items = trained.factors, trained.users, trained.items
+    user_factors, item_factors = _to_lists(factors.users.vectors), _to_lists(factors.items.vectors)
+    write(
+        "users",
+        id=users.ids,
+        key=users.keys,
+        factors=user_factors,
+        seen=np.diff(trained.seen_starts),
+    )
+    write("items", id=items.ids, key=items.keys, factors=item_factors)
+    write("seen", item=trained.seen_items)
+    write(
+        "priors",
+        user_mean=_to_lists(factors.users.prior_mean),
+        user_covariance=_to_lists(factors.users.prior_covariance),
+        item_mean=_to_lists(factors.items.prior_mean),
+        item_covariance=_to_lists(factors.items.prior_covariance),
+    )
+    manifest = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "draws": len(factors.users.prior_mean),
+        "offset": factors.offset,
+        "noise_variance": factors.noise_variance,
+        "bounds": trained.bounds,
+        "fit": trained.description,
+    }
+    text = json.dumps(manifest, indent=2, allow_nan=False)
+    (folder / _MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
+    def open_table(name: str) -> pq.ParquetFile:
+        return pq.ParquetFile(folder / f"{name}.parquet", page_checksum_verification=True)
+
+    description = manifest["fit"]
+    draws, k, log = manifest["draws"], description["k"], description["log"]
+    users, items, priors = (open_table(name).read() for name in ("users", "items", "priors"))
+
+    def side(name: str, table: pa.Table) -> Side:
+        return Side(
+            _from_lists(table["factors"], log[f"{name}s"], draws, k),
+            _from_lists(priors[f"{name}_mean"], draws, k),
+            _from_lists(priors[f"{name}_covariance"], draws, k, k),
+        )
+
+    seen_starts = np.concatenate([[0], np.cumsum(users["seen"].to_numpy())])
+    return Trained(
+        description,
+        Factors(
+            side("user", users), side("item", items), manifest["offset"], manifest["noise_variance"]
+        ),
+        tuple(manifest["bounds"]) if manifest["bounds"] else None,
+        Ids(users["key"].to_numpy(), users["id"].combine_chunks()),
+        Ids(items["key"].to_numpy(), items["id"].combine_chunks()),
+        seen_starts,
+        _read_seen(open_table("seen"), int(seen_starts[-1])),
+    )
+
+
+def _read_seen(file: pq.ParquetFile, size: int) -> Positions:
+    if file.metadata.num_rows != size:
+        raise ValueError("seen.parquet does not match users.parquet")
+    seen, filled = mapped_array(size, np.int32), 0
+    for batch in file.iter_batches():
+        seen[filled : filled + len(batch)] = batch["item"].to_numpy()
+        filled += len(batch)
+    return seen
+
+
+def _to_lists(array: NDArray[Any]) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(array.ravel(), array[0].size)
+
+
+def _from_lists(column: pa.ChunkedArray, *shape: int) -> NDArray[Any]:
+    return np.asarray(column.combine_chunks().flatten()).reshape(shape)

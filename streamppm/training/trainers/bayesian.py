@@ -1,0 +1,94 @@
+"""Gibbs sampling under Gaussian-Wishart hyperpriors centred on the advice.
+
+From Salakhutdinov and Mnih, "Bayesian Probabilistic Matrix Factorization using Markov Chain
+Monte Carlo". The noise variance is sampled too.
+"""
+
+import numpy as np
+
+from streamppm.training.arrays import Floats
+from streamppm.training.factors import Factors, Side
+from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
+
+_MOST_DRAWS = 100
+_FEWEST_DRAWS = 10
+_DRAW_BYTES = 1 << 30  # a large log keeps fewer draws
+_ADVICE_WEIGHT = 2.0  # the advised means and noise count as this many observations
+_COVARIANCE_WEIGHT = 100  # and the advised covariance as this many: rare ids barely inform it
+
+
+class BayesianPMF(GaussianTrainer):
+    default_sweeps = 150
+    tolerance = None
+
+    def start(self) -> None:
+        super().start()
+        affordable = _DRAW_BYTES // (4 * (self.users.vectors.size + self.items.vectors.size))
+        after_burn_in = self.sweeps - self.sweeps // 6
+        draws = min(after_burn_in, _MOST_DRAWS, max(_FEWEST_DRAWS, affordable))
+        self._kept_sweeps = range(self.sweeps, 0, -(after_burn_in // draws))[:draws][::-1]
+        self._chains = [_Chain(side, draws) for side in (self.users, self.items)]
+        self._noise_draws: list[float] = []
+        self._sweeps_done = 0
+
+    def sweep(self) -> None:
+        for side, other in ((self.users, self.items), (self.items, self.users)):
+            jitter = self.random.normal(0, np.sqrt(self.noise_variance), side.vectors.shape)
+            self.squared_error = self.regress(side, other, jitter=jitter).squared_error
+        for chain in self._chains:
+            chain.sample_prior(self.random)
+        scatter = self.squared_error + _ADVICE_WEIGHT * self.setting.noise_variance
+        self.noise_variance = scatter / self.random.chisquare(self.matrix.size + _ADVICE_WEIGHT)
+        self._sweeps_done += 1
+        if self._sweeps_done in self._kept_sweeps:
+            for chain in self._chains:
+                chain.keep(len(self._noise_draws))
+            self._noise_draws.append(self.noise_variance)
+
+    def loss(self) -> float:
+        """The current draw's negative log-likelihood. It wanders, as a sampler's must."""
+        misfit = self.squared_error / self.matrix.size / self.noise_variance
+        return 0.5 * float(misfit + np.log(self.noise_variance))
+
+    def factors(self) -> Factors:
+        users, items = (chain.kept for chain in self._chains)
+        return Factors(users, items, self.setting.offset, float(np.mean(self._noise_draws)))
+
+
+class _Chain:
+    """One side's hyperprior, and the draws kept of it."""
+
+    def __init__(self, side: GaussianSide, draws: int) -> None:
+        self._side = side
+        self._advised_mean, self._advised_covariance = side.mean, side.covariance
+        count, k = side.vectors.shape
+        vectors = np.zeros((count, draws, k), np.float32)
+        self.kept = Side(vectors, np.zeros((draws, k)), np.zeros((draws, k, k)))
+
+    def sample_prior(self, random: np.random.Generator) -> None:
+        side = self._side
+        count, k = side.vectors.shape
+        centre = side.vectors.mean(axis=0)
+        deviations, gap = side.vectors - centre, centre - self._advised_mean
+        weight = _ADVICE_WEIGHT + count
+        freedom = k + _COVARIANCE_WEIGHT
+        scatter = freedom * self._advised_covariance + deviations.T @ deviations
+        scatter += _ADVICE_WEIGHT * count / weight * np.outer(gap, gap)
+        root = inverse_wishart_root(scatter, freedom + count, random)
+        side.covariance = root @ root.T
+        side.mean = self._advised_mean + count / weight * gap
+        side.mean += root @ random.standard_normal(k) / np.sqrt(weight)
+
+    def keep(self, draw: int) -> None:
+        self.kept.vectors[:, draw] = self._side.vectors
+        self.kept.prior_mean[draw] = self._side.mean
+        self.kept.prior_covariance[draw] = self._side.covariance
+
+
+def inverse_wishart_root(scatter: Floats, freedom: float, random: np.random.Generator) -> Floats:
+    """R such that R·Rᵀ is an inverse-Wishart draw, by Bartlett's decomposition."""
+    k = len(scatter)
+    bartlett = np.tril(random.standard_normal((k, k)), -1)
+    bartlett += np.diag(np.sqrt(random.chisquare(freedom - np.arange(k))))
+    root: Floats = np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).T
+    return root

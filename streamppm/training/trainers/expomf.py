@@ -1,0 +1,70 @@
+"""Exposure matrix factorization by EM, with one exposure rate for each item.
+
+From Liang, Charlin, McInerney and Blei, "Modeling User Exposure in Recommendation". A positive
+value is a click. An absent cell is either unexposed, or exposed and not clicked.
+"""
+
+import numpy as np
+
+from streamppm.training.arrays import Floats
+from streamppm.training.factors import Factors, Side
+from streamppm.training.kernels import exposure_rows
+from streamppm.training.matrix import Block
+from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
+
+
+class ExposureMF(GaussianTrainer):
+    default_sweeps = 6  # ranking peaks long before the loss levels off
+
+    def start(self) -> None:
+        super().start()
+        self.users.vectors *= 0.1
+        self.items.vectors *= 0.1
+        self.exposure = np.full(len(self.matrix.items), 0.5)
+        self._loss = np.inf
+
+    def sweep(self) -> None:
+        user_count = len(self.matrix.users)
+        odds, even = self.exposure / (1 - self.exposure), np.ones(user_count)
+        self._step(self.users, self.items, even, odds)
+        loss = self.users.prior_loss() + self.items.prior_loss()
+        exposed, evidence = self._step(self.items, self.users, odds, even)
+        # Exposure has a Beta(2, 2) prior, which keeps it off 0 and 1.
+        evidence += np.log(self.exposure) + (user_count + 1) * np.log1p(-self.exposure)
+        self._loss = (loss - float(evidence.sum())) / self.matrix.size
+        self.exposure = (exposed + 1) / (user_count + 2)
+
+    def _step(
+        self, side: GaussianSide, other: GaussianSide, row_odds: Floats, column_odds: Floats
+    ) -> tuple[Floats, Floats]:
+        transposed = np.ascontiguousarray(other.vectors.T)
+        penalty = self.noise_variance / side.covariance[0, 0]
+        exposed, evidence = np.empty(len(side.rows)), np.empty(len(side.rows))
+
+        def solve(span: slice, block: Block) -> None:
+            exposure_rows(
+                *block,
+                transposed,
+                row_odds[span],
+                column_odds,
+                float(self.noise_variance),
+                penalty,
+                side.vectors[span],
+                exposed[span],
+                evidence[span],
+            )
+
+        self.workers.each_block(side.rows, solve)
+        return exposed, evidence
+
+    def loss(self) -> float:
+        """The negative log-posterior halfway through the last sweep, where it comes for free."""
+        return self._loss
+
+    def factors(self) -> Factors:
+        # The prior's zero mean would tie every item for an unknown user: use the average vector.
+        users, items = (
+            Side.point(side.vectors, side.vectors.mean(axis=0), side.covariance)
+            for side in (self.users, self.items)
+        )
+        return Factors(users, items, noise_variance=self.noise_variance)

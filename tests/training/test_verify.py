@@ -1,0 +1,156 @@
+"""`verify` on logs whose right verdict is known, and the exports."""
+
+import ast
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from drawn_logs import cells_of, draw_counts, draw_ratings
+
+import streamppm
+from streamppm import fit, verify
+from streamppm.errors import InputError, UsageError
+from streamppm.evaluation import trials
+from streamppm.report.exports import export_code
+
+MOVIELENS = Path(__file__).parents[3] / "shared/data/ml-100k/u.data"
+
+
+def table_of(cells):
+    return pa.table(dict(zip(("user", "item", "value"), cells, strict=False)))
+
+
+def fits(verification):
+    return [trial["fit"] for trial in verification.to_dict()["trials"] if trial["fit"]]
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    return table_of(draw_ratings(k=6)[0])
+
+
+@pytest.fixture(scope="module")
+def counts():
+    table, _ = draw_counts(users=150, items=100, shape=0.2, mean=0.5)
+    return table_of(cells_of(table, table > 0))
+
+
+def test_the_advice_holds_on_ratings_from_its_own_model():
+    cells, _, _ = draw_ratings(k=10, noise=1.5, users=200, items=100, density=0.8)
+    verification = verify(table_of(cells))
+    assert verification.verdict == "advice_holds"
+    assert [each["k"] for each in fits(verification)] == [10, 2, 5, 20, 40]
+    document = json.loads(json.dumps(verification.to_dict(), allow_nan=False))
+    advice, *_, biases = (trial["rmse"]["value"] for trial in document["trials"])
+    assert 1.5 < advice < biases  # the noise alone is 1.5
+    assert [trial["name"] for trial in document["trials"][-2:]] == ["item average", "biases"]
+    assert max(map(len, str(verification).splitlines())) <= 80
+
+
+def test_too_small_a_k_is_overruled(ratings):
+    verification = verify(ratings, k=2)
+    assert verification.verdict == "better_setting"
+    assert fit(ratings, **verification.fit_options).k == 8
+    assert "streamppm fit LOG --method pmf -k 8" in str(verification)
+
+
+def test_factors_add_nothing_to_ratings_made_of_biases():
+    random = np.random.default_rng(0)
+    table = random.normal(3 + random.normal(0, 0.5, (300, 1)) + random.normal(0, 0.5, 120), 0.7)
+    verification = verify(table_of(cells_of(table, random.random(table.shape) < 0.3)))
+    assert (verification.verdict, verification.fit_options) == ("factors_add_nothing", None)
+
+
+def test_factors_add_nothing_to_counts_made_of_popularity():
+    table, _ = draw_counts(users=150, items=100, k=1, shape=2, mean=1)
+    assert verify(table_of(cells_of(table, table > 0))).verdict == "factors_add_nothing"
+
+
+def test_counts_are_tried_with_floored_shapes_and_log1p(counts):
+    verification = verify(counts, k=8, model="original")
+    assert verification.verdict != "factors_add_nothing"
+    for change in ({"min_shape": 0.3}, {"log1p": True}, {"min_shape": 0.3, "log1p": True}):
+        assert {"method": "poisson", "k": 8, **change} in fits(verification)
+    advice, *_, popularity = verification.to_dict()["trials"]
+    for metric in ("recall_at_20", "log_likelihood"):
+        assert advice[metric]["value"] > popularity[metric]["value"]
+        assert advice[metric]["standard_error"] > 0
+
+
+def test_clicks_get_a_setting_though_they_have_no_estimate(counts):
+    clicks = counts.select(["user", "item"])
+    assert streamppm.estimate(clicks, count=True).advice is None
+    verification = verify(clicks, count=True)
+    assert verification.to_dict()["trials"][0]["name"] == "the default"
+    assert len(fit(clicks, count=True, **verification.fit_options).recommend(0, 5)) == 5
+
+
+def test_a_large_log_is_sampled_by_user_and_says_so(ratings, monkeypatch):
+    monkeypatch.setattr(trials, "MOST_CELLS", len(ratings) // 3 + 1)
+    for verification, users in ((verify(ratings), 100), (verify(ratings, max_users=50), 50)):
+        holdout = verification.to_dict()["holdout"]
+        assert (holdout["sampled"], holdout["users"]) == (True, users)
+        assert holdout["cells"] == pytest.approx(len(ratings) * users / 300, rel=0.1)
+        assert f"Only {users} of the 300 users" in repr(verification)
+
+
+def test_a_tiny_log_is_refused(ratings):
+    with pytest.raises(InputError, match="too small to verify"):
+        verify(ratings.slice(0, 30))
+
+
+@pytest.mark.skipif(not MOVIELENS.exists(), reason="needs MovieLens 100K")
+def test_the_advice_holds_on_movielens():
+    verification = verify(MOVIELENS)
+    assert verification.verdict == "advice_holds"
+    assert verification.to_dict()["trials"][0]["rmse"]["value"] < 0.92
+
+
+def test_only_the_fallback_to_original_has_its_shapes_raised():
+    users, items = np.nonzero(draw_counts(shape=0.05, mean=0.2)[0])
+    log = table_of((users, items, 1 + (np.arange(len(users)) % 9 == 0)))
+    advice = streamppm.estimate(log, likelihood="poisson", k=12).advice
+    matched = streamppm.estimate(log, likelihood="poisson", k=12, model="original").advice
+    assert advice.model == "original"
+    assert matched.priors.user.shape < advice.priors.user.shape == 0.3
+    assert advice.priors.user.mean == pytest.approx(matched.priors.user.mean)
+
+
+def arguments_of(code):
+    call = ast.parse(code).body[-1].value
+    return {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+
+
+def test_the_hpfrec_export_is_the_advice(counts):
+    estimate = streamppm.estimate(counts)
+    code, priors = export_code(estimate, "hpfrec"), estimate.advice.priors
+    assert code.startswith("# Exact")
+    assert [arguments_of(code)[name] for name in ("k", "a", "b_prime", "c", "d_prime")] == (
+        pytest.approx(
+            [priors.k, priors.user.shape, priors.user.rate, priors.item.shape, priors.item.rate],
+            rel=1e-5,
+        )
+    )
+
+
+def test_the_rating_exports_follow_the_log(ratings):
+    estimate, values = streamppm.estimate(ratings), ratings["value"].to_numpy()
+    surprise, spark = export_code(estimate, "surprise"), export_code(estimate, "spark")
+    assert surprise.startswith("# Heuristic") and spark.startswith("# Heuristic")
+    assert arguments_of(surprise)["reg_pu"] == pytest.approx(0.1 * values.std(), rel=1e-3)
+    assert f"({values.min()}, {values.max()})" in surprise
+    thinness = np.sqrt(300 / len(values)) + np.sqrt(120 / len(values))
+    expected = 0.5 * np.sqrt(estimate.models["observed"].residual_variance) * thinness
+    assert arguments_of(spark)["regParam"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_unsuitable_library_is_refused(ratings, counts):
+    for log, library, fix in ((ratings, "hpfrec", "surprise"), (counts, "spark", "hpfrec")):
+        with pytest.raises(InputError, match=f"--export {fix}"):
+            export_code(streamppm.estimate(log), library)
+    with pytest.raises(InputError, match="nothing to export"):
+        export_code(streamppm.estimate(counts.select([0, 1]), count=True), "hpfrec")
+    with pytest.raises(UsageError, match="Choose from"):
+        export_code(streamppm.estimate(ratings), "torch")
