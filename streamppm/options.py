@@ -1,65 +1,125 @@
-"""The options of a run: one record for the command line and Python alike."""
-
-from __future__ import annotations
+"""The options of a run, in four records that serve the command line and Python alike."""
 
 import math
 import operator
 import os
 import re
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from streamppm.errors import InputError, UsageError
-from streamppm_connectors.errors import quoted
-from streamppm_connectors.options import Reading, option
+from streamppm_connectors.options import (
+    Domain,
+    Reading,
+    Record,
+    Selection,
+    choice,
+    flag,
+    option,
+    whole,
+)
+from streamppm_connectors.schema.names import is_placeholder, simplified
 
 MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
 COMBINING = ("sum", "mean", "last")
-SMALLEST = {"k": 1, "threads": 1, "max_users": 10, "skip_rows": 0}
+NUMBER = Domain("X", "a number", float, typed_as=float)
+
+
+def _parse_shape(shape: Any) -> tuple[int, int]:
+    if isinstance(shape, str):
+        shape = [int(side) for side in re.split("[xX×]", shape)]
+    users, items = map(operator.index, shape)
+    if not (0 < users < 2**63 and 0 < items < 2**63):
+        raise ValueError(shape)
+    return users, items
+
+
+SHAPE = Domain("IxJ", "users x items, such as 943x1682", _parse_shape)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Reading):
-    repeats: str | None = option(
-        "Repeats",
-        "check|keep|sum|mean|last",
-        "What two rows for one pair mean. Default: check, or sum when rows are counted.",
-    )
-    theta: float | None = option("Model", "X", "The exposure rate. Default: the density.")
-    shape: tuple[int, int] | None = option("Model", "IxJ", "Users x items, with those not logged.")
-    noise_sd: float | None = option("Model", "X", "The Gaussian noise's standard deviation.")
-    likelihood: str | None = option("Model", "poisson|gaussian", "Overrule the advice's choice.")
-    model: str | None = option("Model", "|".join(MODELS), "The exposure model to advise from.")
-    k: int | None = option("Model", "N", "Match the priors for this number of factors.")
-    threads: int | None = option("Resources", "N", "Threads to use. Default: one a core.")
-    scheduler: str | None = option("Resources", "ADDRESS", "Run on this Dask cluster.")
-    max_users: int | None = option("Resources", "N", "Bound memory with a sample of N users.")
-    temp_dir: str | None = option("Resources", "DIR", "A folder or URL for scratch files.")
+class Meaning(Selection):
+    """What a log's statistics mean. It cannot change once they are gathered."""
 
-    @classmethod
-    def of(cls, given: dict[str, Any]) -> Self:
-        """From keyword arguments, where None stands for an option that is not given."""
-        known = [field.name for field in fields(cls)]
-        for name in given.keys() - known:
-            raise UsageError(f"There is no option {name!r}. The options are: {', '.join(known)}.")
-        return cls(**{name: value for name, value in given.items() if value is not None})
+    repeats: str | None = choice(
+        "check",
+        "keep",
+        *COMBINING,
+        help="What two rows for one pair mean. Default: check, or sum when rows are counted.",
+    )
+    max_users: int | None = option(whole(10), "Bound memory with a sample of N users.")
+    columns: Mapping[str, str] = field(default_factory=dict)  # by role, once the log is open
+
+    @property
+    def counted(self) -> bool:
+        return bool(self.columns) and "value" not in self.columns
+
+    @property
+    def combines(self) -> bool:
+        return self.repeats in COMBINING
+
+    def with_columns(self, columns: Mapping[str, str]) -> Self:
+        default = "check" if "value" in columns else "sum"
+        return replace(self, columns=columns, repeats=self.repeats or default)
+
+    def confirmed_by(self, given: Self, place: str) -> Self:
+        """Refuses the options in `given` that contradict it. `check` may become `keep`."""
+        ours, accepted = self.values() | {"count": self.counted}, {}
+        for name, value in given.given().items():
+            if value == ours[name] or (name, ours[name], value) == ("repeats", "check", "keep"):
+                accepted[name] = value
+            elif not self._is_its_column(name, value):
+                built = self.columns.get(name) or ours[name]
+                how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
+                raise InputError(
+                    f"{place} was built {how}, and cannot change to "
+                    f"{flag(name)}{f' {value}' * (value is not True)}. Leave the option out, or "
+                    "build a new one."
+                )
+        return replace(self, **accepted)
+
+    def _is_its_column(self, role: str, asked: Any) -> bool:
+        if role == "time" and self.repeats != "last":
+            return True
+        column = self.columns.get(role)
+        return column is not None and simplified(column) in (simplified(asked), f"column{asked}")
+
+    def joined_with(self, other: Self, both: str) -> Self:
+        """The meaning of two logs as one. Refuses two whose statistics do not mean the same."""
+        values = [each.columns.get("value", "") for each in (self, other)]
+        ours, theirs = (
+            {
+                "--repeats": "check" if each.repeats == "keep" else each.repeats,
+                "--count": each.counted,
+                "--value": any(map(is_placeholder, values)) or simplified(value),
+                "--where": each.where,
+                "--max-users": each.max_users,
+                "having a time column": "time" in each.columns,
+            }
+            for each, value in zip((self, other), values, strict=True)
+        )
+        for name in (name for name in ours if ours[name] != theirs[name]):
+            raise InputError(
+                f"{both} differ in {name} ({ours[name]} and {theirs[name]}), so they cannot be "
+                "merged. Build them with the same options."
+            )
+        return replace(self, repeats="keep") if other.repeats == "keep" else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assumptions(Record):
+    """What the user knows or wants of the model. They may differ from estimate to estimate."""
+
+    theta: float | None = option(NUMBER, "The exposure rate. Default: the density.")
+    shape: tuple[int, int] | None = option(SHAPE, "Users x items, with those not logged.")
+    noise_sd: float | None = option(NUMBER, "The Gaussian noise's standard deviation.")
+    likelihood: str | None = choice("poisson", "gaussian", help="Overrule the advice's choice.")
+    model: str | None = choice(*MODELS, help="The exposure model to advise from.")
+    k: int | None = option(whole(1), "Match the priors for this number of factors.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for field in fields(self):
-            value, choices = getattr(self, field.name), (field.metadata["metavar"] or "").split("|")
-            if value is not None and len(choices) > 1 and value not in choices:
-                raise UsageError(
-                    f"{flag(field.name)} cannot be {value!r}. Choose from {', '.join(choices)}."
-                )
-        for name, least in SMALLEST.items():
-            self._convert(name, operator.index, f"a whole number of at least {least}")
-            if getattr(self, name) is not None and getattr(self, name) < least:
-                raise UsageError(f"{flag(name)} must be at least {least}.")
-        self._convert("theta", float, "a number")
-        self._convert("noise_sd", float, "a number")
-        self._convert("temp_dir", os.fspath, "a path")
-        self._convert("shape", parse_shape, "users x items, such as 943x1682")
         if self.theta is not None and not 0 < self.theta <= 1:
             raise InputError(
                 f"--theta is {self.theta:g}, but it is the share of cells that were exposed. "
@@ -70,34 +130,33 @@ class Options(Reading):
         if self.noise_sd is not None and self.likelihood == "poisson":
             raise UsageError("--noise-sd belongs to the Gaussian likelihood. Drop it or Poisson.")
 
-    def _convert(self, name: str, convert: Any, what: str) -> None:
-        if (value := getattr(self, name)) is not None:
-            try:
-                object.__setattr__(self, name, convert(value))
-            except (TypeError, ValueError):
-                raise UsageError(f"{flag(name)} is {quoted(str(value))}. Give {what}.") from None
 
-    @property
-    def needs_time(self) -> bool:
-        return self.repeats == "last"
+@dataclass(frozen=True, kw_only=True)
+class Resources(Record):
+    """Where the work runs, which does not change its result."""
 
-    def given(self, *groups: str) -> dict[str, Any]:
-        """The options of these groups that differ from their defaults."""
-        return {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if field.metadata["group"] in groups and getattr(self, field.name) != field.default
-        }
+    threads: int | None = option(whole(1), "Threads to use. Default: one a core.")
+    scheduler: str | None = option(Domain("ADDRESS", "an address"), "Run on this Dask cluster.")
+    temp_dir: str | None = option(
+        Domain("DIR", "a path", os.fspath), "A folder or URL for scratch files."
+    )
 
 
-def flag(name: str) -> str:
-    return "-k" if name == "k" else "--" + name.replace("_", "-")
+class Options(NamedTuple):
+    """A call's keywords, sorted. Each layer is handed only the records that it needs."""
+
+    meaning: Meaning
+    reading: Reading
+    assumptions: Assumptions
+    resources: Resources
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], also: Iterable[str] = ()) -> Self:
+        known = [*DECLARED, *also]
+        for name in keywords.keys() - known:
+            raise UsageError(f"There is no option {name!r}. The options are: {', '.join(known)}.")
+        return cls._make(record.of(keywords) for record in RECORDS)
 
 
-def parse_shape(shape: Any) -> tuple[int, int]:
-    if isinstance(shape, str):
-        shape = [int(side) for side in re.split("[xX×]", shape)]
-    users, items = map(operator.index, shape)
-    if not (0 < users < 2**63 and 0 < items < 2**63):
-        raise ValueError(shape)
-    return users, items
+RECORDS: tuple[type[Record], ...] = (Meaning, Reading, Assumptions, Resources)
+DECLARED = {name: each for record in RECORDS for name, each in record.declared().items()}

@@ -1,1 +1,2 @@
 __version__ = "0.1.0"
+SCHEMA = 1  # of every JSON document that is printed

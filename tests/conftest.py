@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from oracle import NO_REAL_LOGS
 
 settings.register_profile(
     "seeded",
@@ -10,6 +11,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    if count := sum(NO_REAL_LOGS in str(report.longrepr) for report in skipped):
+        terminalreporter.write_line(f"{count} tests of real logs were skipped: {NO_REAL_LOGS}.")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Slow and obvious ways to get what the product computes, and ways to compare with it."""
 
 import itertools
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -11,9 +12,14 @@ import pyarrow as pa
 import pytest
 
 import streamppm
+from streamppm.accumulators.statistics import Accumulators
+from streamppm.accumulators.summary import Summary
+from streamppm.options import Assumptions, Meaning
+from streamppm_connectors.cells import Cells
 
-REAL_LOGS = Path(__file__).parents[2] / "shared" / "data"
-needs_real_logs = pytest.mark.skipif(not REAL_LOGS.is_dir(), reason="the real logs are absent")
+REAL_LOGS = Path(os.environ.get("STREAMPPM_REAL_LOGS", "")).resolve()
+NO_REAL_LOGS = "STREAMPPM_REAL_LOGS does not name the folder of real logs"
+needs_real_logs = pytest.mark.skipif(not os.environ.get("STREAMPPM_REAL_LOGS"), reason=NO_REAL_LOGS)
 PROGRAM = [sys.executable, "-m", "streamppm"]
 
 
@@ -122,3 +128,15 @@ def codes(result):
 
 def refused(match):
     return pytest.raises(streamppm.StreamPPMError, match=match)
+
+
+def accumulate(user, item, value, max_users=None, shards=None):
+    """The statistics of cells that are in memory."""
+    accumulators = Accumulators(Meaning(max_users=max_users))
+    accumulators.update(Cells(user, item, value))
+    return accumulators.freeze(shards) if shards else accumulators.freeze()[0]
+
+
+def summary_of(statistics, **assumptions):
+    meaning = Meaning(repeats="check", max_users=statistics.users.limit)
+    return Summary(statistics, statistics.moments.n, meaning, Assumptions(**assumptions))

@@ -3,18 +3,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import (
+    accumulate,
     assert_same,
     by_explicit_pairs,
     observed_by_explicit_pairs,
     random_rows,
     refused,
+    summary_of,
     table_of,
 )
 
 import streamppm
-from streamppm.accumulators.accumulator import Accumulator, accumulate, join, merge
 from streamppm.accumulators.id_table import IdTable
-from streamppm.accumulators.summary import Summary
+from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
 
 
 def columns(rows):
@@ -26,17 +29,17 @@ def components(model):
     return model.user_variance, model.item_variance, model.residual_variance
 
 
-@given(st.data(), st.integers(0, 999), st.sampled_from([None, 4]))
+@given(st.data(), st.integers(0, 999), st.sampled_from([None, 10]))
 def test_any_chunking_order_and_merge_tree_gives_the_brute_force_statistics(data, seed, limit):
-    rows = data.draw(st.permutations(random_rows(40, 8, 7, seed)))
+    rows = data.draw(st.permutations(random_rows(40, 14, 5, seed)))
     cuts = [0, *sorted(data.draw(st.lists(st.integers(0, 40), max_size=6))), 40]
     parts = [accumulate(*columns(rows[a:b]), limit) for a, b in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
     while len(parts) > 1:
         first, second = (parts.pop(data.draw(st.integers(0, len(parts) - 1))) for _ in range(2))
-        parts.append(merge([first, second], limit))
-    result = streamppm.estimate(Summary(parts[0], 40))
+        parts.append(first.merge(second))
+    result = streamppm.estimate(summary_of(parts[0]))
 
-    assert_same(result, streamppm.estimate(Summary(accumulate(*columns(rows), limit), 40)))
+    assert_same(result, streamppm.estimate(summary_of(accumulate(*columns(rows), limit))))
     if limit is None:
         assert result.to_dict()["zero_filled"] == pytest.approx(by_explicit_pairs(rows), abs=1e-12)
         expected = observed_by_explicit_pairs(rows)
@@ -54,7 +57,7 @@ def test_a_growing_table_matches_numpy(ids):
     table = IdTable()
     for piece in np.array_split(np.arange(len(which)), 7):
         table.update(ids[which[piece]], values[piece])
-    records = np.concatenate([shard.records for shard in table.freeze(3)])
+    records = np.concatenate(table.freeze(3))
     found = {key: rest for key, *rest in records.tolist()}
     assert len(found) == len(records) == len(set(which))
     for index in which[:200]:
@@ -65,15 +68,11 @@ def test_a_growing_table_matches_numpy(ids):
 @pytest.mark.parametrize("limit", [None, 50])
 def test_shards_merge_apart_and_join(limit):
     rows = random_rows(3000, 400, 60)
-    halves = []
-    for half in (rows[:1000], rows[1000:]):
-        accumulator = Accumulator(limit)
-        accumulator.update(*columns(half))
-        halves.append(accumulator.freeze(5))
-    joined = join([merge(pair, limit) for pair in zip(*halves, strict=True)], limit)
+    halves = [accumulate(*columns(half), limit, shards=5) for half in (rows[:1000], rows[1000:])]
+    joined = Statistics.join(*map(Statistics.merge, *halves))
     whole = accumulate(*columns(rows), limit)
     assert len(joined.users) == (limit or len({row[0] for row in rows}))
-    assert_same(streamppm.estimate(Summary(joined, 3000)), streamppm.estimate(Summary(whole, 3000)))
+    assert_same(streamppm.estimate(summary_of(joined)), streamppm.estimate(summary_of(whole)))
 
 
 def test_variances_survive_adding_a_billion(tiny_pieces):
@@ -112,7 +111,7 @@ def test_the_repeat_share_is_exact_up_to_the_size_of_the_sample():
 def test_the_repeat_share_of_a_large_log_is_estimated(hot):
     pairs = np.concatenate([np.arange(900_000), np.arange(100_000) * (not hot) + 17])
     halves = [accumulate(p // 999, p % 999, np.ones(len(p))) for p in np.array_split(pairs, 2)]
-    assert merge(halves).pairs.repeat_share(len(pairs)) == pytest.approx(0.1, abs=0.012)
+    assert Statistics.merge(*halves).pairs.repeat_share(len(pairs)) == pytest.approx(0.1, abs=0.012)
 
 
 @pytest.mark.parametrize(
@@ -134,9 +133,11 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
     user, item = rng.integers(0, 2, 300_000), rng.geometric(0.9, 300_000) * 700
     value = np.where(user, 31.5, rng.integers(0, 64, 300_000) / 2)
     user[200_000], item[200_000], value[200_000] = odd_row
-    accumulator = Accumulator()
+    accumulator = Accumulators(Meaning())
     for piece in np.array_split(np.arange(300_000), 5):
-        accumulator.update(user[piece].astype(kinds[0]), item[piece], value[piece].astype(kinds[1]))
+        accumulator.update(
+            Cells(user[piece].astype(kinds[0]), item[piece], value[piece].astype(kinds[1]))
+        )
     [statistics] = accumulator.freeze()
     for table, keys in ((statistics.users, user), (statistics.items, item)):
         groups = {key: value[keys == key] for key in np.unique(keys)}
@@ -144,7 +145,7 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
         assert np.array(sorted(table.records.tolist())) == pytest.approx(
             np.array(expected), rel=1e-9, abs=1e-6
         )
-    cells = statistics.cells
+    cells = statistics.moments
     assert (cells.minimum, cells.maximum) == (value.min(), value.max())
     assert (cells.zeros, cells.fractional) == ((value == 0).sum(), (value % 1 != 0).sum())
     assert len(statistics.pairs.hashes) == len(set(zip(user, item, strict=True)))

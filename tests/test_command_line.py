@@ -12,7 +12,7 @@ from oracle import PROGRAM, assert_same, random_rows, run, table_of, text_of
 from typer.testing import CliRunner
 
 import streamppm
-from streamppm.cli.app import app
+from streamppm.cli.app import program
 
 ROWS = random_rows(3000, 90, 80, step=3)
 
@@ -24,7 +24,7 @@ def log(tmp_path):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(program(arguments), list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_json_keeps_its_keys(log):

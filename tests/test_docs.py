@@ -10,8 +10,9 @@ import typer.main
 from oracle import random_rows, text_of
 from typer.testing import CliRunner
 
-from streamppm.cli.app import app
+from streamppm.cli.app import program
 
+app = program(["fit"])
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "".join(page.read_text() for page in PAGES)
@@ -74,6 +75,6 @@ def test_every_flag_and_code_is_in_the_manual():
     commands = typer.main.get_command(app).commands.values()
     flags = {p.opts[0] for command in commands for p in command.params if p.opts[0].startswith("-")}
     source = "".join(path.read_text() for path in ROOT.glob("streamppm/**/*.py"))
-    codes = set(re.findall(r'(?:Note|_note)\(\s*"(\w+)"', source))
+    codes = set(re.findall(r'(?:Note|_note|warn)\(\s*"(\w+)"', source))
     assert {"--theta", "near_pole"} <= flags | codes
     assert not {name for name in flags | codes if f"`{name}" not in MANUAL}

@@ -1,39 +1,80 @@
+"""The shape that docs/architecture.md describes."""
+
 import ast
+import graphlib
+import inspect
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import streamppm
+from streamppm.api.keywords import FitKeywords, Keywords
+from streamppm.options import DECLARED
+from streamppm.training.trainers import OPTIONS, TRAINERS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["streamppm_connectors", "version", "errors", "options", "progress", "accumulators"]
-LAYERS += ["predictive", "estimators", "engine", "state", "training", "evaluation", "report"]
-LAYERS += ["api", "__init__", "cli", "__main__"]
-SOURCES = sorted([*ROOT.glob("streamppm/**/*.py"), *ROOT.glob("connectors/**/*.py")])
+CONNECTORS = "errors native options values schema formats sources cells log"
+PRODUCT = "version errors options progress accumulators predictive estimators engine storage state "
+PRODUCT += "training evaluation report api __init__ cli __main__"
+LAYERS = [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]
+LAYERS += [("streamppm", name) for name in PRODUCT.split()]
+PATHS = {
+    ".".join(path.relative_to(base).with_suffix("").parts).removesuffix(".__init__"): path
+    for base, package in ((ROOT, "streamppm"), (ROOT / "connectors", "streamppm_connectors"))
+    for path in sorted(base.glob(f"{package}/**/*.py"))
+}
+NODES = {module: list(ast.walk(ast.parse(path.read_text()))) for module, path in PATHS.items()}
 
 
 def layer_of(module):
-    package, *rest = module.split(".")
-    return LAYERS.index(package if package != "streamppm" else [*rest, "__init__"][0])
+    return LAYERS.index((*module.split("."), "__init__")[:2])
 
 
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imports_of(module):
+    """Wherever they stand: inside a function, or for the type checker alone."""
+    for node in NODES[module]:
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from (alias.name for alias in node.names if alias.name in PATHS)
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            assert not node.level, f"{module} has a relative import"
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield from [each for each in (name, node.module) if each in PATHS][:1]
 
 
 def test_each_layer_imports_only_from_those_before_it():
-    backward = []
-    for path in SOURCES:
-        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("connectors.")
-        ours = [name for name in imports_of(path) if name.startswith("streamppm")]
-        backward += [(module, name) for name in ours if layer_of(name) > layer_of(module)]
-    assert SOURCES
-    assert not backward
+    imports = [(module, name) for module in PATHS for name in imports_of(module)]
+    assert imports
+    assert not [(module, name) for module, name in imports if layer_of(name) > layer_of(module)]
+
+
+def test_no_files_import_each_other_in_a_circle():
+    order = graphlib.TopologicalSorter({module: set(imports_of(module)) for module in PATHS})
+    assert sorted(order.static_order()) == sorted(PATHS)  # a circle raises, and names its files
+
+
+def test_no_two_classes_share_a_name():
+    classes = (node for nodes in NODES.values() for node in nodes if isinstance(node, ast.ClassDef))
+    names = Counter(node.name.lstrip("_") for node in classes)
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_sources_know_the_kinds_of_part():
+    knowing = {
+        module for module, path in PATHS.items() if re.search(r"[a-z]Part\b", path.read_text())
+    }
+    assert {module.rpartition(".")[0] for module in knowing} == {"streamppm_connectors.sources"}
+
+
+@pytest.mark.parametrize("name", sorted(TRAINERS.keys() - {"poisson"}))  # also a likelihood
+def test_a_trainers_name_stands_in_its_own_file_alone(name):
+    naming = [
+        module
+        for module, path in PATHS.items()
+        if re.search(rf'(?<!layout=")\b{name}\b', path.read_text())
+    ]
+    assert naming == ["streamppm.training.trainers", TRAINERS[name].__module__]
 
 
 def test_the_public_names_are_kept():
@@ -43,3 +84,12 @@ def test_the_public_names_are_kept():
     assert all(getattr(streamppm, name) for name in streamppm.__all__)
     with pytest.raises(AttributeError):
         streamppm.Options  # noqa: B018
+
+
+def test_every_option_is_a_typed_keyword():
+    assert Keywords.__annotations__.keys() == DECLARED.keys()
+    assert FitKeywords.__annotations__.keys() == DECLARED.keys() | OPTIONS.keys()
+    for name in ("summarize", "estimate", "update", "merge", "fit", "verify"):
+        parameters = inspect.signature(getattr(streamppm, name)).parameters
+        assert DECLARED.keys() <= parameters.keys()
+        assert parameters["theta"].annotation == float | None

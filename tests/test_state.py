@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import json
 import os
 import shutil
@@ -307,6 +308,42 @@ def test_a_damaged_state_is_refused(kind, harm, state):
     before = contents(state)
     with refused("is damaged"):
         streamppm.update(state, table_of(ROWS[:5]))
+    assert contents(state) == before
+
+
+@pytest.mark.parametrize("repeats", ["sum", "mean", "last"])
+def test_no_flipped_byte_of_a_cells_file_goes_unnoticed(repeats, tmp_path):
+    """A byte that nothing reads, such as one of the writer's name, may change nothing."""
+    streamppm.update(before := tmp_path / "before", table_of(ROWS[:4]), repeats=repeats)
+    [path] = before.glob("cells-*")
+    data, expected, refusals = path.read_bytes(), batch_run(ROWS[:6], repeats=repeats), []
+    for at in range(len(data) - 1, 0, -3):
+        state = shutil.copytree(before, tmp_path / str(at))
+        (state / path.name).write_bytes(
+            data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
+        )
+        try:
+            assert_same(streamppm.update(state, table_of(ROWS[4:6])), expected)
+        except streamppm.StreamPPMError as error:
+            assert f"{path.name} is damaged" in str(error)
+            refusals.append(at)
+    assert refusals[0] == len(data) - 1
+
+
+def test_a_state_of_another_hash_is_refused(state, tmp_path):
+    streamppm.update(state, table_of(ROWS))
+    manifest = json.loads((state / "manifest.json").read_text()) | {"hash": "xxh3"}
+    del manifest["checksum"]
+    checksum = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    (state / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum}))
+    before = contents(state)
+    for call in (
+        lambda: streamppm.update(state, table_of(ROWS[:1])),
+        lambda: streamppm.merge(tmp_path / "out", state),
+        lambda: streamppm.estimate(state),
+    ):
+        with refused("the hash 'xxh3'"):
+            call()
     assert contents(state) == before
 
 

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from streamppm.engine.staging import stage_cells
 from streamppm.evaluation.holdout import split
 from streamppm.options import Options
+from streamppm.state.folder import find_log
+from streamppm.training.fitting import scanned
+from streamppm.training.layout import matrix_of
+from streamppm.training.workers import Workers
 
 RATINGS = {
     "MovieLens 100K": ("ml-100k/u.data", {}),
@@ -39,6 +42,11 @@ class Split:
     def table(self):
         return pa.table(dict(zip(("user", "item", "value"), self.training, strict=True)))
 
+    @property
+    def matrix(self):
+        with Workers() as workers:
+            return matrix_of(self.training, False, workers)
+
     def errors(self, predictions):
         """Every library's predictions are clipped to the scale, as ours are."""
         values = self.training[2]
@@ -53,8 +61,10 @@ class Split:
 
 def splits(data, name):
     path, options = (RATINGS | COUNTS)[name]
-    with stage_cells(str(data / path), Options.of(options)) as staged:
-        users, items, values = map(np.concatenate, zip(*staged.chunks(), strict=True))
+    with scanned(find_log(data / path), Options.of(options)) as log:
+        users, items, values = map(
+            np.concatenate, zip(*(read() for read in log.chunks), strict=True)
+        )
     users, items = (np.unique(keys, return_inverse=True)[1] for keys in (users, items))
     order = np.lexsort((items, users))
     # Shuffled, because stochastic gradient descent suffers on sorted rows.

@@ -13,7 +13,6 @@ from streamppm import fit, verify
 from streamppm.evaluation.baselines import popularity
 from streamppm.evaluation.holdout import Ranking
 from streamppm.report.exports import export_code
-from streamppm.training.matrix import build_matrix
 
 HPFREC = "from hpfrec import HPF\nmodel = HPF(random_seed=1)"
 SETTINGS = {
@@ -25,7 +24,7 @@ SETTINGS = {
 
 
 def measure(data, peers, known):
-    matrix = build_matrix(lambda: [data.training])
+    matrix = data.matrix
     ranking = Ranking(matrix, data.held_out)
 
     @cache

@@ -6,11 +6,10 @@ The advice falls back on `original` for few real count logs, so rating logs are 
 from benchmarks.advice.common import COUNTS, RATINGS, parse_arguments, print_means, splits
 from streamppm import fit
 from streamppm.evaluation.holdout import Ranking
-from streamppm.training.matrix import build_matrix
 
 
 def measure(data):
-    ranking = Ranking(build_matrix(lambda: [data.training]), data.held_out)
+    ranking = Ranking(data.matrix, data.held_out)
     figures = {}
     for name, floor in (("matched", None), ("raised", 0.3)):
         model = fit(data.table, likelihood="poisson", model="original", min_shape=floor)

@@ -6,7 +6,7 @@ import sys
 import time
 
 from benchmarks.advice.common import COUNTS, RATINGS, parse_arguments
-from streamppm.options import flag
+from streamppm_connectors.options import flag
 
 LOGS = (
     RATINGS

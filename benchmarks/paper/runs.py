@@ -7,10 +7,11 @@ from multiprocessing import get_context
 import polars as pl
 
 from benchmarks.paper.experiments import Case
-from streamppm.accumulators.accumulator import Accumulator
+from streamppm.accumulators.statistics import Accumulators
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.estimate import estimate_from
-from streamppm.options import Options
+from streamppm.options import Assumptions, Meaning
+from streamppm_connectors.cells import Cells
 
 SETTINGS = ("k", "theta", "users", "items", "long_tail", "dispersion", "seed")
 
@@ -30,28 +31,29 @@ def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
 def run(case: Case) -> list[dict]:
     log = case.simulation
     limits = {view.max_users for view in case.views}
-    accumulators = {limit: Accumulator(limit, sample_pairs=False) for limit in limits}
+    meanings = {limit: Meaning(repeats="sum", max_users=limit) for limit in limits}  # none repeat
+    accumulators = {limit: Accumulators(meaning) for limit, meaning in meanings.items()}
     for block in log.blocks():
         for accumulator in accumulators.values():
-            accumulator.update(*block)
+            accumulator.update(Cells(*block))
     frozen = {limit: accumulator.freeze()[0] for limit, accumulator in accumulators.items()}
 
     rows = []
     for view in case.views:
         statistics = frozen[view.max_users]
-        options = Options(
+        assumed = Assumptions(
             likelihood="poisson",
             theta=log.theta if view.knows_theta else None,
             shape=(log.users, log.items) if view.knows_shape else None,
         )
-        summary = Summary(statistics, statistics.cells.n, max_users=view.max_users)
-        estimate = estimate_from(summary, options)
+        summary = Summary(statistics, statistics.moments.n, meanings[view.max_users], assumed)
+        estimate = estimate_from(summary)
         rows += [
             {
                 "prior": case.prior,
                 **{name: getattr(log, name) for name in SETTINGS},
                 "view": view.name,
-                "cells": statistics.cells.n,
+                "cells": statistics.moments.n,
                 "model": name,
                 "valid": model.valid,
                 "advised": estimate.advice is not None and estimate.advice.model == name,

@@ -1,10 +1,9 @@
-"""From any connector's batches to checked rows: the one place that decides what a row means."""
+"""From any connector's batches to checked cells: the one place that decides what a row means."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.errors import InputError, NoRows, quoted
-from streamppm_connectors.formats.table import Batch, Bookmark, Part, Table
-from streamppm_connectors.options import Reading
-from streamppm_connectors.schema.columns import choose_columns, is_placeholder, listed
-from streamppm_connectors.schema.names import simplified
+from streamppm_connectors.errors import InputError, quoted
+from streamppm_connectors.formats.table import Batch, Bookmark, Table
+from streamppm_connectors.options import Reading, Selection
+from streamppm_connectors.schema.columns import choose_columns, listed
+from streamppm_connectors.schema.names import is_placeholder, simplified
 from streamppm_connectors.values.arrays import Ints, Mask, is_text, rows_where
 from streamppm_connectors.values.ids import MISSING, id_keys, read_ids
 from streamppm_connectors.values.numbers import NumberReader
@@ -29,15 +28,18 @@ LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a 
 SKIP_HINT = "Mend the row, or leave such rows out with --bad-rows skip."
 
 
-class Rows(NamedTuple):
+class Cells(NamedTuple):
     """32-bit columns stay so: widening them would cost as much as accumulating them."""
 
     user: NDArray[Any]  # keys
     item: NDArray[Any]
     value: NDArray[Any]
-    time: Ints | None
-    ids: Callable[[str], pa.Array]  # the log's own ids behind the "user" or "item" keys
-    done: float
+    time: Ints | None = None  # nanoseconds, if the consumer asked for them
+    ids: Callable[[str], pa.Array] | None = None  # behind the "user" or "item" keys, as read
+
+
+def larger_shape(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int]:
+    return max(one[0], other[0]), max(one[1], other[1])
 
 
 @dataclass
@@ -51,7 +53,6 @@ class Tally:
     with_rows: set[str] = field(default_factory=set)  # the tables that have any, used or not
 
     def __add__(self, other: Tally) -> Tally:
-        shape = max(self.shape[0], other.shape[0]), max(self.shape[1], other.shape[1])
         bookmarks = self.bookmarks | other.bookmarks
         for name in self.bookmarks.keys() & other.bookmarks.keys():  # two parts of one file
             lines = self.bookmarks[name].lines + other.bookmarks[name].lines
@@ -59,70 +60,52 @@ class Tally:
         return Tally(
             self.rows + other.rows,
             self.counts + other.counts,
-            shape,
+            larger_shape(self.shape, other.shape),
             bookmarks,
             self.with_rows | other.with_rows,
         )
 
 
-def column_names(table: Table, reading: Reading) -> dict[str, str]:
-    """The name of the column that `table` has for each role."""
-    return _RowReader(table, reading, Tally()).names
-
-
-def read_rows(
-    part: Part, reading: Reading, expected: Mapping[str, str], tally: Tally
-) -> Generator[Rows]:
-    """The rows of one part of a log whose first table had the `expected` columns."""
-    with suppress(NoRows), part.open(reading) as table:
-        reader = _RowReader(table, reading, tally)
-        check_same_columns(table, reader.names, expected)
-        for rows in reader.rows():
-            tally.rows += len(rows.user)
-            yield rows
-        if table.shape:
-            tally.shape = (Tally(shape=tally.shape) + Tally(shape=table.shape)).shape
-        if table.bookmark:
-            tally.bookmarks[table.name] = table.bookmark()
-
-
-def check_same_columns(table: Table, found: Mapping[str, str], expected: Mapping[str, str]) -> None:
-    for role in ("value", "time"):
-        ours, theirs = found.get(role), expected.get(role)
-        if ours is not None and theirs is None:
-            raise InputError(
-                f"{table.name} has the {role} column {quoted(ours)}, which the log's first file "
-                f"lacks. Give every file the same columns{', or --count' * (role == 'value')}."
-            )
-        named = ours and theirs and not (is_placeholder(ours) or is_placeholder(theirs))
-        renamed = named and role == "value" and simplified(str(ours)) != simplified(str(theirs))
-        if theirs is not None and (ours is None or renamed):
-            raise InputError(
-                f"{table.name} lacks the {role} column {quoted(theirs)} that the log's first file "
-                f"has. Its columns are: {listed(table.header.names)}. Mend it or leave it out."
-            )
-
-
-class _RowReader:
-    def __init__(self, table: Table, reading: Reading, tally: Tally) -> None:
-        self.table, self.reading, self.tally = table, reading, tally
+class CellReader:
+    def __init__(
+        self, table: Table, reading: Reading, selection: Selection, timed: bool, tally: Tally
+    ) -> None:
+        self.table, self.reading, self.where, self.tally = table, reading, selection.where, tally
         self.all_names = [*table.header.names, *table.folder_columns]
-        self.roles = choose_columns(table.name, table.header, reading, list(table.folder_columns))
+        self.roles = choose_columns(
+            table.name, table.header, selection, timed, [*table.folder_columns]
+        )
         self.names = {role: self.all_names[index] for role, index in self.roles.items()}
         self.numbers = self._number_reader()
+
+    def check_columns(self, expected: Mapping[str, str]) -> None:
+        table = self.table
+        for role in ("value", "time"):
+            ours, theirs = self.names.get(role), expected.get(role)
+            if ours is not None and theirs is None:
+                raise InputError(
+                    f"{table.name} has the {role} column {quoted(ours)}, which the first file "
+                    f"lacks. Give every file the same columns{', or --count' * (role == 'value')}."
+                )
+            named = ours and theirs and not (is_placeholder(ours) or is_placeholder(theirs))
+            renamed = named and role == "value" and simplified(str(ours)) != simplified(str(theirs))
+            if theirs is not None and (ours is None or renamed):
+                raise InputError(
+                    f"{table.name} lacks the {role} column {quoted(theirs)} that the first file "
+                    f"has. Its columns are: {listed(table.header.names)}. Mend it or leave it out."
+                )
 
     def _number_reader(self) -> NumberReader:
         mark = "," if self.reading.decimal_comma else "." if self.reading.decimal_point else None
         return NumberReader(mark, self.table.doubt_points)
 
-    def rows(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[tuple[Cells, float]]:
+        """Each with the share of the table that has been read."""
         condition = None
-        if self.reading.where is not None:
+        if self.where is not None:
             from streamppm_connectors.schema.where import Condition
 
-            condition = Condition(
-                self.reading.where, self.table.name, self.all_names, self._number_reader
-            )
+            condition = Condition(self.where, self.table.name, self.all_names, self._number_reader)
         needed = sorted({*self.roles.values(), *(condition.indices if condition else [])})
         stored = [index for index in needed if index < len(self.table.header.names)]
         for batch in self.table.batches(stored or [0]):
@@ -137,7 +120,12 @@ class _RowReader:
             if size and condition:
                 columns, batch = self._filter(condition, columns, batch)
             if len(columns[needed[0]]):
-                yield self._check({role: columns[n] for role, n in self.roles.items()}, batch)
+                cells = self._check({role: columns[n] for role, n in self.roles.items()}, batch)
+                self.tally.rows += len(cells.user)
+                yield cells, batch.done
+        self.tally.shape = larger_shape(self.tally.shape, self.table.shape or (0, 0))
+        if self.table.bookmark:
+            self.tally.bookmarks[self.table.name] = self.table.bookmark()
 
     def _filter(
         self, condition: Condition, columns: dict[int, pa.Array], batch: Batch
@@ -158,7 +146,7 @@ class _RowReader:
         kept = {index: rows_where(column, keep) for index, column in columns.items()}
         return kept, Batch([], lambda row: batch.place(np.flatnonzero(keep)[row]), batch.done)
 
-    def _check(self, columns: dict[str, pa.Array], batch: Batch) -> Rows:
+    def _check(self, columns: dict[str, pa.Array], batch: Batch) -> Cells:
         for role, column in columns.items():
             self._check_type(role, column.type)
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
@@ -190,15 +178,14 @@ class _RowReader:
             dropped = faulty if dropped is None else dropped | faulty
 
         if dropped is None or not dropped.any():
-            return Rows(user.keys, item.keys, value, time, columns.__getitem__, batch.done)
+            return Cells(user.keys, item.keys, value, time, columns.__getitem__)
         keep = ~dropped
-        return Rows(
+        return Cells(
             user.keys[keep],
             item.keys[keep],
             value[keep],
             None if time is None else time[keep],
             lambda role: rows_where(columns[role], keep),
-            batch.done,
         )
 
     def _check_type(self, role: str, kind: pa.DataType) -> None:

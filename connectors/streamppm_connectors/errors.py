@@ -14,7 +14,7 @@ class UsageError(StreamPPMError):
 
 
 class NoRows(InputError):
-    """A file holds neither a row nor a header."""
+    """A file, or a whole log, holds neither a row nor a header."""
 
 
 class BadSplit(Exception):

@@ -1,40 +1,118 @@
-"""The options that say how to read a log."""
+"""What every record of options shares, and the two records that reading needs."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import Any
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, NamedTuple, Self
 
 from streamppm_connectors.errors import UsageError, quoted
 
+ROLES = ("user", "item", "value", "time")
 
-def option(group: str, metavar: str | None, help: str, default: Any = None) -> Any:
-    """A dataclass field that carries its own help. A metavar such as `a|b` lists the choices."""
-    return field(default=default, metadata={"group": group, "metavar": metavar, "help": help})
+
+class Domain(NamedTuple):
+    """The values that an option takes."""
+
+    metavar: str | None
+    wanted: str  # for a refusal
+    convert: Callable[[Any], Any] = lambda value: value
+    holds: Callable[[Any], object] = lambda value: True
+    typed_as: Any = str  # on the command line
+
+
+def text(metavar: str) -> Domain:
+    return Domain(metavar, "text", holds=lambda value: isinstance(value, str))
+
+
+def whole(least: int) -> Domain:
+    wanted = f"a whole number of at least {least}"
+    return Domain("N", wanted, operator.index, lambda number: number >= least, int)
+
+
+COLUMN = Domain("COLUMN", "a name or a position", str)
+SWITCH = Domain(None, "True or False", {False: False, True: True}.__getitem__, typed_as=bool)
+
+
+def option(domain: Domain, help: str, default: Any = None) -> Any:
+    """A dataclass field that carries its own check and help."""
+    return field(default=default, metadata={"domain": domain, "help": help})
+
+
+def choice(*names: str, help: str, default: str | None = None) -> Any:
+    domain = Domain("NAME", f"one of {', '.join(names)}", holds=names.__contains__)
+    return option(domain, f"{help} Takes {domain.wanted}.", default)
+
+
+def flag(name: str) -> str:
+    return "-k" if name == "k" else "--" + name.replace("_", "-")
+
+
+def converted(name: str, value: Any, domain: Domain) -> Any:
+    try:
+        if domain.holds(result := domain.convert(value)):
+            return result
+    except (TypeError, ValueError, KeyError):
+        pass
+    raise UsageError(f"{flag(name)} cannot be {quoted(str(value))}. Give {domain.wanted}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    user: str | None = option("Columns", "COLUMN", "The user's column: a name, or a position.")
-    item: str | None = option("Columns", "COLUMN", "The item's column.")
-    value: str | None = option("Columns", "COLUMN", "The rating's or count's column.")
-    time: str | None = option("Columns", "COLUMN", "The time's column, for --repeats last.")
-    count: bool = option("Columns", None, "Count each row as 1, and read no value.", False)
-    sep: str | None = option("Reading", "TEXT", "The separator, such as ';', tab or space.")
-    encoding: str | None = option("Reading", "NAME", "The text's encoding, such as utf-16.")
-    skip_rows: int = option("Reading", "N", "Lines to skip at the top of each file.", 0)
-    decimal_comma: bool = option("Reading", None, "Numbers are written 1.234,5.", False)
-    decimal_point: bool = option("Reading", None, "Numbers are written 1,234.5.", False)
-    no_header: bool = option("Reading", None, "The first row is data.", False)
-    where: str | None = option("Reading", "SQL", "Keep the rows that match: 'Quantity > 0'.")
-    bad_rows: str = option("Reading", "error|skip", "What to do at an unreadable row.", "error")
+class Record:
+    def __post_init__(self) -> None:
+        for name, declared in self.declared().items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, converted(name, value, declared.metadata["domain"]))
+
+    @classmethod
+    def declared(cls) -> dict[str, Field[Any]]:
+        return {each.name: each for each in fields(cls) if each.metadata}
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From the keywords that are its own. None stands for one that is not given."""
+        given = (name for name in cls.declared() if keywords.get(name) is not None)
+        return cls(**{name: keywords[name] for name in given})
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declared()}
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        declared = self.declared()
+        return {name: v for name, v in self.values().items() if v != declared[name].default}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Record):
+    """Which columns and rows of a table are the log."""
+
+    user: str | None = option(COLUMN, "The user's column: a name, or a position.")
+    item: str | None = option(COLUMN, "The item's column.")
+    value: str | None = option(COLUMN, "The rating's or count's column.")
+    time: str | None = option(COLUMN, "The time's column, for --repeats last.")
+    count: bool = option(SWITCH, "Count each row as 1, and read no value.", False)
+    where: str | None = option(text("SQL"), "Keep the rows that match: 'Quantity > 0'.")
 
     def __post_init__(self) -> None:
-        for role in ("user", "item", "value", "time"):
-            if getattr(self, role) is not None:
-                object.__setattr__(self, role, str(getattr(self, role)))
+        super().__post_init__()
         if self.count and self.value is not None:
             raise UsageError("--count and --value contradict each other. Give one of them.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Record):
+    """How a log's files are written."""
+
+    sep: str | None = option(text("TEXT"), "The separator, such as ';', tab or space.")
+    encoding: str | None = option(text("NAME"), "The text's encoding, such as utf-16.")
+    skip_rows: int = option(whole(0), "Lines to skip at the top of each file.", 0)
+    decimal_comma: bool = option(SWITCH, "Numbers are written 1.234,5.", False)
+    decimal_point: bool = option(SWITCH, "Numbers are written 1,234.5.", False)
+    no_header: bool = option(SWITCH, "The first row is data.", False)
+    bad_rows: str = choice("error", "skip", help="What to do at a bad row.", default="error")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.decimal_comma and self.decimal_point:
             raise UsageError("Give one of --decimal-comma and --decimal-point, not both.")
         if self.sep is not None and (not self.sep or set(self.sep) & set('"\r\n')):
@@ -47,6 +125,7 @@ class Reading:
                     f"--encoding {quoted(self.encoding)} is unknown. Try utf-16 or cp1252."
                 ) from None
 
-    @property
-    def needs_time(self) -> bool:
-        return False
+    def overruled_by(self, other: Self) -> Self:
+        decimal = other.decimal_comma or other.decimal_point
+        neither = dict.fromkeys(["decimal_comma", "decimal_point"] * decimal)
+        return self.of(self.given() | neither | other.given())

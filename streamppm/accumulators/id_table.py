@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.moments import ALL_HASHES, ID_RECORD, IdMoments
-from streamppm_connectors.native import i64, inline, kernel, mix, prefetch, u64
+from streamppm.accumulators.hashes import ALL_HASHES, GOLDEN, id_hash, in_sample, sample_ceiling
+from streamppm_connectors.native import i64, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 # A slot is four words. It is free while its count is 0.
 KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+ID_RECORD = np.dtype([("key", "<i8"), ("n", "<f8"), ("mean", "<f8"), ("m2", "<f8")])
 LOOKAHEAD = 32  # rows: enough to hide a trip to memory
 GROUP = 512  # rows whose slots are found together
 CACHED_BITS = 21  # smaller tables are kept emptier, since speed is then worth more than memory
 Words = NDArray[np.uint64]
+Records = NDArray[np.void]  # of ID_RECORD
 
 
 def aligned_zeros(words: int) -> Floats:
@@ -32,7 +32,7 @@ class IdTable:
     """With a `limit`, it keeps the ids with the smallest hashes: a sample that merges."""
 
     def __init__(self, limit: int | None = None, expected: int = 0) -> None:
-        self._limit, self._ceiling = limit, ALL_HASHES
+        self._limit, self.ceiling = limit, ALL_HASHES
         self._origin = 0.0  # means are held relative to it, which keeps their small digits
         self._allocate(expected)
 
@@ -45,9 +45,10 @@ class IdTable:
     def _capacity(self) -> int:
         return int((0.5 if self._bits < CACHED_BITS else 0.72) * 2**self._bits)
 
-    def update(self, keys: Ints, values: Floats) -> None:
-        if self._ceiling < ALL_HASHES:
-            kept = _hashes(frozen(keys)) <= np.uint64(self._ceiling)
+    def update(self, keys: NDArray[Any], values: NDArray[Any]) -> None:
+        keys, values = np.ascontiguousarray(keys, np.int64), np.ascontiguousarray(values, float)
+        if self.ceiling < ALL_HASHES:
+            kept = in_sample(keys, self.ceiling)
             keys, values = keys[kept], values[kept]
         if not self._size and len(values) and not self._origin:
             self._origin = float(values[0])
@@ -61,11 +62,11 @@ class IdTable:
             if len(keys):
                 self._make_room(1)
 
-    def absorb(self, other: IdMoments) -> None:
-        self._ceiling = min(self._ceiling, other.ceiling)
+    def absorb(self, other: Records, ceiling: int = ALL_HASHES) -> None:
+        self.ceiling = min(self.ceiling, ceiling)
         if self._size + len(other) > self._capacity():
             self._make_room(len(other))
-        words = frozen(other.records.view(np.float64))
+        words = frozen(other.view(np.float64))
         self._size += _add_moments(self._slots, self._bits, words, self._origin)
 
     def _make_room(self, more: int) -> None:
@@ -76,48 +77,25 @@ class IdTable:
         self._allocate(max(ids + more, ids * 3 // 2))
         self._size = _add_moments(self._slots, self._bits, frozen(words), 0.0)
 
-    def _sample(self) -> NDArray[np.void]:
+    def _sample(self) -> Records:
         records = _pack(self._slots, self._size, 1, 0.0)[0].view(ID_RECORD)
-        kept = smallest_hashes(IdMoments(records, self._ceiling), self._limit)
-        self._ceiling = kept.ceiling
-        return kept.records
+        records, self.ceiling = sampled(records, self.ceiling, self._limit)
+        return records
 
-    def freeze(self, shards: int = 1) -> list[IdMoments]:
-        """The ids in `shards` groups by hash, which merge apart from each other."""
+    def freeze(self, shards: int = 1) -> list[Records]:
+        """The ids in `shards` groups by hash."""
         words, size = self._slots, self._size
-        if self._limit is not None or self._ceiling < ALL_HASHES:
+        if self._limit is not None or self.ceiling < ALL_HASHES:
             words = self._sample().view(np.float64).copy()
             size = len(words) // 4
         packed, ends = _pack(words, size, shards, self._origin)
-        pieces = np.split(packed.view(ID_RECORD), ends[:-1])
-        return [IdMoments(piece, self._ceiling) for piece in pieces]
+        return np.split(packed.view(ID_RECORD), ends[:-1])
 
 
-def merge_ids(tables: Sequence[IdMoments], limit: int | None) -> IdMoments:
-    merged = IdTable(limit, expected=sum(map(len, tables)))
-    for table in tables:
-        merged.absorb(table)
-    return merged.freeze()[0]
-
-
-def join_shards(shards: Sequence[IdMoments], limit: int | None) -> IdMoments:
-    words = np.concatenate([shard.records.view(np.float64) for shard in shards])
-    joined = IdMoments(words.view(ID_RECORD), min(shard.ceiling for shard in shards))
-    return smallest_hashes(joined, limit)
-
-
-def smallest_hashes(table: IdMoments, limit: int | None) -> IdMoments:
-    if not table.is_sample and (limit is None or len(table) <= limit):
-        return table
-    hashes, ceiling = _hashes(frozen(table.records["key"].copy())), table.ceiling
-    if limit is not None and len(hashes) > limit:
-        ceiling = min(ceiling, int(np.partition(hashes, limit)[limit]) - 1)
-    return IdMoments(table.records[hashes <= np.uint64(ceiling)], ceiling)
-
-
-@inline
-def id_hash(key: Any) -> Any:
-    return mix(u64(key) + GOLDEN)
+def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records, int]:
+    """At most `limit` of the ids under a ceiling, and the ceiling that keeps just those."""
+    ceiling = min(ceiling, sample_ceiling(records["key"], limit))
+    return records[in_sample(records["key"], ceiling)] if ceiling < ALL_HASHES else records, ceiling
 
 
 @inline
@@ -132,14 +110,6 @@ def _next_slot(slot: Any, key: Any, bits: Any) -> Any:
     """The stride depends on the key, so that a solid run of ids is left in one step."""
     stride = ((u64(key) * GOLDEN) >> u64(31)) | u64(1)
     return (slot + stride * WORDS) & ((WORDS << bits) - u64(1))
-
-
-@kernel
-def _hashes(keys: Ints) -> NDArray[np.uint64]:
-    hashes = np.empty(len(keys), np.uint64)
-    for row in range(len(keys)):
-        hashes[row] = id_hash(keys[row])
-    return hashes
 
 
 @kernel

@@ -1,21 +1,25 @@
-"""The frozen statistics. Merging is compiled, and lives apart so that these load quickly."""
+"""The moments of all the log's cells."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-ID_RECORD = np.dtype([("key", "<i8"), ("n", "<f8"), ("mean", "<f8"), ("m2", "<f8")])
-ALL_HASHES = 2**64 - 1
-PAIR_SAMPLE_SIZE = 65_536
+from streamppm.accumulators.statistic import Saved, Statistic
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.native import kernel
+from streamppm_connectors.values.arrays import frozen
 
 
 @dataclass(frozen=True)
-class Moments:
-    """The whole log's cells. `m2` is the sum of squared deviations from the mean."""
+class Moments(Statistic):
+    """`m2` is the sum of squared deviations from the mean."""
 
     n: int = 0
     mean: float = 0.0
@@ -47,70 +51,44 @@ class Moments:
             self.fractional + other.fractional,
         )
 
+    @classmethod
+    def empty(cls, meaning: Meaning) -> Moments:
+        return cls()
 
-@dataclass(frozen=True, eq=False)
-class IdMoments:
-    """Count, mean and M2 of every id whose hash is at most `ceiling`."""
+    def accumulator(self) -> _Running:
+        return _Running()
 
-    records: NDArray[np.void]
-    ceiling: int = ALL_HASHES
+    def merge(self, *others: Moments) -> Moments:
+        return sum(others, self)
 
-    def __post_init__(self) -> None:
-        self.records.flags.writeable = False
+    def saved(self) -> Saved:
+        return Saved(asdict(self), {})
 
-    def __len__(self) -> int:
-        return len(self.records)
-
-    @property
-    def is_sample(self) -> bool:
-        return self.ceiling < ALL_HASHES
-
-    @property
-    def distinct(self) -> int:
-        """The number of ids in the log: an estimate, if this is a sample."""
-        return round(len(self) * 2**64 / (self.ceiling + 1))
+    def restored(self, saved: Saved) -> Moments:
+        return Moments(**saved.facts)
 
 
-@dataclass(frozen=True, eq=False)
-class PairSample:
-    """How often each (user, item) pair occurs, for the pairs whose hash is at most `ceiling`."""
+class _Running:
+    total = Moments()
 
-    hashes: NDArray[np.uint64]
-    counts: NDArray[np.int64]
-    ceiling: int = ALL_HASHES
+    def update(self, cells: Cells) -> None:
+        self.total += Moments(len(cells.value), *_moments(frozen(cells.value)))
 
-    @staticmethod
-    def empty() -> PairSample:
-        return PairSample(np.empty(0, np.uint64), np.empty(0, np.int64))
+    def freeze(self, shards: int) -> list[Moments]:
+        return [self.total]
 
-    @property
-    def is_exact(self) -> bool:
-        return self.ceiling == ALL_HASHES
 
-    def __add__(self, other: PairSample) -> PairSample:
-        ceiling = min(self.ceiling, other.ceiling)
-        hashes = np.concatenate([self.hashes, other.hashes])
-        order = np.argsort(hashes, kind="stable")  # two sorted runs: a linear merge
-        hashes, counts = hashes[order], np.concatenate([self.counts, other.counts])[order]
-        if len(hashes):
-            firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
-            hashes, counts = hashes[firsts], np.add.reduceat(counts, firsts)
-        if len(hashes) > PAIR_SAMPLE_SIZE:
-            ceiling = min(ceiling, int(hashes[PAIR_SAMPLE_SIZE]) - 1)
-        kept = np.searchsorted(hashes, np.uint64(ceiling), "right")
-        return PairSample(hashes[:kept], counts[:kept], ceiling)
-
-    def repeat_share(self, rows: int) -> float:
-        """The share of the log's rows that repeat an earlier pair."""
-        if not len(self.hashes):
-            return 0.0
-        sampled_rows = int(self.counts.sum())
-        in_sample = (sampled_rows - len(self.hashes)) / sampled_rows
-        if self.is_exact:
-            return in_sample
-        # A few pairs that repeat very often fall outside the sample, or swamp it. The number of
-        # distinct pairs is noisier, but sees them: it overrules the sample past five errors.
-        distinct_share = len(self.hashes) * 2**64 / (self.ceiling + 1) / rows
-        if abs(1 - in_sample - distinct_share) > 5 * distinct_share / math.sqrt(len(self.hashes)):
-            return max(1 - distinct_share, 0.0)
-        return in_sample
+@partial(kernel, fastmath={"reassoc", "nnan", "nsz"})  # so that the loops use vector registers
+def _moments(value: NDArray[Any]) -> tuple[float, float, float, float, int, int]:
+    origin = least = most = np.float64(value[0])
+    total, m2, zeros, fractional = 0.0, 0.0, 0, 0
+    for row in range(len(value)):
+        each = np.float64(value[row])
+        total += each - origin
+        least, most = min(least, each), max(most, each)
+        zeros += each == 0
+        fractional += each != np.floor(each)
+    mean = origin + total / len(value)
+    for row in range(len(value)):
+        m2 += (value[row] - mean) ** 2
+    return mean, m2, least, most, zeros, fractional

@@ -1,56 +1,111 @@
-"""The hash of a (user, item) pair, and the sample of pairs while rows arrive."""
+"""A sample of the (user, item) pairs, which tells how many rows repeat one."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.moments import PAIR_SAMPLE_SIZE, PairSample
-from streamppm_connectors.native import inline, kernel, mix, u64
+from streamppm.accumulators.hashes import ALL_HASHES, Hashes, pair_hash
+from streamppm.accumulators.statistic import Saved, Statistic
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints, frozen
 
-
-@inline
-def pair_hash(user: Any, item: Any) -> Any:
-    """Saved states depend on it: it picks the sampled pairs, and files each combined cell."""
-    return mix(u64(user) * u64(0x9E3779B97F4A7C15) + u64(item) * u64(0xD1B54A32D192ED03))
+PAIR_SAMPLE_SIZE = 65_536
 
 
-class PairSampler:
-    def __init__(self) -> None:
-        self._sample = PairSample.empty()
-        self._waiting: list[NDArray[np.uint64]] = []
-        self._waiting_rows = 0
+@dataclass(frozen=True, eq=False)
+class PairSample(Statistic):
+    """How often each pair occurs, for the pairs whose hash is at most `ceiling`."""
+
+    hashes: Hashes
+    counts: Ints
+    limit: int
+    ceiling: int = ALL_HASHES
+
+    @classmethod
+    def empty(cls, meaning: Meaning) -> PairSample:
+        limit = 0 if meaning.combines else PAIR_SAMPLE_SIZE  # combined cells never repeat
+        return cls(np.empty(0, np.uint64), np.empty(0, np.int64), limit)
+
+    def accumulator(self) -> _Sampler:
+        return _Sampler(PairSample(self.hashes[:0], self.counts[:0], self.limit))
+
+    def merge(self, *others: PairSample) -> PairSample:
+        parts = (self, *others)
+        ceiling = min(part.ceiling for part in parts)
+        hashes = np.concatenate([part.hashes for part in parts])
+        order = np.argsort(hashes, kind="stable")  # sorted runs: a linear merge
+        hashes, counts = hashes[order], np.concatenate([part.counts for part in parts])[order]
+        if len(hashes):
+            firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
+            hashes, counts = hashes[firsts], np.add.reduceat(counts, firsts)
+        if len(hashes) > self.limit:
+            ceiling = min(ceiling, int(hashes[self.limit]) - 1)
+        kept = np.searchsorted(hashes, np.uint64(ceiling), "right")
+        return PairSample(hashes[:kept], counts[:kept], self.limit, ceiling)
+
+    def saved(self) -> Saved:
+        return Saved({"ceiling": f"{self.ceiling:x}"}, {"hash": self.hashes, "n": self.counts})
+
+    def restored(self, saved: Saved) -> PairSample:
+        facts, columns = saved
+        return PairSample(columns["hash"], columns["n"], self.limit, int(facts["ceiling"], 16))
 
     @property
-    def ceiling(self) -> int:
-        return self._sample.ceiling
+    def is_exact(self) -> bool:
+        return self.ceiling == ALL_HASHES
 
-    def update(self, user: Ints, item: Ints) -> None:
-        self.add(_hashes_up_to(frozen(user), frozen(item), np.uint64(self.ceiling)))
+    def repeat_share(self, rows: int) -> float:
+        """The share of the log's rows that repeat an earlier pair."""
+        if not len(self.hashes):
+            return 0.0
+        sampled_rows = int(self.counts.sum())
+        in_sample = (sampled_rows - len(self.hashes)) / sampled_rows
+        if self.is_exact:
+            return in_sample
+        # A few pairs that repeat very often fall outside the sample, or swamp it. The number of
+        # distinct pairs is noisier, but sees them: it overrules the sample past five errors.
+        distinct_share = len(self.hashes) * 2**64 / (self.ceiling + 1) / rows
+        if abs(1 - in_sample - distinct_share) > 5 * distinct_share / math.sqrt(len(self.hashes)):
+            return max(1 - distinct_share, 0.0)
+        return in_sample
 
-    def add(self, hashes: NDArray[np.uint64]) -> None:
-        self._waiting.append(hashes.copy())
-        self._waiting_rows += len(hashes)
-        if self._waiting_rows > PAIR_SAMPLE_SIZE:
-            self.freeze()
 
-    def freeze(self) -> PairSample:
+class _Sampler:
+    def __init__(self, sample: PairSample) -> None:
+        self._sample = sample
+        self._waiting: list[Hashes] = []
+        self._waiting_rows = 0
+
+    def update(self, cells: Cells) -> None:
+        if self._sample.limit:
+            ceiling = np.uint64(self._sample.ceiling)
+            self._waiting.append(_hashes_up_to(frozen(cells.user), frozen(cells.item), ceiling))
+            self._waiting_rows += len(self._waiting[-1])
+        if self._waiting_rows > self._sample.limit:
+            self.freeze(1)
+
+    def freeze(self, shards: int) -> list[PairSample]:
         if self._waiting_rows:
             hashes = np.sort(np.concatenate(self._waiting))
-            self._sample += PairSample(hashes, np.ones(len(hashes), np.int64))
+            new = replace(self._sample, hashes=hashes, counts=np.ones(len(hashes), np.int64))
+            self._sample = self._sample.merge(new)
         self._waiting, self._waiting_rows = [], 0
-        return self._sample
+        return [self._sample]
 
 
 @kernel
-def _hashes_up_to(user: Ints, item: Ints, ceiling: np.uint64) -> NDArray[np.uint64]:
+def _hashes_up_to(user: NDArray[Any], item: NDArray[Any], ceiling: np.uint64) -> Hashes:
     kept, count = np.empty(len(user), np.uint64), 0
     for row in range(len(user)):
-        hashed = pair_hash(user[row], item[row])
+        hashed = pair_hash(np.int64(user[row]), np.int64(item[row]))
         if hashed <= ceiling:
             kept[u64(count)] = hashed
             count += 1
-    return kept[:count]
+    return kept[:count].copy()

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from streamppm.accumulators.moments import IdMoments, Moments, PairSample
+from streamppm.accumulators.statistics import Statistics
 from streamppm.errors import InputError
-from streamppm.options import COMBINING
+from streamppm.options import Assumptions, Meaning, Options
+from streamppm_connectors.cells import larger_shape
+from streamppm_connectors.options import Reading, flag
 
 MOST_REPEATS = 0.01
-
-
-@dataclass(frozen=True)
-class Statistics:
-    cells: Moments
-    users: IdMoments
-    items: IdMoments
-    pairs: PairSample  # empty once repeats are combined
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,11 +24,10 @@ class Summary:
 
     statistics: Statistics
     rows: int
-    repeats: str = "check"
-    counted: bool = False
-    max_users: int | None = None
+    meaning: Meaning
+    assumptions: Assumptions = field(default_factory=Assumptions)
+    reading: Reading = field(default_factory=Reading)
     shape: tuple[int, int] = (0, 0)  # as far as the files declare one
-    columns: Mapping[str, str] = field(default_factory=dict)
     irregular: Mapping[str, int] = field(default_factory=dict)  # "empty", "bad", "rounded"
 
     @property
@@ -42,12 +36,12 @@ class Summary:
 
     @property
     def repeat_share(self) -> float:
-        if self.repeats in COMBINING:
-            return (self.rows - self.statistics.cells.n) / max(self.rows, 1)
+        if self.meaning.combines:
+            return (self.rows - self.statistics.moments.n) / max(self.rows, 1)
         return self.statistics.pairs.repeat_share(self.rows)
 
     def check_repeats(self, place: str) -> None:
-        if self.repeats == "check" and self.repeat_share > MOST_REPEATS:
+        if self.meaning.repeats == "check" and self.repeat_share > MOST_REPEATS:
             about = "" if self.statistics.pairs.is_exact else "about "
             raise InputError(
                 f"{place}: {about}{self.repeat_share:.1%} of the rows repeat an earlier (user, "
@@ -55,44 +49,61 @@ class Summary:
                 "combine them, or --repeats keep to take each row as a cell of its own."
             )
 
+    def under(self, given: Options, place: str) -> Summary:
+        """With the options of a later call, which may overrule all but its meaning."""
+        return replace(
+            self,
+            meaning=self.meaning.confirmed_by(given.meaning, place),
+            assumptions=replace(self.assumptions, **given.assumptions.given()),
+            reading=self.reading.overruled_by(given.reading),
+        )
+
+    def followed_by(self, other: Summary, statistics: Statistics) -> Summary:
+        """The summary of both logs, given their joint statistics."""
+        return replace(
+            self,
+            statistics=statistics,
+            rows=self.rows + other.rows,
+            meaning=self.meaning.joined_with(other.meaning, "The summaries"),
+            shape=larger_shape(self.shape, other.shape),
+            irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
+        )
+
+    def sampled(self, max_users: int | None) -> Summary:
+        """As if it had been made with this limit, which must be no higher than its own."""
+        if max_users == self.meaning.max_users:
+            return self
+        meaning = replace(self.meaning, max_users=max_users)
+        statistics = Statistics.empty(meaning).merge(self.statistics)
+        return replace(self, meaning=meaning, statistics=statistics)
+
     def __add__(self, other: Summary) -> Summary:
         if not isinstance(other, Summary):
             return NotImplemented
-        if self.repeats in COMBINING or other.repeats in COMBINING:
+        if self.meaning.combines or other.meaning.combines:
             raise InputError(
                 "A summary of combined repeats no longer has its cells, so it cannot be added. "
                 "Use streamppm.update and streamppm.merge, whose states keep them."
             )
-        if self.counted != other.counted:
-            raise InputError("One summary counts rows and the other has values. Make them alike.")
-        from streamppm.accumulators.accumulator import merge
-
-        limits = [each.max_users for each in (self, other) if each.max_users is not None]
-        limit = min(limits, default=None)
-        total = self.followed_by(other, merge([self.statistics, other.statistics], limit), limit)
+        limit = min(filter(None, (self.meaning.max_users, other.meaning.max_users)), default=None)
+        ours, theirs = self.sampled(limit), other.sampled(limit)
+        total = ours.followed_by(theirs, ours.statistics.merge(theirs.statistics))
         total.check_repeats("The sum of the summaries")
-        return total
+        return replace(total, assumptions=_of_both(self.assumptions, other.assumptions))
 
     def __radd__(self, other: int) -> Summary:
         """So that `sum` can start from 0."""
         return self if other == 0 else NotImplemented
 
-    def followed_by(self, other: Summary, statistics: Statistics, max_users: int | None) -> Summary:
-        """The summary of both logs, given their joint statistics."""
-        return Summary(
-            statistics,
-            self.rows + other.rows,
-            "keep" if "keep" in (self.repeats, other.repeats) else self.repeats,
-            self.counted,
-            max_users,
-            (max(self.shape[0], other.shape[0]), max(self.shape[1], other.shape[1])),
-            self.columns,
-            {
-                kind: self.irregular.get(kind, 0) + other.irregular.get(kind, 0)
-                for kind in (*self.irregular, *other.irregular)
-            },
-        )
-
     def __repr__(self) -> str:
         users, items = self.statistics.users.distinct, self.statistics.items.distinct
         return f"<Summary of {self.rows:,} rows: {users:,} users x {items:,} items>"
+
+
+def _of_both(first: Assumptions, second: Assumptions) -> Assumptions:
+    ours, theirs = first.given(), second.given()
+    if first.shape and second.shape:
+        ours["shape"] = theirs["shape"] = larger_shape(first.shape, second.shape)
+    for name in (name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]):
+        raise InputError(f"The summaries differ in {flag(name)}. Give it to estimate instead.")
+    return Assumptions(**ours | theirs)

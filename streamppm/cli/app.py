@@ -6,32 +6,33 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from streamppm.cli import estimating, simulating, training
+from streamppm.cli import training
+from streamppm.cli.estimating import estimate, history, merge, update
+from streamppm.cli.options import with_flags
+from streamppm.cli.simulating import demo, simulate
 from streamppm.errors import StreamPPMError, UsageError
 from streamppm.version import __version__
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    estimating.estimate,
-    estimating.update,
-    estimating.merge,
-    estimating.history,
-    training.verify,
-    training.fit,
-    simulating.simulate,
-    simulating.demo,
-):
-    app.command()(command)
+
+def program(arguments: Sequence[str]) -> typer.Typer:
+    """The commands, as far as these arguments need them."""
+    app = typer.Typer(
+        callback=overview,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    fit = training.fit_with_flags() if "fit" in arguments else with_flags()(training.fit)
+    for command in (estimate, update, merge, history, training.verify, fit, simulate, demo):
+        app.command()(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -40,7 +41,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def overview(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -63,7 +63,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="streamppm")
+        program(sys.argv)(prog_name="streamppm")
     except StreamPPMError as error:
         from streamppm.report.terminal import printable
 

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import streamppm
-from streamppm.cli.options import ALL_GROUPS, AsJson, Logs, Quiet, with_options
+from streamppm.cli.options import AsJson, Logs, Quiet, flags_of, with_flags
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.errors import InputError, UsageError
+from streamppm.options import DECLARED
+from streamppm.version import SCHEMA
+from streamppm_connectors.options import Reading, Selection
 
 if TYPE_CHECKING:
     from streamppm.report.result import Result
@@ -24,7 +27,7 @@ Export = Annotated[
 ]
 
 
-@with_options(*ALL_GROUPS)
+@with_flags(*flags_of(DECLARED))
 def estimate(
     logs: Logs,
     *,
@@ -47,7 +50,7 @@ def estimate(
     _present(lambda: streamppm.estimate(logs, **options), as_json, html, quiet, export)
 
 
-@with_options(*ALL_GROUPS)
+@with_flags(*flags_of(DECLARED))
 def update(
     state: StateFolder,
     logs: Logs,
@@ -72,7 +75,7 @@ def update(
     )
 
 
-@with_options("Repeats", "Model", "Resources", leave_out=("max_users",))
+@with_flags(*flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users"))
 def merge(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A folder that does not exist yet.")],
     states: Annotated[list[str], typer.Argument(metavar="STATE...", help="Oldest first.")],
@@ -98,7 +101,6 @@ def history(state: StateFolder, as_json: AsJson = False) -> None:
     Example:
       streamppm history state/
     """
-    from streamppm.report.result import SCHEMA
     from streamppm.report.terminal import history_table
 
     entries = streamppm.history(state)

@@ -12,7 +12,7 @@ import streamppm
 from streamppm.cli.options import AsJson, Quiet
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.errors import UsageError
-from streamppm.options import Options
+from streamppm.options import Assumptions
 
 if TYPE_CHECKING:
     from streamppm.predictive.priors import GammaPrior
@@ -56,7 +56,7 @@ def simulate(
     from streamppm.engine.writing import write_log
     from streamppm.predictive.simulation import Simulation
 
-    given = Options.of(
+    given = Assumptions.of(
         {"shape": shape, "theta": theta, "noise_sd": noise_sd, "likelihood": likelihood}
     )
     assert given.shape is not None

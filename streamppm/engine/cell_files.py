@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamppm.accumulators.cells import Cells
-from streamppm.engine.scratch import Scratch
-from streamppm.errors import StateError
+from streamppm.accumulators.repeats import CellColumns
+from streamppm.engine.scratch import SharedFolder
+from streamppm.errors import damaged
 from streamppm_connectors.errors import first_line
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
-
-EXTRA_COLUMN = {"sum": [], "mean": ["rows"], "last": ["time"]}
 
 
 @dataclass(frozen=True)
 class CellFile:
-    """Row group g holds the places from `low + g * step` up to the next group's."""
+    """Row group g holds the hash prefixes from `low + g * step` up to the next group's."""
 
     name: str
     low: int
@@ -32,65 +29,68 @@ class CellFile:
 
 
 @dataclass(frozen=True)
-class Run:
+class CellStore:
     """Files that hold each pair at most once."""
 
-    folder: Scratch
+    folder: SharedFolder
     files: list[CellFile]
 
     @property
     def rows(self) -> int:
         return sum(file.cells for file in self.files)
 
-    def copied_to(self, folder: Scratch) -> Run:
+    def copied_to(self, folder: SharedFolder) -> CellStore:
         for file in self.files:
             self.folder.copy_to(folder, file.name)
-        return Run(folder, self.files)
+        return CellStore(folder, self.files)
 
-    def reader(self, stack: ExitStack) -> Callable[[int, int], Iterator[Cells]]:
+    def reader(
+        self, names: list[str], stack: ExitStack
+    ) -> Callable[[int, int], Iterator[CellColumns]]:
         @cache
-        def opened(name: str) -> pq.ParquetFile:
-            local = self.folder.filesystem is None
-            source = (
-                pa.OSFile(f"{self.folder.folder}/{name}") if local else self.folder.open(name, "rb")
-            )
-            return pq.ParquetFile(
+        def opened(file: CellFile) -> pq.ParquetFile:
+            local, path = self.folder.filesystem is None, f"{self.folder.folder}/{file.name}"
+            source = pa.OSFile(path) if local else self.folder.open(file.name, "rb")
+            parquet = pq.ParquetFile(
                 stack.enter_context(source), pre_buffer=False, page_checksum_verification=True
             )
+            # Pages have checksums, and the footer has none.
+            sizes = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
+            found = (parquet.schema_arrow, len(sizes), sum(sizes))
+            if found != (_schema(names), file.groups, file.cells):
+                raise OSError("its footer does not match the manifest")
+            return parquet
 
-        def group_of(file: CellFile, group: int) -> Cells:
+        def group_of(file: CellFile, group: int) -> Iterator[CellColumns]:
             try:
-                table = opened(file.name).read_row_group(group, use_threads=False)
-                if (
-                    not len(table)
-                    or len(table) != opened(file.name).metadata.row_group(group).num_rows
-                ):
-                    raise OSError("a row group is incomplete")
-            except (OSError, IndexError, pa.ArrowException) as error:
-                raise StateError(
-                    f"{self.folder.folder}/{file.name} is damaged: {first_line(error)}. "
-                    "Restore the state from a copy, or build it again."
-                ) from None
-            columns = [numbers_of(column.combine_chunks()) for column in table.columns]
-            return Cells(*[*columns, np.empty(0, np.int64)][:4])
+                if size := opened(file).metadata.row_group(group).num_rows:
+                    table = opened(file).read_row_group(group, use_threads=False)
+                    if len(table) != size:
+                        raise OSError("a row group is incomplete")
+                    yield CellColumns(**{n: numbers_of(table[n].combine_chunks()) for n in names})
+            except (OSError, ValueError, IndexError, pa.ArrowException) as error:
+                raise damaged(f"{self.folder.folder}/{file.name}", first_line(error)) from None
 
-        def read(low: int, high: int) -> Iterator[Cells]:
+        def read(low: int, high: int) -> Iterator[CellColumns]:
             for file in self.files:
                 first, stop = (low - file.low) // file.step, -((file.low - high) // file.step)
                 for group in range(max(first, 0), min(stop, file.groups)):
-                    if opened(file.name).metadata.row_group(group).num_rows:
-                        yield group_of(file, group)
+                    yield from group_of(file, group)
 
         return read
 
 
+def _schema(names: list[str]) -> pa.Schema:
+    return pa.schema(
+        pa.field(n, pa.float64() if n == "value" else pa.int64(), False) for n in names
+    )
+
+
 class CellWriter:
-    def __init__(self, folder: Scratch, policy: str, low: int, step: int, stack: ExitStack) -> None:
-        names = ["user", "item", "value", *EXTRA_COLUMN[policy]]
-        kinds = [pa.int64(), pa.int64(), pa.float64(), pa.int64()]
-        self._schema = pa.schema(
-            pa.field(name, kind, nullable=False) for name, kind in zip(names, kinds, strict=False)
-        )
+    def __init__(
+        self, folder: SharedFolder, names: list[str], low: int, step: int, stack: ExitStack
+    ) -> None:
+        self._schema = _schema(names)
         self.file = CellFile(folder.new_name("cells", ".parquet"), low, step, 0, 0)
         # Every update reads these files, so they are plain: decoding would cost more than reading.
         writer = pq.ParquetWriter(
@@ -104,10 +104,8 @@ class CellWriter:
         )
         self._writer = stack.enter_context(writer)
 
-    def write(self, cells: Cells) -> None:
-        columns = [to_arrow(column) for column in cells[: len(self._schema)]]
+    def write(self, cells: CellColumns) -> None:
+        columns = [to_arrow(getattr(cells, name)) for name in self._schema.names]
         table, file = pa.Table.from_arrays(columns, schema=self._schema), self.file
         self._writer.write_table(table, row_group_size=max(len(table), 1))
-        self.file = CellFile(
-            file.name, file.low, file.step, file.groups + 1, file.cells + len(table)
-        )
+        self.file = replace(file, groups=file.groups + 1, cells=file.cells + len(table))

@@ -11,16 +11,16 @@ from typing import Any
 
 import distributed
 
-from streamppm.engine.graph import Graph, Key, Pulse
+from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Cancelled, Report
-from streamppm.engine.scratch import Scratch
+from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import InputError
 from streamppm.version import __version__
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.formats.files import FilePart, LogFile
+from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
 
-CONNECT_SECONDS, WORKER_SECONDS, PULSE_SECONDS = 4, 10, 0.2
+CONNECT_SECONDS, WORKER_SECONDS, HEARTBEAT_SECONDS = 4, 10, 0.2
 TASK_BYTES = 1 << 30  # a lost worker costs the tasks it ran, so none should be very long
 FILES_CHECKED = 20
 
@@ -61,7 +61,7 @@ class Cluster:
         self.slots = max(sum(client.nthreads().values()), 1)
         # Spare tasks give a worker that joins late something to do.
         self.tasks = self.slots * max(2, -(-(log.weight if log else 0) // TASK_BYTES // self.slots))
-        files = [part.file for part in (log.parts if log else ()) if isinstance(part, FilePart)]
+        files = [part.stored_in for part in (log.parts if log else ()) if part.stored_in]
         for worker, name in self._ask(_first_unseen, files[:: len(files) // FILES_CHECKED + 1]):
             raise InputError(
                 f"Worker {worker} cannot see {name}, or sees another file there. Put the log on a "
@@ -86,15 +86,15 @@ class Cluster:
         for worker, version in self._ask(installed):
             _check_version(f"Worker {worker}", version)
 
-    def check_scratch(self, scratch: Scratch) -> None:
-        for worker, cause in self._ask(Scratch.fault, scratch):
+    def check_scratch(self, scratch: SharedFolder) -> None:
+        for worker, cause in self._ask(SharedFolder.fault, scratch):
             raise InputError(
                 f"Worker {worker} cannot use the scratch folder {scratch.folder} ({cause}). Give a "
                 "--temp-dir that every worker can reach: a shared path or a URL."
             )
 
-    def pulse(self, graph: Graph, task: int) -> Pulse:
-        return _WorkerPulse(graph.token, task, __version__)
+    def heartbeat(self, graph: Graph, task: int) -> Heartbeat:
+        return _WorkerHeartbeat(graph.token, task, __version__)
 
     def run(self, graph: Graph, keys: list[Key], report: Report) -> Sequence[Any]:
         client = self._client
@@ -126,7 +126,7 @@ class Cluster:
         """So that no task still writes when scratch is removed."""
         deadline = time.monotonic() + WORKER_SECONDS
         while self._ask(_is_running, token) and time.monotonic() < deadline:
-            time.sleep(PULSE_SECONDS / 2)
+            time.sleep(HEARTBEAT_SECONDS / 2)
 
 
 def _check_version(who: str, theirs: str, ours: str = __version__) -> None:
@@ -153,7 +153,7 @@ def _is_running(token: str, dask_worker: Any) -> bool | None:
 
 
 @dataclass
-class _WorkerPulse:
+class _WorkerHeartbeat:
     topic: str
     task: int
     version: str
@@ -162,7 +162,7 @@ class _WorkerPulse:
     def __call__(self, share: float) -> None:
         if time.time() < self.due and share < 1:
             return
-        self.due = time.time() + PULSE_SECONDS
+        self.due = time.time() + HEARTBEAT_SECONDS
         worker = distributed.get_worker()
         _check_version(f"Worker {worker.address}", __version__, self.version)
         # Dask cannot stop a running task. It only marks it, and the task has to look.

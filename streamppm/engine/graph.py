@@ -1,19 +1,13 @@
-"""A Dask graph, and the tree that merges its tasks' statistics."""
-
-from __future__ import annotations
+"""A Dask graph."""
 
 import operator
 import uuid
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
-
-from streamppm.accumulators.accumulator import merge
-from streamppm.accumulators.summary import Statistics
 
 FAN_IN = 4
 Key = tuple[str, int]
-Pulse = Callable[[float], None]  # takes the share done; raises once the work is cancelled
+Heartbeat = Callable[[float], None]  # takes the share done; raises once the work is cancelled
 
 
 class Graph:
@@ -26,26 +20,22 @@ class Graph:
         self.tasks[key] = (function, *inputs)
         return key
 
-    def pick(self, key: Key, index: int) -> Key:
-        return self.add("pick", operator.itemgetter(index), key)
+    def pick(self, key: Key, name: str | int) -> Key:
+        return self.add("pick", operator.itemgetter(name), key)
 
-    def merged(self, sharded: Sequence[Key], shards: int, max_users: int | None) -> list[Key]:
-        """A tree for each shard, so that no worker has to take in every partial table."""
-        roots = []
-        for shard in range(shards):
-            level = [self.pick(key, shard) for key in sharded]
-            while len(level) > 1:
-                level = [
-                    self.add("merge", partial(_merge, max_users), *level[start : start + FAN_IN])
-                    for start in range(0, len(level), FAN_IN)
-                ]
-            roots.append(level[0])
-        return roots
+    def tree(self, merge: Callable[..., Any], level: Sequence[Key]) -> Key:
+        while len(level) > 1:
+            groups = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
+            level = [self.add("merge", merge, *group) for group in groups]
+        return level[0]
 
+    def adopt(self, delayed: Any, is_remote: bool) -> Key:
+        """The key of a value from a graph of the user's."""
+        from dask.base import get_scheduler
 
-def shards_for(tasks: int, slots: int) -> int:
-    return 1 if tasks == 1 else min(max(16, slots), 128)
-
-
-def _merge(max_users: int | None, *parts: Statistics) -> Statistics:
-    return merge(parts, max_users)
+        if not is_remote and get_scheduler():  # its data may be on a cluster that we do not use
+            return self.add("fetch", delayed.compute)
+        if delayed.key not in self.tasks:
+            self.tasks.update(delayed.__dask_graph__())
+        key: Key = delayed.key
+        return key

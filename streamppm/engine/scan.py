@@ -1,100 +1,77 @@
-"""From a log to its summary."""
+"""The pipeline: from a log's parts, through the combining of repeats, to any sinks."""
 
-from __future__ import annotations
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
-from streamppm.accumulators.accumulator import Accumulator, join
-from streamppm.accumulators.summary import Statistics, Summary
+from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.summary import Summary
 from streamppm.engine.combine import Combining, combine
-from streamppm.engine.graph import shards_for
 from streamppm.engine.reading import read_log
-from streamppm.engine.runner import Runner, open_runner
-from streamppm.engine.scratch import Scratch, open_scratch
-from streamppm.engine.spill import Spill, SpillSink
-from streamppm.errors import InputError
-from streamppm.options import COMBINING, Options
-from streamppm_connectors.cells import Rows, Tally
-from streamppm_connectors.log import Log, describe, open_log
+from streamppm.engine.runner import Runner, Threads
+from streamppm.engine.scratch import open_scratch
+from streamppm.engine.sinks import Sink, StatisticsSink
+from streamppm.engine.spill import SpillSink
+from streamppm.errors import InputError, UsageError
+from streamppm.options import Meaning, Options, Resources
+from streamppm_connectors.cells import Tally
+from streamppm_connectors.log import Log, open_log
+from streamppm_connectors.sources.source import Source
 
 
-def summarize_source(source: Any, options: Options) -> Summary:
-    log = open_log(source, options)
-    options = with_policy(options, log)
-    with open_runner(options, log) as runner:
-        if options.repeats in COMBINING:
-            with open_scratch(options.temp_dir) as scratch:
-                spill, tally = spill_log(log, options, runner, scratch)
-                job = Combining(options.repeats, options.max_users, [spill])
-                statistics, _ = combine(job, runner, scratch)
-        else:
-            statistics, tally = accumulate_log(log, options, runner)
-    return checked(summary_of(statistics, tally, log, options), describe(source), options)
+@contextmanager
+def open_runner(resources: Resources, log: Log | None = None) -> Iterator[Runner]:
+    stays_local = log is not None and any(part.stays_local for part in log.parts)
+    if resources.scheduler and stays_local:
+        raise UsageError("Workers cannot read a pipe or a stream. Give files, or drop --scheduler.")
+    if not stays_local and (resources.scheduler or "distributed" in sys.modules):
+        from streamppm.engine.cluster import connect
+
+        with connect(resources.scheduler, log) as cluster:
+            yield cluster or Threads(resources.threads)
+    else:
+        yield Threads(resources.threads)
 
 
-def with_policy(options: Options, log: Log) -> Options:
-    default = "check" if "value" in log.columns else "sum"
-    return options if options.repeats else replace(options, repeats=default)
+def log_for(source: Source, options: Options, timed: bool = False) -> Log:
+    """`timed` asks for each cell's time on behalf of a sink. `last` asks for itself."""
+    meaning = options.meaning
+    return open_log(source, options.reading, meaning, timed or meaning.repeats == "last")
 
 
-def accumulate_log(log: Log, options: Options, runner: Runner) -> tuple[Statistics, Tally]:
-    limit = options.max_users
-    shards, tally = read_log(
-        log,
-        options,
-        runner,
-        lambda tasks: partial(_StatisticsSink, limit, shards_for(tasks, runner.slots)),
-        lambda graph, keys: graph.merged(keys, shards_for(len(keys), runner.slots), limit),
-    )
-    return join(shards, limit), tally
+def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
+    """The log's summary. Its cells go to `sinks` too, in the same pass."""
+    meaning = options.meaning.with_columns(log.columns)
+    gathered = StatisticsSink(meaning)
+    tally = _fill(log, meaning, [gathered, *sinks], runner, options.resources.temp_dir)
+    return checked(summary_of(gathered.statistics, tally, meaning, options), log.name)
 
 
-def spill_log(log: Log, options: Options, runner: Runner, scratch: Scratch) -> tuple[Spill, Tally]:
-    runner.check_scratch(scratch)
-    spilled, tally = read_log(
-        log,
-        options,
-        runner,
-        lambda tasks: partial(SpillSink, scratch, "time" in log.columns),
-        lambda graph, keys: [graph.pick(key, 0) for key in keys],
-    )
-    return Spill(scratch, [file for files in spilled for file in files]), tally
+def _fill(
+    log: Log, meaning: Meaning, sinks: Sequence[Sink], runner: Runner, temp_dir: str | None
+) -> Tally:
+    if not meaning.combines:
+        return read_log(log, sinks, runner)
+    with open_scratch(temp_dir, runner.check_scratch) as scratch:
+        rows = SpillSink(scratch, "time" in log.columns)
+        tally = read_log(log, [rows, *(sink for sink in sinks if sink.wants_ids)], runner)
+        job = Combining(meaning, [rows.spill])
+        combine(job, [sink for sink in sinks if not sink.wants_ids], runner, scratch)
+    return tally
 
 
-def summary_of(statistics: Statistics, tally: Tally, log: Log, options: Options) -> Summary:
-    assert options.repeats is not None
-    return Summary(
-        statistics,
-        tally.rows,
-        options.repeats,
-        "value" not in log.columns,
-        options.max_users,
-        tally.shape,
-        log.columns,
-        dict(+tally.counts),
-    )
+def summary_of(statistics: Statistics, tally: Tally, meaning: Meaning, given: Options) -> Summary:
+    how = (meaning, given.assumptions, given.reading)
+    return Summary(statistics, tally.rows, *how, tally.shape, dict(+tally.counts))
 
 
-def checked(summary: Summary, place: str, options: Options) -> Summary:
+def checked(summary: Summary, place: str) -> Summary:
     if not summary.rows:
         cause = "it is empty but for its header. Give a log with at least one row"
         if summary.skipped_rows:
             cause = f"all {summary.skipped_rows:,} are empty or unreadable. Check the columns"
-        elif options.where:
+        elif summary.meaning.where:
             cause = "none matches --where. Check the condition"
         raise InputError(f"{place} has no rows to use: {cause}.")
     summary.check_repeats(place)
     return summary
-
-
-class _StatisticsSink:
-    def __init__(self, max_users: int | None, shards: int) -> None:
-        self._accumulator, self._shards = Accumulator(max_users), shards
-
-    def add(self, rows: Rows) -> None:
-        self._accumulator.update(rows.user, rows.item, rows.value)
-
-    def finish(self) -> list[Any]:
-        return self._accumulator.freeze(self._shards)

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, cast
@@ -16,7 +16,7 @@ from streamppm_connectors.errors import first_line
 
 
 @dataclass(frozen=True)
-class Scratch:
+class SharedFolder:
     folder: str
     filesystem: Any = None  # fsspec's, for a URL
 
@@ -30,7 +30,7 @@ class Scratch:
             return open(path, mode)
         return cast(IO[bytes], self.filesystem.open(path, mode, cache_type="none"))
 
-    def copy_to(self, other: Scratch, name: str) -> None:
+    def copy_to(self, other: SharedFolder, name: str) -> None:
         with self.open(name, "rb") as source, other.open(name, "wb") as target:
             shutil.copyfileobj(source, target, 8 << 20)
 
@@ -48,17 +48,19 @@ class Scratch:
 
 
 @contextmanager
-def open_scratch(temp_dir: str | None) -> Iterator[Scratch]:
+def open_scratch(
+    temp_dir: str | None, check: Callable[[SharedFolder], None] = lambda folder: None
+) -> Iterator[SharedFolder]:
     parent, filesystem = temp_dir or tempfile.gettempdir(), None
     name = f"streamppm-{uuid.uuid4().hex[:12]}"
-    scratch = Scratch(os.path.join(os.path.abspath(parent), name))
+    scratch = SharedFolder(os.path.join(os.path.abspath(parent), name))
     try:
         try:
             if "://" in parent:
                 import fsspec
 
                 filesystem, root = fsspec.url_to_fs(parent)
-                scratch = Scratch(f"{root.rstrip('/')}/{name}", filesystem)
+                scratch = SharedFolder(f"{root.rstrip('/')}/{name}", filesystem)
                 filesystem.makedirs(scratch.folder, exist_ok=True)
             else:
                 os.makedirs(scratch.folder, mode=0o777 if temp_dir else 0o700)
@@ -66,6 +68,7 @@ def open_scratch(temp_dir: str | None) -> Iterator[Scratch]:
                 marker.write(b"Scratch files of streamppm. Safe to delete once it has ended.\n")
         except Exception as error:  # each remote file system raises errors of its own
             raise _unwritable(parent, error) from None
+        check(scratch)
         try:
             yield scratch
         except ScratchFailed as error:

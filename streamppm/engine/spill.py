@@ -1,4 +1,4 @@
-"""Rows on their way to being combined: in scratch files, filed by the hash of their pair.
+"""Cells in scratch files, to be combined or read again, filed by the hash of their pair.
 
 Filing by pair, and not by user, keeps the files even however skewed the users and items are.
 """
@@ -8,14 +8,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.cells import HASH_RANGE, Cells, place_of
-from streamppm.engine.scratch import Scratch, using_scratch
-from streamppm_connectors.cells import Rows
+from streamppm.accumulators.repeats import HASH_RANGE, NOT_KEPT, CellColumns, hash_prefix
+from streamppm.engine.scratch import SharedFolder, using_scratch
+from streamppm.engine.sinks import Sink
+from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints
 
@@ -36,43 +38,65 @@ class SpillFile:
 
 @dataclass(frozen=True)
 class Spill:
-    scratch: Scratch
+    scratch: SharedFolder
     files: list[SpillFile]
 
     @property
     def rows(self) -> int:
         return sum(int(file.starts[-1, -1]) for file in self.files)
 
-    def reader(self, stack: ExitStack) -> Callable[[int, int], Iterator[Cells]]:
+    def reader(
+        self, names: list[str], stack: ExitStack
+    ) -> Callable[[int, int], Iterator[CellColumns]]:
         words = self.files[0].words if self.files else 3
         buffer = np.empty((SEGMENT_ROWS, words), np.int64)
 
-        def cells(size: int) -> Cells:
-            user, item, value, *time = buffer[:size].T
-            return Cells(user, item, value.view(np.float64), time[0] if time else user[:0].copy())
-
-        def read(low: int, high: int) -> Iterator[Cells]:
-            size, row_bytes, space = 0, 8 * words, buffer.data.cast("B")
+        def read(low: int, high: int) -> Iterator[CellColumns]:
+            size = 0
             for file in self.files:
                 spans = file.starts[:, [low // BUCKET_WIDTH, -(-high // BUCKET_WIDTH)]].tolist()
                 with using_scratch(), self.scratch.open(file.name, "rb") as source:
                     for start, stop in spans:
                         if size + stop - start > len(buffer):
-                            yield cells(size)
+                            yield _columns(buffer[:size])
                             size = 0
-                        target = space[size * row_bytes : (size + stop - start) * row_bytes]
-                        source.seek(start * row_bytes)
-                        if source.readinto(target) != len(target):  # type: ignore[attr-defined]
-                            raise OSError(f"{file.name} was cut short")
+                        _read_into(buffer[size : size + stop - start], source, start)
                         size += stop - start
-            yield cells(size)
+            yield _columns(buffer[:size])
 
         return read
 
+    def segments(self) -> list[Callable[[], CellColumns]]:
+        """A function for each segment, which reads it on any thread."""
 
-class SpillSink:
-    def __init__(self, scratch: Scratch, with_time: bool) -> None:
+        def read(file: SpillFile, start: int, stop: int) -> CellColumns:
+            rows = np.empty((stop - start, file.words), np.int64)
+            with using_scratch(), self.scratch.open(file.name, "rb") as source:
+                _read_into(rows, source, start)
+            return _columns(rows)
+
+        spans = ((file, span) for file in self.files for span in file.starts[:, [0, -1]].tolist())
+        return [partial(read, file, *span) for file, span in spans]
+
+
+def _read_into(rows: Ints, source: Any, first_row: int) -> None:
+    source.seek(first_row * 8 * rows.shape[1])
+    if len(rows) and source.readinto(rows.data.cast("B")) != rows.nbytes:
+        raise OSError("a file was cut short")
+
+
+def _columns(rows: Ints) -> CellColumns:
+    user, item, value, *time = rows.T
+    return CellColumns(user, item, value.view(np.float64), NOT_KEPT, *time)
+
+
+class SpillSink(Sink):
+    spill: Spill
+
+    def __init__(self, scratch: SharedFolder, with_time: bool) -> None:
         self._scratch, self._words = scratch, 3 + with_time
+
+    def open(self) -> None:
         self._held = np.empty((self._words, SEGMENT_ROWS), np.int64)
         self._sorted = np.empty((SEGMENT_ROWS, self._words), np.int64)
         self._size = 0
@@ -80,12 +104,12 @@ class SpillSink:
         self._starts: list[Ints] = []
         self._name, self._out = "", ExitStack()
 
-    def add(self, rows: Rows) -> None:
-        columns = [rows.user, rows.item, rows.value, rows.time][: self._words]
+    def add(self, cells: Cells) -> None:
+        columns = [cells.user, cells.item, cells.value, cells.time][: self._words]
         targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
-        while done < len(rows.user):
-            taken = min(len(rows.user) - done, SEGMENT_ROWS - self._size)
+        while done < len(cells.user):
+            taken = min(len(cells.user) - done, SEGMENT_ROWS - self._size)
             for held, column in zip(targets, columns, strict=True):
                 assert column is not None
                 held[self._size : self._size + taken] = column[done : done + taken]
@@ -111,12 +135,15 @@ class SpillSink:
         self._files.append(SpillFile(self._name, self._words, np.array(self._starts, np.int32)))
         self._starts = []
 
-    def finish(self) -> list[Any]:
+    def close(self, shards: int) -> list[SpillFile]:
         if self._size:
             self._write_segment()
         if self._starts:
             self._close_file()
-        return [self._files]
+        return self._files
+
+    def collect(self, pieces: list[list[SpillFile]]) -> None:
+        self.spill = Spill(self._scratch, [file for files in pieces for file in files])
 
 
 @kernel
@@ -125,7 +152,7 @@ def _file_rows(columns: Ints, size: int, filed: Ints) -> Ints:
     starts = np.zeros(BUCKETS + 1, np.int64)
     buckets = np.empty(size, np.uint16)
     for row in range(size):
-        buckets[row] = u64(place_of(columns[0, row], columns[1, row])) // u64(BUCKET_WIDTH)
+        buckets[row] = u64(hash_prefix(columns[0, row], columns[1, row])) // u64(BUCKET_WIDTH)
     for row in range(size):
         starts[u64(buckets[row]) + u64(1)] += 1
     for bucket in range(BUCKETS):

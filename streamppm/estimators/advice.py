@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.matching import fault_of_priors, gamma_priors, gaussian_priors, whole_k
 from streamppm.estimators.results import Advice, ModelEstimate, Note
-from streamppm.options import Options
+from streamppm.options import Assumptions
 from streamppm.predictive.forward import Components
-from streamppm.predictive.priors import GammaPrior, GammaPriors
+from streamppm.predictive.priors import GammaPriors
 
 DEFAULT_K = 10
 SMALL_COUNTS = 10
@@ -23,8 +23,8 @@ TRUST_COUNTS = (
 
 
 def looks_like_ratings(summary: Summary) -> bool:
-    cells = summary.statistics.cells
-    return not summary.counted and (
+    cells = summary.statistics.moments
+    return not summary.meaning.counted and (
         cells.fractional > 0 or cells.minimum < 0 or cells.maximum <= 10
     )
 
@@ -33,18 +33,18 @@ def advise(
     summary: Summary,
     components: Mapping[str, Components],
     models: Mapping[str, ModelEstimate],
-    options: Options,
+    assumed: Assumptions,
 ) -> Advice | Note:
     """The advice, or the reason why there is none."""
-    if summary.statistics.cells.is_constant:
+    if summary.statistics.moments.is_constant:
         return _no_advice(
-            f"every value is {summary.statistics.cells.maximum:g}, and a log so flat, like clicks "
-            "without counts, cannot fix K. `streamppm verify` finds one by training"
+            f"every value is {summary.statistics.moments.maximum:g}, and a log so flat, like "
+            "clicks without counts, cannot fix K. `streamppm verify` finds one by training"
         )
-    gaussian = options.noise_sd is not None or looks_like_ratings(summary)
-    if (options.likelihood or ("gaussian" if gaussian else "poisson")) == "gaussian":
-        return _for_ratings(components, models, options)
-    return _for_counts(summary, components, models, options)
+    gaussian = assumed.noise_sd is not None or looks_like_ratings(summary)
+    if (assumed.likelihood or ("gaussian" if gaussian else "poisson")) == "gaussian":
+        return _for_ratings(components, models, assumed)
+    return _for_counts(summary, components, models, assumed)
 
 
 def _no_advice(cause: str) -> Note:
@@ -57,18 +57,18 @@ def _cannot_use(name: str, fault: Note | None) -> Note:
 
 
 def _for_ratings(
-    components: Mapping[str, Components], models: Mapping[str, ModelEstimate], options: Options
+    components: Mapping[str, Components], models: Mapping[str, ModelEstimate], assumed: Assumptions
 ) -> Advice | Note:
-    name = options.model or "observed"
+    name = assumed.model or "observed"
     if name not in components:
         return _cannot_use(name, models[name].reason)
     relevance, estimate = components[name], models[name]
     lead = "Ratings vary less than Poisson counts, so the model is Gaussian."
-    if options.likelihood or options.noise_sd is not None:
+    if assumed.likelihood or assumed.noise_sd is not None:
         lead = "The likelihood is Gaussian, as you asked."
     elif relevance.residual_variance > relevance.mean > 0:
         lead = "The values look like ratings; if they are counts, give --likelihood poisson."
-    if options.noise_sd is not None and options.k is None and estimate.k and estimate.priors:
+    if assumed.noise_sd is not None and assumed.k is None and estimate.k and estimate.priors:
         # This K̂ takes the scale's zero as it is, so the priors that go with it do too.
         why = f"{lead} K is K̂ for the given noise, and hangs on it and on the scale's zero."
         return Advice(name, "gaussian", estimate.priors.k, "estimate", estimate.priors, why)
@@ -77,26 +77,26 @@ def _for_ratings(
     spread = (relevance.user_variance, relevance.item_variance, relevance.residual_variance)
     if fault := fault_of_priors(Components(shifted, *spread)):
         return _cannot_use(name, fault)
-    for k in [options.k] if options.k else range(DEFAULT_K, 0, -1):
+    for k in [assumed.k] if assumed.k else range(DEFAULT_K, 0, -1):
         if priors := gaussian_priors(relevance, k, shifted - relevance.mean):
             source = "K is yours."
-            if options.k is None:
-                cause = "Without --noise-sd" if options.noise_sd is None else "With this noise"
+            if assumed.k is None:
+                cause = "Without --noise-sd" if assumed.noise_sd is None else "With this noise"
                 source = f"{cause} the log cannot fix K: {k} is a default, not an estimate."
             why = f"{lead} {source} Such priors train well on real ratings."
-            return Advice(name, "gaussian", k, "given" if options.k else "default", priors, why)
+            return Advice(name, "gaussian", k, "given" if assumed.k else "default", priors, why)
     most = math.ceil(spread[2] / spread[0] * shifted**2 / spread[1]) - 1
     fix = f"Give -k {most} or less" if most > 0 else "The log is too small or flat for factors"
-    return _no_advice(f"K = {options.k or 1} would leave no noise under `{name}`. {fix}")
+    return _no_advice(f"K = {assumed.k or 1} would leave no noise under `{name}`. {fix}")
 
 
 def _for_counts(
     summary: Summary,
     components: Mapping[str, Components],
     models: Mapping[str, ModelEstimate],
-    options: Options,
+    assumed: Assumptions,
 ) -> Advice | Note:
-    cells = summary.statistics.cells
+    cells = summary.statistics.moments
     reasons = {}
     if cells.zeros:
         reasons["observed"] = "The log holds its zeros, and `observed` allows any popularity skew."
@@ -104,29 +104,24 @@ def _for_counts(
         reasons["hidden_zeros"] = "Small counts lack their zeros, which `hidden_zeros` allows for."
     reasons.setdefault("observed", "`observed` uses logged cells alone, whatever their popularity.")
     reasons["original"] = "`observed` is invalid here, so absent cells are taken as true zeros."
-    if options.model:
-        reasons = {options.model: f"You chose `{options.model}`."}
+    if assumed.model:
+        reasons = {assumed.model: f"You chose `{assumed.model}`."}
 
     usable = [name for name in reasons if models[name].valid]
-    if options.k and not usable and cells.minimum >= 0:
+    if assumed.k and not usable and cells.minimum >= 0:
         usable = [n for n in reasons if n in components and not fault_of_priors(components[n])]
     if not usable:
         name = next(iter(reasons))
         return _cannot_use(name, models[name].reason)
     name = usable[0]
-    k = options.k or whole_k(models[name].k or 1)
-    why = f"{reasons[name]} {'K is yours.' if options.k else TRUST_COUNTS}"
-    source = "given" if options.k else "estimate"
+    k = assumed.k or whole_k(models[name].k or 1)
+    why = f"{reasons[name]} {'K is yours.' if assumed.k else TRUST_COUNTS}"
+    source = "given" if assumed.k else "estimate"
     priors = gamma_priors(components[name], k)
     # The fallback takes unexposed cells for zeros, which makes its priors far too sparse.
-    fell_back = name == "original" and not options.model
+    fell_back = name == "original" and not assumed.model
     if fell_back and min(priors.user.shape, priors.item.shape) < SAFE_SHAPE:
-        priors = GammaPriors(k, _with_safe_shape(priors.user), _with_safe_shape(priors.item))
+        user, item = (side.with_shape_at_least(SAFE_SHAPE) for side in (priors.user, priors.item))
+        priors = GammaPriors(k, user, item)
         why += f" Shapes are raised to {SAFE_SHAPE}, which trains better."
     return Advice(name, "poisson", k, source, priors, why)
-
-
-def _with_safe_shape(prior: GammaPrior) -> GammaPrior:
-    if prior.shape >= SAFE_SHAPE:
-        return prior
-    return GammaPrior.with_shape(SAFE_SHAPE, SAFE_SHAPE / prior.mean)

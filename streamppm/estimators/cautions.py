@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from streamppm.estimators.advice import SMALL_COUNTS
 from streamppm.estimators.hidden_zeros import exposure_is_uneven
 from streamppm.estimators.results import Estimate, Note
-from streamppm.estimators.sides import HANDFUL, Side
+from streamppm.estimators.sides import HANDFUL, SideSums
 
 NEAR_POLE = 0.05
 FEW_IDS, FEW_CELLS = 30, 1000
 WIDE_INTERVAL = 4
 
 
-def cautions(estimate: Estimate, users: Side, items: Side, poles: list[float]) -> Iterator[Note]:
+def cautions(
+    estimate: Estimate, users: SideSums, items: SideSums, poles: list[float]
+) -> Iterator[Note]:
     yield from _about_rows(estimate)
     yield from _about_theta(estimate, poles)
     yield from _about_advice(estimate)
@@ -37,7 +39,7 @@ def cautions(estimate: Estimate, users: Side, items: Side, poles: list[float]) -
         for name, side in shares.items()
         if side.top_share > 0.5 and len(side.table) >= 5 * HANDFUL
     ]
-    if heavy and not estimate.summary.statistics.cells.is_constant:
+    if heavy and not estimate.summary.statistics.moments.is_constant:
         yield Note("dominant_ids", f"{' and '.join(heavy)} of the variance: K̂ hangs on them.")
 
 
@@ -57,7 +59,7 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             "Some ids are floats too large to be exact, or written like 1.23E+11, so different "
             "ids may have become one. Export ids as text or integers.",
         )
-    if summary.repeats in ("check", "keep") and (share := summary.repeat_share):
+    if summary.meaning.repeats in ("check", "keep") and (share := summary.repeat_share):
         amount = f"About {100 * share:.2g}% of"
         if summary.statistics.pairs.is_exact:
             amount = f"{round(share * summary.rows):,} of the"
@@ -86,7 +88,7 @@ def _about_theta(estimate: Estimate, poles: list[float]) -> Iterator[Note]:
 
 
 def _about_advice(estimate: Estimate) -> Iterator[Note]:
-    advice, cells = estimate.advice, estimate.summary.statistics.cells
+    advice, cells = estimate.advice, estimate.summary.statistics.moments
     narrow_side = min(estimate.log.users, estimate.log.items)
     if narrow_side < FEW_IDS or cells.n < FEW_CELLS:
         yield Note("small_log", "The log is too small to fix K: these figures are mostly noise.")

@@ -15,21 +15,21 @@ from streamppm.estimators.hidden_zeros import solve_theta
 from streamppm.estimators.interval import interval_of
 from streamppm.estimators.results import Estimate, LogFacts, ModelEstimate, Note, ZeroFilled
 from streamppm.estimators.sides import side_of
-from streamppm.options import MODELS, Options
+from streamppm.options import MODELS, Assumptions
 from streamppm.predictive.forward import Components, ratio
 
 
-def estimate_from(summary: Summary, options: Options) -> Estimate:
-    cells = summary.statistics.cells
+def estimate_from(summary: Summary) -> Estimate:
+    cells, assumed = summary.statistics.moments, summary.assumptions
     users, items = (
         side_of(summary.statistics.users, cells),
         side_of(summary.statistics.items, cells),
     )
-    shape = _shape(summary, options.shape)
+    shape = _shape(summary, assumed.shape)
     density = cells.n / (shape[0] * shape[1])
     logged = exposure.zero_filled(cells, users, items, shape)
 
-    theta = options.theta or min(density, 1.0)
+    theta = assumed.theta or min(density, 1.0)
     thetas = {"original": 1.0, "dependent": theta, "independent": theta, "observed": theta}
     components = {
         "original": logged,
@@ -37,8 +37,8 @@ def estimate_from(summary: Summary, options: Options) -> Estimate:
         "independent": exposure.independent(logged, theta),
         "observed": exposure.observed(cells, users, items),
     }
-    unsolved = _fault_of_values(cells, options)
-    if not unsolved and (cells.fractional or cells.zeros or options.noise_sd is not None):
+    unsolved = _fault_of_values(cells, assumed)
+    if not unsolved and (cells.fractional or cells.zeros or assumed.noise_sd is not None):
         unsolved = Note("not_positive_counts", "needs Poisson counts without zeros")
     if not unsolved and (root := solve_theta(logged, min(density, 1.0))):
         thetas["hidden_zeros"] = root
@@ -46,16 +46,16 @@ def estimate_from(summary: Summary, options: Options) -> Estimate:
     unsolved = unsolved or Note("no_root", "no θ explains the number of cells")
 
     models = {
-        name: _match(components[name], thetas[name], cells, options)
+        name: _match(components[name], thetas[name], cells, assumed)
         if name in components
         else ModelEstimate(False, reason=unsolved)
         for name in MODELS
     }
     if models["observed"].valid:
-        interval = interval_of(components["observed"], options.noise_sd, cells, users, items)
+        interval = interval_of(components["observed"], assumed.noise_sd, cells, users, items)
         models["observed"] = replace(models["observed"], interval=interval)
 
-    advice = advise(summary, components, models, options)
+    advice = advise(summary, components, models, assumed)
     # Not `logged.variance`: that is undefined wherever one of its parts is.
     variance = exposure.zero_filled_variance(cells, density)
     estimate = Estimate(
@@ -79,7 +79,6 @@ def estimate_from(summary: Summary, options: Options) -> Estimate:
         None if isinstance(advice, Note) else advice,
         [advice] if isinstance(advice, Note) else [],
         summary,
-        options,
     )
     warnings = [*estimate.warnings, *cautions(estimate, users, items, exposure.poles(logged))]
     return replace(estimate, warnings=warnings)
@@ -100,18 +99,20 @@ def _shape(summary: Summary, given: tuple[int, int] | None) -> tuple[int, int]:
     return given
 
 
-def _fault_of_values(cells: Moments, options: Options) -> Note | None:
+def _fault_of_values(cells: Moments, assumed: Assumptions) -> Note | None:
     if cells.is_constant:
         return Note("constant_values", "all values are equal")
-    if cells.minimum < 0 and options.noise_sd is None:
+    if cells.minimum < 0 and assumed.noise_sd is None:
         return Note("negative_values", "Poisson counts cannot be negative")
     return None
 
 
-def _match(relevance: Components, theta: float, cells: Moments, options: Options) -> ModelEstimate:
-    raw = matching.raw_k(relevance, options.noise_sd)
-    fault = _fault_of_values(cells, options) or matching.fault_of(relevance, options.noise_sd)
-    match = matching.gamma_priors if options.noise_sd is None else matching.gaussian_priors
+def _match(
+    relevance: Components, theta: float, cells: Moments, assumed: Assumptions
+) -> ModelEstimate:
+    raw = matching.raw_k(relevance, assumed.noise_sd)
+    fault = _fault_of_values(cells, assumed) or matching.fault_of(relevance, assumed.noise_sd)
+    match = matching.gamma_priors if assumed.noise_sd is None else matching.gaussian_priors
     return ModelEstimate(
         valid=fault is None,
         k=None if fault else raw,
@@ -124,7 +125,7 @@ def _match(relevance: Components, theta: float, cells: Moments, options: Options
         user_variance=_defined(relevance.user_variance),
         item_variance=_defined(relevance.item_variance),
         residual_variance=_defined(relevance.residual_variance),
-        priors=None if fault else match(relevance, options.k or matching.whole_k(raw)),
+        priors=None if fault else match(relevance, assumed.k or matching.whole_k(raw)),
     )
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from streamppm.accumulators.moments import Moments
-from streamppm.estimators.sides import Side
+from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio
 
 
-def zero_filled(cells: Moments, users: Side, items: Side, shape: tuple[int, int]) -> Components:
+def zero_filled(
+    cells: Moments, users: SideSums, items: SideSums, shape: tuple[int, int]
+) -> Components:
     """The moments of the whole matrix, with absent cells as zeros."""
     density = cells.n / (shape[0] * shape[1])
     variance = zero_filled_variance(cells, density)
@@ -20,7 +22,7 @@ def zero_filled_variance(cells: Moments, density: float) -> float:
     return density * (cells.variance + (1 - density) * cells.mean**2)
 
 
-def _covariance(side: Side, mean: float, ids: float, others: int) -> float:
+def _covariance(side: SideSums, mean: float, ids: float, others: int) -> float:
     """(ΣS² − Q) / (I J (J − 1)) − m², expanded about the mean so that no large terms cancel."""
     if side.table.is_sample:
         ids *= len(side.table) / side.table.distinct
@@ -53,7 +55,7 @@ def _relevance(logged: Components, theta: float, user: float, item: float) -> Co
     return Components(mean, user, item, variance - user - item)
 
 
-def observed(cells: Moments, users: Side, items: Side) -> Components:
+def observed(cells: Moments, users: SideSums, items: SideSums) -> Components:
     """From the logged cells alone, so that any skew of popularity drops out."""
     user, item = users.covariance, items.covariance
     residual = cells.variance - user - item

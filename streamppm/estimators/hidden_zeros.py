@@ -11,7 +11,7 @@ import numpy as np
 from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
 from streamppm.estimators.results import Estimate
-from streamppm.estimators.sides import Side
+from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio
 
 END_TOLERANCE = 0.02
@@ -53,7 +53,7 @@ def _bisect(holds: Callable[[float], bool], inside: float, outside: float) -> fl
     return inside
 
 
-def exposure_is_uneven(estimate: Estimate, users: Side, items: Side) -> bool:
+def exposure_is_uneven(estimate: Estimate, users: SideSums, items: SideSums) -> bool:
     """Whether cells crowd onto some users or items more than the fitted model can explain.
 
     The model takes such crowding for variance in relevance, and its K̂ is then far too low.

@@ -7,14 +7,14 @@ import math
 from streamppm.accumulators.moments import Moments
 from streamppm.estimators.matching import interaction, raw_k
 from streamppm.estimators.results import Interval
-from streamppm.estimators.sides import Side, deviations
+from streamppm.estimators.sides import SideSums, deviations
 from streamppm.predictive.forward import Components
 
 LEVEL, Z = 0.9, 1.645
 
 
 def interval_of(
-    relevance: Components, noise_sd: float | None, cells: Moments, users: Side, items: Side
+    relevance: Components, noise_sd: float | None, cells: Moments, users: SideSums, items: SideSums
 ) -> Interval:
     variance = _log_variance(relevance, noise_sd, cells, users, relevance.user_variance)
     variance += _log_variance(relevance, noise_sd, cells, items, relevance.item_variance)
@@ -23,7 +23,7 @@ def interval_of(
 
 
 def _log_variance(
-    relevance: Components, noise_sd: float | None, cells: Moments, side: Side, covariance: float
+    relevance: Components, noise_sd: float | None, cells: Moments, side: SideSums, covariance: float
 ) -> float:
     """The sum of one side's squared influences on log K̂."""
     rest = interaction(relevance, noise_sd)

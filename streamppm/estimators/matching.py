@@ -6,7 +6,7 @@ import math
 
 from streamppm.estimators.results import Note
 from streamppm.predictive.forward import Components, ratio
-from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPrior, GaussianPriors
+from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
 
 
 def interaction(relevance: Components, noise_sd: float | None) -> float:
@@ -72,5 +72,4 @@ def gaussian_priors(relevance: Components, k: int, offset: float = 0.0) -> Gauss
     noise = relevance.residual_variance - k * user * item
     if noise <= 0:
         return None
-    user_prior, item_prior = (GaussianPrior(mean, each, noise / each) for each in (user, item))
-    return GaussianPriors(k, user_prior, item_prior, noise, offset)
+    return GaussianPriors.with_moments(k, (mean, user), (mean, item), noise, offset)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from streamppm.accumulators.summary import Summary
-from streamppm.options import Options
+from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
+
+History = Sequence[Mapping[str, Any]]  # a state's estimates, oldest first
 
 
 @dataclass(frozen=True)
@@ -80,4 +84,7 @@ class Estimate:
     advice: Advice | None
     warnings: list[Note]
     summary: Summary = field(repr=False, compare=False)
-    options: Options = field(repr=False, compare=False)
+
+    @property
+    def assumptions(self) -> Assumptions:
+        return self.summary.assumptions

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamppm.accumulators.moments import IdMoments, Moments
+from streamppm.accumulators.id_moments import IdMoments
+from streamppm.accumulators.moments import Moments
 from streamppm.predictive.forward import ratio
 from streamppm_connectors.values.arrays import Floats
 
@@ -38,7 +39,7 @@ def deviations(table: IdMoments, mean: float) -> Iterator[Deviations]:
 
 
 @dataclass(frozen=True)
-class Side:
+class SideSums:
     table: IdMoments
     cells: float  # of the ids in the table
     share: float  # of the log's cells: 1, unless the table is a sample
@@ -56,7 +57,7 @@ class Side:
         return self.cells - len(self.table)
 
 
-def side_of(table: IdMoments, cells: Moments) -> Side:
+def side_of(table: IdMoments, cells: Moments) -> SideSums:
     sums, largest = np.zeros(6), np.zeros(HANDFUL)
     for ids in deviations(table, cells.mean):
         n, s, q = ids
@@ -67,7 +68,7 @@ def side_of(table: IdMoments, cells: Moments) -> Side:
     if table.is_sample and kept > len(table):
         covariance, slopes = _corrected(table, cells, covariance)
     top_share = ratio(float(largest.sum()), cells.m2)
-    return Side(
+    return SideSums(
         table,
         kept,
         kept / cells.n,

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamppm.training.arrays import Floats, Integers
-from streamppm.training.factors import Factors, Side
-from streamppm.training.matrix import Matrix, Rows
+from streamppm.training.factors import Factors, FactorSide
+from streamppm.training.matrix import Matrix, SparseRows
+from streamppm_connectors.values.arrays import Floats, Ints
 
 _BIAS_ROUNDS = 15
 
@@ -27,18 +27,18 @@ def biases(matrix: Matrix, user_shrinkage: float, item_shrinkage: float) -> Fact
     return _additive(mean, user_biases, item_biases)
 
 
-def popularity(matrix: Matrix, *, by_count: bool = False) -> Callable[[Integers], Floats]:
+def popularity(matrix: Matrix, *, by_count: bool = False) -> Callable[[Ints], Floats]:
     """Scores every item by its number of positive cells or by their sum, plus a half so that none
     is ruled out."""
     scores = np.full(len(matrix.items), 0.5)
-    for items, _, values in matrix.items.cells():
+    for items, _, values in map(matrix.items.cells, matrix.items.spans()):
         scores += np.bincount(items, values if by_count else values > 0, len(scores))
     return lambda users: np.tile(scores, (len(users), 1))
 
 
-def _shrunken_means(rows: Rows, explained: Floats, shrinkage: float) -> Floats:
+def _shrunken_means(rows: SparseRows, explained: Floats, shrinkage: float) -> Floats:
     sums = np.zeros(len(rows))
-    for positions, columns, values in rows.cells():
+    for positions, columns, values in map(rows.cells, rows.spans()):
         sums += np.bincount(positions, values - explained[columns], len(rows))
     return sums / (rows.counts + shrinkage)
 
@@ -48,7 +48,7 @@ def _additive(mean: float, user_terms: Floats, item_terms: Floats) -> Factors:
     items = np.column_stack([np.ones(len(item_terms)), item_terms])
     certain = np.zeros((2, 2))
     return Factors(
-        Side.point(users, np.array([0.0, 1.0]), certain),
-        Side.point(items, np.array([1.0, 0.0]), certain),
+        FactorSide.point(users, np.array([0.0, 1.0]), certain),
+        FactorSide.point(items, np.array([1.0, 0.0]), certain),
         offset=-mean,
     )

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.training.arrays import Floats, Integers
 from streamppm.training.matrix import Chunk, Matrix, locate
+from streamppm_connectors.values.arrays import Floats, Ints
 
 TOP = 20
 _TABLE_CELLS = 1 << 22
 
 
-def uniform_hash(seed: int, *keys: Integers) -> Floats:
+def uniform_hash(seed: int, *keys: Ints) -> Floats:
     """A number in [0, 1) for each tuple of keys, the same on every machine (SplitMix64's mix)."""
     state = np.full(len(keys[0]), seed % 2**64, np.uint64)
     for key in (np.zeros(1, np.int64), *keys):  # the first round spreads the seed
@@ -43,7 +43,7 @@ class Measure:
     Standard errors treat users, not cells, as independent: one user's errors go together.
     """
 
-    users: Integers  # keys
+    users: Ints  # keys
     totals: Floats
     weights: Floats
     root: bool = False
@@ -84,7 +84,7 @@ def rmse(held_out: Chunk, predictions: Floats) -> Measure:
     return Measure(users, totals, _sums(rows), root=True)
 
 
-def _sums(rows: Integers, amounts: NDArray[Any] | None = None) -> Floats:
+def _sums(rows: Ints, amounts: NDArray[Any] | None = None) -> Floats:
     return np.bincount(rows, amounts).astype(np.float64)
 
 
@@ -109,7 +109,7 @@ class Ranking:
     def size(self) -> int:
         return len(self._items)
 
-    def measure(self, score_all_items: Callable[[Integers], Floats]) -> tuple[Measure, Measure]:
+    def measure(self, score_all_items: Callable[[Ints], Floats]) -> tuple[Measure, Measure]:
         """Recall in the top 20, averaged over users, and the log-likelihood of a held-out unit
         of count: the log of its item's share of the user's scores, whatever their scale."""
         seen = self._training.users
@@ -132,7 +132,7 @@ class Ranking:
         return recall, Measure(keys, _sums(rows, counts * log_shares), _sums(rows, counts))
 
 
-def _chance_in_top(scores: Floats, rows: Integers, target_scores: Floats) -> Floats:
+def _chance_in_top(scores: Floats, rows: Ints, target_scores: Floats) -> Floats:
     """1 inside the top and 0 outside; items tied at its edge share the places left."""
     top = min(TOP, scores.shape[1])
     best = np.partition(scores, -top, axis=1)[:, -top:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -19,6 +20,11 @@ class GammaPrior:
     @staticmethod
     def with_shape(shape: float, rate: float) -> GammaPrior:
         return GammaPrior(shape / rate, shape / rate**2, shape, rate)
+
+    def with_shape_at_least(self, floor: float) -> GammaPrior:
+        """With the same mean."""
+        enough = self.shape >= floor * (1 - 1e-9)
+        return self if enough else GammaPrior.with_shape(floor, floor / self.mean)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,14 @@ class GaussianPriors:
     noise_variance: float
     offset: float  # add it to every value before training
     family: str = "gaussian"
+
+    @staticmethod
+    def with_moments(
+        k: int, user: Sequence[float], item: Sequence[float], noise: float, offset: float = 0.0
+    ) -> GaussianPriors:
+        """Each side is a mean and a variance."""
+        users, items = (GaussianPrior(mean, var, noise / var) for mean, var in (user, item))
+        return GaussianPriors(k, users, items, noise, offset)
 
 
 Priors = GammaPriors | GaussianPriors

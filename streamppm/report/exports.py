@@ -28,7 +28,7 @@ def export_code(estimate: Estimate, library: str) -> str:
 
 
 def _surprise(estimate: Estimate, advice: Advice) -> str:
-    cells = estimate.summary.statistics.cells
+    cells = estimate.summary.statistics.moments
     sd = math.sqrt(cells.variance)
     # Stopped early, stochastic gradient descent gains from many more factors than ALS does.
     factors = 100 if advice.k_source == "default" else advice.k

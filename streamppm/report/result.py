@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from types import SimpleNamespace
 from typing import Any
 
-from streamppm.estimators.results import Estimate
-from streamppm.version import __version__
-
-SCHEMA = 1
+from streamppm.estimators.results import Estimate, History
+from streamppm.report.terminal import report, warning_lines
+from streamppm.version import SCHEMA, __version__
+from streamppm_connectors.options import ROLES
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,29 +17,27 @@ class Result(Estimate):
     """`log`, `zero_filled`, `models`, `advice` and `warnings`, with the fields of the JSON."""
 
     source: str = ""
-    history: tuple[dict[str, Any], ...] = ()  # of a state, for the page
+    history: History = ()  # of a state, for the page
 
     @staticmethod
-    def of(estimate: Estimate, source: str, history: tuple[dict[str, Any], ...] = ()) -> Result:
+    def of(estimate: Estimate, source: str, history: History = ()) -> Result:
         return Result(**vars(estimate), source=source, history=history)
+
+    @property
+    def options(self) -> SimpleNamespace:
+        """Those that shaped the result, with the columns and the policy that were used."""
+        meaning, shape = self.summary.meaning, self.assumptions.shape
+        used = {role: meaning.columns.get(role) for role in ROLES}
+        used_too = {"count": meaning.counted, "shape": shape and list(shape)}
+        asked = meaning.values() | self.summary.reading.values() | self.assumptions.values()
+        return SimpleNamespace(**asked | used | used_too)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        summary = self.summary
-        options = asdict(self.options) | {
-            **{role: summary.columns.get(role) for role in ("user", "item", "value", "time")},
-            "count": summary.counted,
-            "repeats": summary.repeats,
-            "max_users": summary.max_users,
-            "shape": self.options.shape and list(self.options.shape),
-        }
-        # Where the work ran does not change its result.
-        for name in ("threads", "scheduler", "temp_dir"):
-            del options[name]
         return {
             "schema": SCHEMA,
             "version": __version__,
-            "options": options,
+            "options": vars(self.options),
             "log": asdict(self.log),
             "zero_filled": asdict(self.zero_filled),
             "models": {name: asdict(model) for name, model in self.models.items()},
@@ -50,14 +49,12 @@ class Result(Estimate):
         """What `--html` writes: one page, which needs no other file."""
         from streamppm.report.html.page import page
 
-        return page(self)
+        return page(self, self.source, self.history)
 
     def _repr_html_(self) -> str:
         from streamppm.report.html.page import fragment
 
-        return fragment(self)
+        return fragment(self, self.source, self.history)
 
     def __repr__(self) -> str:
-        from streamppm.report.terminal import report, warning_lines
-
         return "\n".join([report(self), *warning_lines(self.warnings)])

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from streamppm.estimators.results import Advice, Estimate, Interval, ModelEstimate, Note
+from streamppm.estimators.results import Advice, Estimate, History, Interval, ModelEstimate, Note
 from streamppm.predictive.priors import GammaPriors
 
 WIDTH = 80
@@ -96,20 +95,21 @@ def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
 
 def _log(estimate: Estimate) -> list[str]:
     log, summary = estimate.log, estimate.summary
-    cells = f" in {log.cells:,} cells ({summary.repeats})" if log.cells != log.rows else ""
+    cells = f" in {log.cells:,} cells ({summary.meaning.repeats})" if log.cells != log.rows else ""
     about = "about " * summary.statistics.users.is_sample
     facts = (
         f"{log.rows:,} rows{cells}, {about}{log.users:,} users × {log.items:,} items, "
         f"mean {number(log.mean)}, sd {number(log.variance**0.5)}"
     )
     columns = [
-        f"{role} = {name.replace('column_', 'column ')}" for role, name in summary.columns.items()
+        f"{role} = {name.replace('column_', 'column ')}"
+        for role, name in summary.meaning.columns.items()
     ]
-    columns += ["each row counts 1"] * summary.counted
+    columns += ["each row counts 1"] * summary.meaning.counted
     return [labelled("Log", facts), labelled("Columns", ", ".join(columns))]
 
 
-def history_table(history: Sequence[Mapping[str, Any]]) -> str:
+def history_table(history: History) -> str:
     lines = ["    #  Time (UTC)                 Rows      K  original  observed  90% interval"]
     for entry in history:
         original, observed = entry["models"]["original"], entry["models"]["observed"]

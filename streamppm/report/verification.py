@@ -7,11 +7,9 @@ from typing import Any
 from streamppm.evaluation.holdout import Measure
 from streamppm.evaluation.trials import Findings
 from streamppm.evaluation.verdict import LABELS, Trial
-from streamppm.options import flag
 from streamppm.report.terminal import labelled, number, warning_lines
-from streamppm.version import __version__
-
-SCHEMA = 1
+from streamppm.version import SCHEMA, __version__
+from streamppm_connectors.options import flag
 
 
 class Verification:

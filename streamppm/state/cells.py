@@ -3,62 +3,54 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
-from streamppm.accumulators.summary import Statistics
-from streamppm.engine.cell_files import CellFile, Run
+from streamppm.accumulators.statistics import Statistics
+from streamppm.engine.cell_files import CellFile, CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.runner import Runner
-from streamppm.engine.scratch import Scratch
+from streamppm.engine.scratch import SharedFolder
+from streamppm.engine.sinks import StatisticsSink
 from streamppm.engine.spill import Spill
-from streamppm.options import Options
+from streamppm.options import Meaning
 from streamppm.state.manifest import State
 
 LARGEST_DELTA = 1 / 8  # of the base
 Files = list[dict[str, Any]]
 
 
-def runs_of(state: State, folder: str) -> list[Run]:
+def stores_of(state: State, folder: str) -> list[CellStore]:
     names = [field.name for field in fields(CellFile)]
     return [
-        Run(_place(folder), [CellFile(*(file[name] for name in names)) for file in files])
+        CellStore(_shared(folder), [CellFile(*(file[name] for name in names)) for file in files])
         for files in (state.base, state.delta)
     ]
 
 
 def rewrite(
-    folder: str,
-    sources: Sequence[Run | Spill],
-    options: Options,
-    runner: Runner,
-    scratch: Scratch,
-    base: Run | None = None,
+    folder: str, job: Combining, runner: Runner, scratch: SharedFolder
 ) -> tuple[Statistics, Files]:
-    assert options.repeats is not None
-    job = Combining(options.repeats, options.max_users, sources, base, _place(folder))
-    statistics, files = combine(job, runner, scratch)
-    return statistics, [asdict(file) for file in files]
+    sink = StatisticsSink(job.meaning)
+    files = combine(replace(job, output=_shared(folder)), [sink], runner, scratch)
+    return sink.statistics, [asdict(file) for file in files]
 
 
 def extend(
-    folder: str, state: State | None, spill: Spill, options: Options, runner: Runner
+    folder: str, state: State | None, spill: Spill, meaning: Meaning, runner: Runner
 ) -> tuple[Statistics, Files, Files]:
     """The statistics, the base and the delta after adding rows.
 
     The moments are accumulated afresh from the cells. Subtracting a cell's old value from them
     would be quicker, but its rounding error would stay for ever.
     """
-    runs = runs_of(state, folder) if state else []
-    if state and runs[1].rows + spill.rows <= LARGEST_DELTA * runs[0].rows:
-        statistics, delta = rewrite(
-            folder, [runs[1], spill], options, runner, spill.scratch, runs[0]
-        )
+    stores = stores_of(state, folder) if state else []
+    if state and stores[1].rows + spill.rows <= LARGEST_DELTA * stores[0].rows:
+        job = Combining(meaning, [stores[1], spill], base=stores[0])
+        statistics, delta = rewrite(folder, job, runner, spill.scratch)
         return statistics, state.base, delta
-    statistics, base = rewrite(folder, [*runs, spill], options, runner, spill.scratch)
-    return statistics, base, []
+    return *rewrite(folder, Combining(meaning, [*stores, spill]), runner, spill.scratch), []
 
 
-def _place(folder: str) -> Scratch:
-    return Scratch(os.path.abspath(folder))
+def _shared(folder: str) -> SharedFolder:
+    return SharedFolder(os.path.abspath(folder))

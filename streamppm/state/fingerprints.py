@@ -16,7 +16,7 @@ from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_
 
 STILL_SECONDS = 60
 # Prefixes of these sizes are hashed too: two texts that share a long one are versions of one file.
-MARKS = [4096 << doubling for doubling in range(40)]
+PREFIX_SIZES = [4096 << doubling for doubling in range(40)]
 
 
 def look_at(file: LogFile) -> tuple[list[Any], bool]:

@@ -9,12 +9,12 @@ from typing import Any
 
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
-from streamppm.state.fingerprints import MARKS, digests_of, look_at
+from streamppm.state.fingerprints import PREFIX_SIZES, digests_of, look_at
 from streamppm_connectors.cells import Tally
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
 
-FIRST_MARK = str(MARKS[0])
+FIRST_PREFIX = str(PREFIX_SIZES[0])
 
 
 @dataclass(eq=False)
@@ -23,7 +23,7 @@ class Entry:
     stamp: list[Any]  # size and times: while they hold, the file need not be hashed again
     folders: dict[str, str | None]  # Hive's name=value folders, which are part of its rows
     versions: dict[str, str]  # the digest at each size that was read
-    marks: dict[str, str]  # and at the MARKS
+    marks: dict[str, str]  # the digest of each prefix of PREFIX_SIZES
     bookmark: list[Any] | None = None  # for text
 
     @property
@@ -38,7 +38,7 @@ class Entry:
         return all(other.folders.get(name, value) == value for name, value in self.folders.items())
 
     def starts_like(self, other: Entry) -> bool:
-        """Whether two texts agree at every mark that both reach: for half the shorter, at least."""
+        """Whether two texts agree on every prefix that both reach: half the shorter, at least."""
         common = self.marks.keys() & other.marks.keys()
         alike = bool(common) and all(self.marks[size] == other.marks[size] for size in common)
         return alike and self.bookmark is not None and self.fits(other)
@@ -61,11 +61,11 @@ class Ledger:
         for version in entry.versions.items():
             self._by_content[version].append(entry)
         if entry.marks:
-            self._by_start[entry.marks[FIRST_MARK]].append(entry)
+            self._by_start[entry.marks[FIRST_PREFIX]].append(entry)
 
     def unread(self, files: Sequence[LogFile]) -> dict[str, LogFile]:
         """By path, the files that have rows to add, each with the place to resume at."""
-        sizes = sorted({*MARKS, *(entry.size for entry in self._entries if entry.bookmark)})
+        sizes = sorted({*PREFIX_SIZES, *(entry.size for entry in self._entries if entry.bookmark)})
         found = []
         for file in files:
             stamp, is_still = look_at(file)
@@ -74,7 +74,7 @@ class Ledger:
                 self._in_place.add(entry)
             elif file.size:
                 digests = digests_of(file, sizes)
-                marks = {size: digests[size] for size in map(str, MARKS) if size in digests}
+                marks = {size: digests[size] for size in map(str, PREFIX_SIZES) if size in digests}
                 version = dict([list(digests.items())[-1]])
                 now = Entry(file.path, stamp, file.folder_columns, version, marks)
                 known = self._match(now, digests)
@@ -101,7 +101,7 @@ class Ledger:
         if replaced or (entry is before and entry is not None and now.size < entry.size):
             raise _changed(file, "has changed since it was read, and not only by growing")
         if entry is None:
-            for other in self._by_start.get(now.marks.get(FIRST_MARK), ()):
+            for other in self._by_start.get(now.marks.get(FIRST_PREFIX), ()):
                 if other.starts_like(now):
                     raise _changed(file, f"is a changed or shortened copy of {other.path}")
             self._index(now)
@@ -145,7 +145,7 @@ class Ledger:
                 )
             # A header alone is the start of many files, so it identifies none.
             if entry in self._new and name in tally.with_rows:
-                for other in self._by_start.get(entry.marks.get(FIRST_MARK), ()):
+                for other in self._by_start.get(entry.marks.get(FIRST_PREFIX), ()):
                     if other is not entry and other.starts_like(entry):
                         raise StateError(
                             f"{name} and {other.path} begin with the same rows, so they seem to "
@@ -160,9 +160,9 @@ class Ledger:
             same = [
                 e for version in theirs.versions.items() for e in self._by_content.get(version, ())
             ]
-            alike = self._by_start.get(theirs.marks.get(FIRST_MARK), ())
+            alike = self._by_start.get(theirs.marks.get(FIRST_PREFIX), ())
             ours = self._by_path.get(theirs.path)
-            # A text too short for a mark cannot be told from a later version at its path.
+            # A text shorter than every prefix cannot be told from a later version at its path.
             short = ours and ours.bookmark and not (ours.marks and theirs.marks)
             if (
                 any(e.fits(theirs) for e in same)

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from streamppm.accumulators.moments import ID_RECORD, IdMoments, Moments, PairSample
-from streamppm.accumulators.summary import Statistics, Summary
-from streamppm.errors import StateError
-from streamppm.state.manifest import State, damaged, decode, encode
+from streamppm.accumulators.statistic import Saved, Statistic
+from streamppm.accumulators.statistics import REGISTRY, Statistics
+from streamppm.accumulators.summary import Summary
+from streamppm.errors import StateError, damaged
+from streamppm.options import Meaning
+from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST
+from streamppm.state.manifest import FORMAT, HASH, State, decode
+from streamppm.storage.folders import commit, flush, open_table, write_table
 from streamppm.version import __version__
-from streamppm_connectors.sources.listing import FIRST_UPDATE, LOCK, MANIFEST
+from streamppm_connectors.options import Reading
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
-OUR_FILE = re.compile(r"(users|items|pairs|cells|manifest)-[0-9a-f]{32}\.(parquet|json)")
+PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 
 
 def read_state(folder: str) -> State:
@@ -50,54 +49,30 @@ def manifest_bytes(folder: str) -> bytes:
 
 
 def _load(folder: str, manifest: dict[str, Any]) -> State:
-    tables = {kind: _read_table(folder, entry) for kind, entry in manifest["tables"].items()}
+    def restored(name: str, empty: Statistic) -> Statistic:
+        if name in manifest:
+            return empty.restored(Saved(manifest[name], {}))
+        facts = dict(manifest["tables"][name])
+        file = open_table(Path(folder, facts.pop("name")), facts.pop("sha256"))
+        table = file.read(use_threads=False)
+        columns = {n: numbers_of(pa.concat_arrays(table[n].chunks)) for n in table.column_names}
+        return empty.restored(Saved(facts, columns))
+
     for file in [*manifest["base"], *manifest["delta"]]:
         if Path(folder, file["name"]).stat().st_size != file["bytes"]:
             raise damaged(folder, f"{file['name']} has changed in size")
-    ceilings = {kind: int(entry["ceiling"], 16) for kind, entry in manifest["tables"].items()}
-    statistics = Statistics(
-        Moments(**manifest["moments"]),
-        IdMoments(_records(tables["users"]), ceilings["users"]),
-        IdMoments(_records(tables["items"]), ceilings["items"]),
-        PairSample(tables["pairs"]["hash"], tables["pairs"]["n"], ceilings["pairs"]),
-    )
     options, log = manifest["options"], manifest["log"]
+    meaning = Meaning.of(options).with_columns(log["columns"])
     summary = Summary(
-        statistics,
+        Statistics.empty(meaning).each(restored),
         log["rows"],
-        options["repeats"],
-        "value" not in log["columns"],
-        options.get("max_users"),
-        tuple(log["shape"]),
-        log["columns"],
-        log["irregular"],
+        meaning,
+        reading=Reading.of(options),
+        shape=tuple(log["shape"]),
+        irregular=log["irregular"],
     )
-    ledger = manifest["ledger"]
-    return State(
-        options,
-        summary,
-        ledger["inputs"],
-        ledger["batch_ids"],
-        ledger["origins"],
-        manifest["base"],
-        manifest["delta"],
-        manifest["history"],
-    )
-
-
-def _read_table(folder: str, entry: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    data = Path(folder, entry["name"]).read_bytes()
-    if hashlib.sha256(data).hexdigest() != entry["sha256"]:
-        raise damaged(folder, f"{entry['name']} does not match its checksum")
-    table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-    return {name: numbers_of(pa.concat_arrays(table[name].chunks)) for name in table.column_names}
-
-
-def _records(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.void]:
-    records = np.empty(len(columns["key"]), ID_RECORD)
-    for name, column in columns.items():
-        records[name] = column
-    return records
+    rest = {key: manifest[key] for key in ("base", "delta", "history")}
+    return State(options, summary, **manifest["ledger"], **rest)
 
 
 @contextmanager
@@ -119,7 +94,7 @@ def writing(folder: str) -> Iterator[State | None]:
         with FileLock(path / LOCK, preserve_lock_file=True):
             begun = path / FIRST_UPDATE
             if not (path / MANIFEST).exists() and not begun.exists():
-                if any(map(OUR_FILE.fullmatch, os.listdir(path))):
+                if _our_files(path):
                     raise damaged(folder, f"{MANIFEST} is missing")
                 begun.touch()  # tells the leftovers of a crash from a state that lost its manifest
             state = read_state(folder) if (path / MANIFEST).exists() else None
@@ -137,70 +112,48 @@ def writing(folder: str) -> Iterator[State | None]:
         ) from None
 
 
+def _our_files(path: Path) -> list[str]:
+    ours = re.compile(rf"({'|'.join(REGISTRY)}|cells|manifest)-[0-9a-f]{{32}}\.(parquet|json)")
+    return list(filter(ours.fullmatch, os.listdir(path) if path.exists() else ()))
+
+
 def _sweep(path: Path) -> None:
     """Goes by the manifest on disk, so it is right whether or not the commit happened."""
     manifest = (path / MANIFEST).read_text() if (path / MANIFEST).exists() else ""
-    used = {found[0] for found in OUR_FILE.finditer(manifest)}
-    for name in os.listdir(path) if path.exists() else ():
-        if OUR_FILE.fullmatch(name) and name not in used:
+    for name in _our_files(path):
+        if name not in manifest:
             with suppress(OSError):
                 (path / name).unlink()
 
 
-def commit(folder: str, state: State) -> None:
-    summary, statistics = state.summary, state.summary.statistics
-    users, items, pairs = statistics.users, statistics.items, statistics.pairs
-    columns = {
-        "users": {name: users.records[name] for name in ID_RECORD.names or ()},
-        "items": {name: items.records[name] for name in ID_RECORD.names or ()},
-        "pairs": {"hash": pairs.hashes, "n": pairs.counts},
-    }
-    tables = {
-        kind: _write_table(folder, kind, columns[kind]) | {"ceiling": f"{ceiling:x}"}
-        for kind, ceiling in zip(
-            columns, (users.ceiling, items.ceiling, pairs.ceiling), strict=True
-        )
-    }
-    manifest = {
+def write_state(folder: str, state: State) -> None:
+    summary = state.summary
+    manifest: dict[str, Any] = {
+        "format": FORMAT,
+        "hash": HASH,
         "written_by": __version__,
         "options": state.options,
-        "log": {name: getattr(summary, name) for name in ("rows", "shape", "columns", "irregular")},
-        "moments": asdict(statistics.cells),
-        "tables": tables,
+        "log": {name: getattr(summary, name) for name in ("rows", "shape", "irregular")}
+        | {"columns": summary.meaning.columns},
+        "tables": {},
         "base": [_settled(folder, file) for file in state.base],
         "delta": [_settled(folder, file) for file in state.delta],
         "ledger": {"inputs": state.inputs, "batch_ids": state.batch_ids, "origins": state.origins},
         "history": state.history,
     }
-    draft = Path(folder, f"manifest-{uuid.uuid4().hex}.json")
-    draft.write_bytes(encode(manifest))
-    _sync(draft)
-    _sync(Path(folder))
-    draft.replace(Path(folder, MANIFEST))
-    _sync(Path(folder))
-
-
-def _write_table(folder: str, kind: str, columns: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
-    table = pa.Table.from_arrays([to_arrow(column) for column in columns.values()], list(columns))
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
-    data, path = sink.getvalue(), Path(folder, f"{kind}-{uuid.uuid4().hex}.parquet")
-    path.write_bytes(data)
-    _sync(path)
-    return {"name": path.name, "sha256": hashlib.sha256(data).hexdigest()}
+    for name, statistic in vars(summary.statistics).items():
+        facts, columns = statistic.saved()
+        if columns:
+            table = pa.Table.from_arrays(list(map(to_arrow, columns.values())), list(columns))
+            path = Path(folder, f"{name}-{uuid.uuid4().hex}.parquet")
+            manifest["tables"][name] = write_table(path, table, **PLAIN) | facts
+        else:
+            manifest[name] = facts
+    commit(Path(folder, MANIFEST), manifest)
 
 
 def _settled(folder: str, file: dict[str, Any]) -> dict[str, Any]:
     if "bytes" in file:
         return file
-    _sync(path := Path(folder, file["name"]))
+    flush(path := Path(folder, file["name"]))
     return file | {"bytes": path.stat().st_size}
-
-
-def _sync(path: Path) -> None:
-    if os.name == "posix" or path.is_file():
-        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

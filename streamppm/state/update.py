@@ -1,67 +1,65 @@
 """Adds what is new in a log to a state."""
 
-from __future__ import annotations
-
-import os
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
-from streamppm.accumulators.accumulator import merge
-from streamppm.engine.runner import open_runner
-from streamppm.engine.scan import accumulate_log, checked, spill_log, summary_of, with_policy
+from streamppm.engine.reading import read_log
+from streamppm.engine.scan import checked, log_for, open_runner, summary_of
 from streamppm.engine.scratch import open_scratch, using_scratch
-from streamppm.errors import InputError
+from streamppm.engine.sinks import StatisticsSink
+from streamppm.engine.spill import SpillSink
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
-from streamppm.options import COMBINING, Options
+from streamppm.options import Options
 from streamppm.state import cells
+from streamppm.state.folder import find_log
 from streamppm.state.ledger import Ledger
-from streamppm.state.manifest import State, options_to_store
-from streamppm.state.store import commit, writing
+from streamppm.state.manifest import State
+from streamppm.state.store import write_state, writing
 from streamppm_connectors.cells import Tally
-from streamppm_connectors.formats.files import FilePart, LogFile
-from streamppm_connectors.formats.table import Part
-from streamppm_connectors.log import Log, describe, find_parts, log_of
+from streamppm_connectors.errors import NoRows
+from streamppm_connectors.log import Log
+from streamppm_connectors.sources.files import part_of
+from streamppm_connectors.sources.source import Source
 
 
 def update_state(
-    folder: str, source: Any, batch_id: str | None, given: Options
+    folder: str, given: Any, batch_id: str | None, options: Options
 ) -> tuple[State, Estimate]:
     batch_id = None if batch_id is None else str(batch_id)
-    parts = find_parts(source)  # so that a mistyped path leaves no folder behind
+    source = find_log(given)  # so that a mistyped path leaves no folder behind
     with writing(folder) as old, ExitStack() as stack:
-        options = old.settle(given, folder) if old else given
-        if old and batch_id in old.batch_ids:
-            return old, estimate_from(old.summary, options)
-        ledger = Ledger(old.inputs if old else [])
+        if old:
+            old = replace(old, summary=old.summary.under(options, folder))
+            options = options._replace(meaning=old.summary.meaning, reading=old.summary.reading)
+            if batch_id in old.batch_ids:
+                return old, estimate_from(old.summary)
         # Listed again: while this waited for the lock, another writer may have read further.
-        files_only = all(isinstance(part, FilePart) and not part.file.pipe for part in parts)
-        parts = _unread(find_parts(source) if files_only else parts, ledger, options, stack)
-        log = log_of(parts, options)
-        if log is not None:
-            new, tally = _extended(folder, old, log, with_policy(options, log))
-        elif old is not None:
+        if all(part.stored_in and not part.stays_local for part in source.parts):
+            source = find_log(given)
+        ledger = Ledger(old.inputs if old else [])
+        try:
+            log = log_for(_unread(source, ledger, options.resources.temp_dir, stack), options)
+        except NoRows:
+            if old is None:
+                raise
             new, tally = old, Tally()
         else:
-            raise InputError(f"{describe(source)} is empty. Give a log with at least one row.")
-
-        stored = new.options | {"repeats": options.repeats or new.summary.repeats}
+            new, tally = _extended(folder, old, log, options)
         new = replace(
             new,
-            options=stored,
-            summary=checked(
-                replace(new.summary, repeats=stored["repeats"]), describe(source), options
-            ),
+            options=new.options | {"repeats": new.summary.meaning.repeats},
+            summary=checked(new.summary, source.name),
             inputs=ledger.after(tally),
             batch_ids=new.batch_ids if batch_id is None else [*new.batch_ids, batch_id],
         )
-        estimate = estimate_from(new.summary, options)
+        estimate = estimate_from(new.summary)
         if tally.rows:
             new = new.recorded(estimate, "update")
         if old is None or tally.rows or _bookkeeping(new) != _bookkeeping(old):
-            commit(folder, new)
+            write_state(folder, new)
     return new, replace(estimate, warnings=[*ledger.notes, *estimate.warnings])
 
 
@@ -69,47 +67,35 @@ def _bookkeeping(state: State) -> list[Any]:
     return [state.options, state.inputs, state.batch_ids]
 
 
-def _unread(parts: list[Part], ledger: Ledger, options: Options, stack: ExitStack) -> list[Part]:
-    parts = [_saved(part, options, stack) for part in parts]
-    files = ledger.unread([part.file for part in parts if isinstance(part, FilePart)])
-    return [
-        FilePart.whole(files[part.file.path]) if isinstance(part, FilePart) else part
-        for part in parts
-        if not isinstance(part, FilePart) or part.file.path in files
-    ]
+def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitStack) -> Source:
+    def save(pipe: IO[bytes]) -> str:
+        scratch = stack.enter_context(open_scratch(None if "://" in str(temp_dir) else temp_dir))
+        with using_scratch(), scratch.open("piped", "wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+        return f"{scratch.folder}/piped"
 
-
-def _saved(part: Part, options: Options, stack: ExitStack) -> Part:
-    """A pipe's bytes as a finished file, since they must be fingerprinted before they are read."""
-    if not isinstance(part, FilePart) or part.file.pipe is None:
-        return part
-    remote = "://" in (options.temp_dir or "")
-    scratch = stack.enter_context(open_scratch(None if remote else options.temp_dir))
-    with using_scratch(), scratch.open("piped", "wb") as copy:
-        shutil.copyfileobj(part.file.open(), copy)
-    os.utime(path := f"{scratch.folder}/piped", (0, 0))
-    return FilePart.whole(LogFile(part.file.name, path, os.path.getsize(path)))
+    known = [(part, part.checkpoint(save)) for part in source.parts]
+    unread = ledger.unread([file for _, file in known if file])
+    kept = ((part, file) for part, file in known if not file or file.path in unread)
+    return Source(source.name, [part_of(unread[f.path]) if f else part for part, f in kept])
 
 
 def _extended(folder: str, old: State | None, log: Log, options: Options) -> tuple[State, Tally]:
-    if old is not None:
-        log = replace(log, columns=dict(old.summary.columns))
+    log = replace(log, columns=old.summary.meaning.columns) if old else log
+    meaning, resources = options.meaning.with_columns(log.columns), options.resources
     base, delta = (old.base, old.delta) if old else ([], [])
-    with open_runner(options, log) as runner:
-        if options.repeats not in COMBINING:
-            statistics, tally = accumulate_log(log, options, runner)
-            if old is not None:
-                both = [old.summary.statistics, statistics]
-                statistics = merge(both, options.max_users) if tally.rows else both[0]
-        else:
-            with open_scratch(options.temp_dir) as scratch:
-                spill, tally = spill_log(log, options, runner, scratch)
+    with open_runner(resources, log) as runner:
+        if meaning.combines:
+            with open_scratch(resources.temp_dir, runner.check_scratch) as scratch:
+                tally = read_log(log, [rows := SpillSink(scratch, "time" in log.columns)], runner)
                 if old is None or tally.rows:
-                    statistics, base, delta = cells.extend(folder, old, spill, options, runner)
-                else:
-                    statistics = old.summary.statistics
-    summary = summary_of(statistics, tally, log, options)
+                    statistics, base, delta = cells.extend(folder, old, rows.spill, meaning, runner)
+        else:
+            tally = read_log(log, [sink := StatisticsSink(meaning)], runner)
+            statistics = old.summary.statistics.merge(sink.statistics) if old else sink.statistics
+    statistics = old.summary.statistics if old and not tally.rows else statistics
+    summary = summary_of(statistics, tally, meaning, options)
     if old is None:
-        return State(options_to_store(options), summary, base=base), tally
-    summary = old.summary.followed_by(summary, statistics, options.max_users)
+        return State(meaning.given() | options.reading.given(), summary, base=base), tally
+    summary = old.summary.followed_by(summary, statistics)
     return replace(old, summary=summary, base=base, delta=delta), tally

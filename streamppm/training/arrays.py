@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 Positions = NDArray[np.int32]
 
 

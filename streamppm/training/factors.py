@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.training.arrays import Floats, Integers
+from streamppm_connectors.values.arrays import Floats, Ints
 
 _BATCH_ENTRIES = 1 << 21
 
 
 @dataclass(frozen=True)
-class Side:
+class FactorSide:
     """The users' or the items' factors. A point estimate is a posterior with one draw."""
 
     vectors: NDArray[Any]  # ids × draws × K
@@ -20,10 +20,10 @@ class Side:
     prior_covariance: Floats  # draws × K × K
 
     @classmethod
-    def point(cls, vectors: Floats, mean: Floats, covariance: Floats) -> "Side":
+    def point(cls, vectors: Floats, mean: Floats, covariance: Floats) -> "FactorSide":
         return cls(vectors[:, None, :], mean[None], covariance[None])
 
-    def take(self, positions: Integers) -> Floats:
+    def take(self, positions: Ints) -> Floats:
         vectors: Floats = self.vectors[positions].astype(np.float64, copy=False)
         vectors[positions < 0] = self.prior_mean
         return vectors
@@ -33,26 +33,26 @@ class Side:
 class Factors:
     """A cell's score is its user's vector times its item's, averaged over draws, less `offset`."""
 
-    users: Side
-    items: Side
+    users: FactorSide
+    items: FactorSide
     offset: float = 0.0
     noise_variance: float | None = None
 
-    def scores(self, users: Integers, items: Integers) -> Floats:
+    def scores(self, users: Ints, items: Ints) -> Floats:
         scores = np.empty(len(users))
         for batch in self._batches(len(users)):
             draws = _dot(self.users.take(users[batch]), self.items.take(items[batch]))
             scores[batch] = draws.mean(axis=1)
         return scores - self.offset
 
-    def score_all_items(self, users: Integers) -> Floats:
+    def score_all_items(self, users: Ints) -> Floats:
         """A users × items table of scores."""
         items = self.items.vectors
         left = self.users.take(users).reshape(len(users), -1) / items.shape[1]
         scores = left.astype(items.dtype) @ items.reshape(len(items), -1).T
         return np.subtract(scores, self.offset, dtype=np.float64)  # type: ignore[no-any-return]
 
-    def score_variances(self, users: Integers, items: Integers) -> Floats:
+    def score_variances(self, users: Ints, items: Ints) -> Floats:
         """The variance of scores over draws, and over the prior of an unknown id."""
         variances = np.empty(len(users))
         user_spread, item_spread = self.users.prior_covariance, self.items.prior_covariance

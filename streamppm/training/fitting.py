@@ -1,100 +1,101 @@
 """From a log to a trained model."""
 
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from streamppm.engine.staging import stage_cells
-from streamppm.errors import InputError
-from streamppm.estimators.advice import SAFE_SHAPE, TINY_SHAPE
+from streamppm.accumulators.id_moments import IdMoments
+from streamppm.accumulators.repeats import CellColumns
+from streamppm.accumulators.summary import Summary
+from streamppm.engine.labels import LabelSink
+from streamppm.engine.runner import Threads
+from streamppm.engine.scan import log_for, scan
+from streamppm.engine.scratch import open_scratch
+from streamppm.engine.sinks import Sink
+from streamppm.engine.spill import SpillSink
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate, Note
 from streamppm.options import Options
 from streamppm.progress import progress
 from streamppm.training.advised import Advisor
-from streamppm.training.matrix import Chunk, Matrix, build_matrix
-from streamppm.training.overrides import GAUSSIAN_METHODS, Overrides
-from streamppm.training.setting import Setting
+from streamppm.training.layout import Census, lay_out
+from streamppm.training.matrix import Chunk
 from streamppm.training.storage import Ids, Trained
-from streamppm.training.trainers import train
+from streamppm.training.trainers import default_trainer, setting_of, train
+from streamppm.training.trainers.base import Arguments, Trainer
 from streamppm.training.workers import Workers
-from streamppm.version import __version__
+from streamppm.version import SCHEMA, __version__
+from streamppm_connectors.sources.source import Source
 
-SCHEMA = 1
-
-
-def fit_log(source: Any, options: Options, overrides: Overrides) -> Trained:
-    with stage_cells(source, options) as staged:
-        estimate = estimate_from(staged.summary, options)
-        advisor = Advisor(estimate)
-        setting = advisor.setting(overrides)
-        matrix = lay_out(staged.chunks, setting.log1p, options)
-    with Workers(options.threads) as workers, progress(f"Training {setting.method}") as show:
-        factors, sweeps = train(matrix, setting, workers, show)
-
-    warnings = advisor.warnings
-    if setting.method == "poisson" and min(setting.user.shape, setting.item.shape) < TINY_SHAPE:
-        fix = f"Try --min-shape {SAFE_SHAPE}, or let `streamppm verify` choose."
-        warnings.append(Note("tiny_shapes", f"Gamma shapes this small often train badly. {fix}"))
-    cells = staged.summary.statistics.cells
-    return Trained(
-        _describe(estimate, setting, matrix, sweeps, warnings),
-        factors,
-        (cells.minimum, cells.maximum) if setting.method in GAUSSIAN_METHODS else None,
-        Ids(matrix.users.keys, staged.user_ids["id"].combine_chunks()),
-        Ids(matrix.items.keys, staged.item_ids["id"].combine_chunks()),
-        matrix.users.starts,
-        matrix.users.columns,
-    )
+NO_VARIANT = {"covariance": None, "absent": None, "log1p": False}
 
 
-def lay_out(chunks: Callable[[], Iterable[Chunk]], log1p: bool, options: Options) -> Matrix:
-    def transformed() -> Iterator[Chunk]:
-        for users, items, values in chunks():
-            yield users, items, np.log1p(values) if log1p else values
-
-    folder = options.temp_dir
-    if folder is None or "://" in folder:  # only a local file can be mapped
-        folder = tempfile.gettempdir()
-    try:
-        return build_matrix(transformed, folder)
-    except OSError as error:
-        raise InputError(
-            f"The cells cannot be laid out in {folder}: {error.strerror or error}. "
-            "Give a --temp-dir that may be written and has room."
-        ) from None
+class Scanned(NamedTuple):
+    summary: Summary  # of every user
+    chunks: Sequence[Callable[[], Chunk]]
 
 
-def _describe(
-    estimate: Estimate, setting: Setting, matrix: Matrix, sweeps: int, warnings: list[Note]
-) -> dict[str, Any]:
-    poisson = setting.method == "poisson"
-    priors: dict[str, Any] = {"family": "gamma" if poisson else "gaussian", "k": setting.k}
-    for side, prior in (("user", setting.user), ("item", setting.item)):
-        gamma = {"shape": prior.shape, "rate": prior.rate}
-        gaussian = {"regularization": setting.noise_variance / prior.variance}
-        priors[side] = asdict(prior) | (gamma if poisson else gaussian)
-    if not poisson:
-        priors |= {"noise_variance": setting.noise_variance, "offset": setting.offset}
-    return {
+@contextmanager
+def scanned(source: Source, options: Options, *sinks: Sink) -> Iterator[Scanned]:
+    """The scan of `estimate`, with the cells kept in scratch files."""
+
+    def chunk(read: Callable[[], CellColumns]) -> Chunk:
+        return read()[:3]
+
+    options = options._replace(meaning=replace(options.meaning, max_users=None))
+    log, runner = log_for(source, options), Threads(options.resources.threads)
+    with open_scratch(options.resources.temp_dir) as scratch:
+        summary = scan(log, options, runner, kept := SpillSink(scratch, False), *sinks)
+        yield Scanned(summary, [partial(chunk, read) for read in kept.spill.segments()])
+
+
+def fit_log(
+    source: Source, options: Options, trainer: type[Trainer] | None, given: Arguments
+) -> Trained:
+    with Workers(options.resources.threads) as workers:
+        with scanned(source, options, labels := LabelSink()) as (summary, chunks):
+            advisor = Advisor(estimate_from(summary.sampled(options.meaning.max_users)))
+            trainer = trainer or default_trainer(advisor.has_ratings)
+            setting = setting_of(trainer, given, advisor, advisor.k)
+            sides = [_census(summary.statistics.users), _census(summary.statistics.items)]
+            log1p = setting.variant.get("log1p", False)
+            matrix = lay_out(chunks, sides, log1p, workers, options.resources.temp_dir)
+        with progress(f"Training {trainer.name}") as show:
+            factors, sweeps = train(trainer, matrix, setting, workers, show)
+    trainer.warn_of(setting, advisor)
+    users, items = matrix.users, matrix.items
+    description = {
         "schema": SCHEMA,
         "version": __version__,
-        "method": setting.method,
-        "k": setting.k,
-        "priors": priors,
-        "covariance": setting.covariance if setting.method == "adaptive" else None,
-        "absent": setting.absent if poisson else None,
-        "log1p": setting.log1p,
+        "method": trainer.name,
+        "k": setting.priors.k,
+        "priors": asdict(setting.priors),
+        **NO_VARIANT,
+        **setting.variant,
         "seed": setting.seed,
         "sweeps": sweeps,
         "log": {
-            "rows": estimate.log.rows,
+            "rows": summary.rows,
             "cells": matrix.size,
-            "users": len(matrix.users),
-            "items": len(matrix.items),
+            "users": len(users),
+            "items": len(items),
         },
-        "warnings": [asdict(warning) for warning in warnings],
+        "warnings": [asdict(warning) for warning in advisor.warnings],
     }
+    return Trained(
+        description,
+        factors,
+        (advisor.moments.minimum, advisor.moments.maximum) if trainer.for_ratings else None,
+        Ids(users.keys, labels.ids("user", users.keys)),
+        Ids(items.keys, labels.ids("item", items.keys)),
+        users.starts,
+        users.columns,
+    )
+
+
+def _census(ids: IdMoments) -> Census:
+    order = np.argsort(ids.records["key"])
+    return ids.records["key"][order], ids.records["n"][order].astype(np.int64)

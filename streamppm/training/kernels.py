@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.training.arrays import Floats, Integers, Positions
+from streamppm.training.arrays import Positions
 from streamppm_connectors.native import Function, kernel
+from streamppm_connectors.values.arrays import Floats, Ints
 
 _TILE = 96  # cells gathered at once: at K = 30 a tile stays in the first-level cache
 
@@ -22,15 +23,20 @@ def scatter_cells(
     rows: Positions,
     columns: Positions,
     values: NDArray[Any],
-    cursors: Integers,
+    first: int,
+    stop: int,
+    cursors: Ints,
     out_columns: Positions,
     out_values: NDArray[Any],
 ) -> None:
-    """Append each cell to its row, whose next free slot is in `cursors`."""
-    for cell in range(len(rows)):
+    """Append the cells of rows `first` to `stop` to their rows, at the slots in `cursors`."""
+    mine, count = np.empty(len(rows), np.uint32), 0
+    for cell in range(len(rows)):  # without a branch, which would be a coin's toss
+        mine[count] = cell
+        count += (first <= rows[cell]) & (rows[cell] < stop)
+    for cell in mine[:count]:
         slot = cursors[rows[cell]]
-        out_columns[slot] = columns[cell]
-        out_values[slot] = values[cell]
+        out_columns[slot], out_values[slot] = columns[cell], values[cell]
         cursors[rows[cell]] = slot + 1
 
 
@@ -75,7 +81,7 @@ def _solve(system: Floats, x: Floats, jitter: Floats) -> None:
 
 @_kernel
 def ridge_rows(
-    starts: Integers,
+    starts: Ints,
     columns: Positions,
     values: Floats,
     offset: float,
@@ -126,7 +132,7 @@ def ridge_rows(
 
 @_kernel
 def exposure_rows(
-    starts: Integers,
+    starts: Ints,
     columns: Positions,
     values: Floats,
     other_transposed: Floats,
@@ -196,7 +202,7 @@ def exposure_rows(
 
 @_kernel
 def allocate_counts(
-    starts: Integers,
+    starts: Ints,
     columns: Positions,
     values: Floats,
     own: Floats,

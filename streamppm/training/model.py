@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.errors import UsageError
-from streamppm.training.arrays import Floats, Integers
 from streamppm.training.matrix import locate
 from streamppm.training.storage import Trained, write_model
+from streamppm.training.trainers import TRAINERS
+from streamppm_connectors.options import SWITCH, converted
+from streamppm_connectors.values.arrays import Floats, Ints
 from streamppm_connectors.values.ids import id_keys
 
 
@@ -48,12 +50,13 @@ class Model:
         return predictions
 
     def predict_sd(self, users: Any, items: Any) -> Floats:
-        """The predictive standard deviation of each pair, noise included. Only for `bayesian`."""
+        """The predictive standard deviation of each pair, noise included. Needs posterior draws."""
         factors = self._trained.factors
-        if self.method != "bayesian" or factors.noise_variance is None:
+        able = [name for name, trainer in TRAINERS.items() if trainer.samples_posterior]
+        if self.method not in able or factors.noise_variance is None:
             raise UsageError(
                 f"A {self.method} model has no predictive standard deviation. "
-                "Fit with method='bayesian'."
+                f"Fit with the method {' or '.join(able)}."
             )
         return np.sqrt(factors.score_variances(*self._pairs(users, items)) + factors.noise_variance)
 
@@ -64,7 +67,7 @@ class Model:
         if len(position) != 1 or n < 0:
             raise UsageError("recommend takes one user id, and a number of items of 0 or more.")
         order = np.argsort(-trained.factors.score_all_items(position)[0], kind="stable")
-        if position[0] >= 0 and not include_seen:
+        if position[0] >= 0 and not converted("include_seen", include_seen or False, SWITCH):
             first, last = trained.seen_starts[position[0] : position[0] + 2]
             order = order[~np.isin(order, trained.seen_items[first:last])]
         return list(trained.items.ids.take(order[:n]).to_pylist())
@@ -77,7 +80,7 @@ class Model:
         """How the model was trained: what `streamppm fit --json` prints."""
         return deepcopy(self._trained.description)
 
-    def _pairs(self, users: Any, items: Any) -> tuple[Integers, Integers]:
+    def _pairs(self, users: Any, items: Any) -> tuple[Ints, Ints]:
         rows = locate(self._trained.users.keys, _keys(users))
         columns = locate(self._trained.items.keys, _keys(items))
         if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
@@ -89,7 +92,7 @@ class Model:
         return rows, columns
 
 
-def _keys(ids: Any) -> Integers:
+def _keys(ids: Any) -> Ints:
     array = _to_arrow(ids)
     if len(array) == 0:
         return np.empty(0, np.int64)

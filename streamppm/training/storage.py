@@ -1,8 +1,6 @@
 """A trained model as a folder: Parquet tables and a versioned manifest."""
 
 import json
-import shutil
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from streamppm.errors import StateError
-from streamppm.training.arrays import Integers, Positions, mapped_array
-from streamppm.training.factors import Factors, Side
+from streamppm.errors import StateError, damaged
+from streamppm.storage.folders import (
+    check_manifest,
+    commit,
+    draft_beside,
+    open_table,
+    publish,
+    write_table,
+)
+from streamppm.training.arrays import Positions, mapped_array
+from streamppm.training.factors import Factors, FactorSide
+from streamppm_connectors.errors import first_line
+from streamppm_connectors.values.arrays import Ints
 
 FORMAT = 1
 _KIND = "streamppm model"
@@ -25,7 +33,7 @@ _MANIFEST = "model.json"
 class Ids(NamedTuple):
     """Ascending keys, and the log's own id for each."""
 
-    keys: Integers
+    keys: Ints
     ids: pa.Array
 
 
@@ -38,7 +46,7 @@ class Trained:
     bounds: tuple[float, float] | None
     users: Ids
     items: Ids
-    seen_starts: Integers
+    seen_starts: Ints
     seen_items: Positions
 
 
@@ -47,10 +55,8 @@ def check_destination(folder: Path) -> None:
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise StateError(f"{folder} already exists. Save the model to a new or empty folder.")
-        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-        probe = _draft_beside(folder)
-        probe.mkdir()
-        probe.rmdir()
+        with draft_beside(folder):
+            pass
     except OSError as error:
         raise _unwritable(folder, error) from error
 
@@ -58,15 +64,12 @@ def check_destination(folder: Path) -> None:
 def write_model(trained: Trained, folder: Path) -> None:
     """The folder appears whole or not at all."""
     check_destination(folder)
-    draft = _draft_beside(folder)
     try:
-        draft.mkdir()
-        _write_files(trained, draft)
-        draft.rename(folder.resolve())  # replaces an empty folder, never a full one
+        with draft_beside(folder) as draft:
+            _write_files(trained, draft)
+            publish(draft, folder)
     except OSError as error:
         raise _unwritable(folder, error) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def read_model(folder: Path) -> Trained:
@@ -82,15 +85,11 @@ def read_model(folder: Path) -> Trained:
                 f"{folder} holds a model of format {manifest['format']}, and this version reads "
                 f"format {FORMAT}. Upgrade streamppm."
             )
+        if "checksum" in manifest or "tables" in manifest:  # the earliest models have neither
+            check_manifest(folder / _MANIFEST, manifest)
         return _read_files(manifest, folder)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-        raise StateError(
-            f"The model in {folder} is damaged ({error}). Restore it, or fit it again."
-        ) from error
-
-
-def _draft_beside(folder: Path) -> Path:
-    return folder.resolve().parent / f".streamppm-model-{uuid.uuid4().hex}"
+        raise damaged(str(folder), first_line(error)) from error
 
 
 def _unwritable(folder: Path, error: OSError) -> StateError:
@@ -99,8 +98,10 @@ def _unwritable(folder: Path, error: OSError) -> StateError:
 
 
 def _write_files(trained: Trained, folder: Path) -> None:
+    tables = {}
+
     def write(name: str, **columns: Any) -> None:
-        pq.write_table(pa.table(columns), folder / f"{name}.parquet", write_page_checksum=True)
+        tables[name] = write_table(folder / f"{name}.parquet", pa.table(columns))
 
     factors, users, items = trained.factors, trained.users, trained.items
     user_factors, item_factors = _to_lists(factors.users.vectors), _to_lists(factors.items.vectors)
@@ -128,21 +129,22 @@ def _write_files(trained: Trained, folder: Path) -> None:
         "noise_variance": factors.noise_variance,
         "bounds": trained.bounds,
         "fit": trained.description,
+        "tables": tables,
     }
-    text = json.dumps(manifest, indent=2, allow_nan=False)
-    (folder / _MANIFEST).write_text(text + "\n", encoding="utf-8")
+    commit(folder / _MANIFEST, manifest, indent=2)
 
 
 def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
-    def open_table(name: str) -> pq.ParquetFile:
-        return pq.ParquetFile(folder / f"{name}.parquet", page_checksum_verification=True)
+    def opened(name: str) -> pq.ParquetFile:
+        sha256 = manifest["tables"][name]["sha256"] if "tables" in manifest else None
+        return open_table(folder / f"{name}.parquet", sha256)
 
     description = manifest["fit"]
     draws, k, log = manifest["draws"], description["k"], description["log"]
-    users, items, priors = (open_table(name).read() for name in ("users", "items", "priors"))
+    users, items, priors = (opened(name).read() for name in ("users", "items", "priors"))
 
-    def side(name: str, table: pa.Table) -> Side:
-        return Side(
+    def side(name: str, table: pa.Table) -> FactorSide:
+        return FactorSide(
             _from_lists(table["factors"], log[f"{name}s"], draws, k),
             _from_lists(priors[f"{name}_mean"], draws, k),
             _from_lists(priors[f"{name}_covariance"], draws, k, k),
@@ -158,7 +160,7 @@ def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
         Ids(users["key"].to_numpy(), users["id"].combine_chunks()),
         Ids(items["key"].to_numpy(), items["id"].combine_chunks()),
         seen_starts,
-        _read_seen(open_table("seen"), int(seen_starts[-1])),
+        _read_seen(opened("seen"), int(seen_starts[-1])),
     )
 
 

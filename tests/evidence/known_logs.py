@@ -1,11 +1,9 @@
 """Simulated logs whose K and θ are known, and their estimates."""
 
 import numpy as np
+from oracle import accumulate, summary_of
 
-from streamppm.accumulators.accumulator import accumulate
-from streamppm.accumulators.summary import Summary
 from streamppm.estimators.estimate import estimate_from
-from streamppm.options import Options
 from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
 
@@ -17,5 +15,4 @@ def drawn(prior, k=25, **log):
 
 
 def estimated(cells, max_users=None, **options):
-    summary = Summary(accumulate(*cells, max_users), len(cells[0]), max_users=max_users)
-    return estimate_from(summary, Options(**options))
+    return estimate_from(summary_of(accumulate(*cells, max_users), **options))

@@ -15,7 +15,6 @@ from scipy import stats
 import streamppm
 from streamppm.predictive.priors import GammaPrior, GaussianPrior
 from streamppm.report.html import plots, plots_k
-from streamppm.report.html.page import fragment, page
 from streamppm.report.result import Result
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -57,7 +56,7 @@ def counts():
 
 def test_the_page_leads_with_the_advice_and_needs_nothing_else(counts):
     result = result_of(counts)
-    markup = page(result)
+    markup = result.to_html()
     document = Document(markup)
     assert markup.index(f"Use K = {result.advice.k} ") < markup.index("<img")
     assert document.tags.count("img") == 5
@@ -68,7 +67,7 @@ def test_the_page_leads_with_the_advice_and_needs_nothing_else(counts):
         assert ElementTree.fromstring(base64.b64decode(link.split(",")[1])).tag.endswith("svg")
 
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
-        assert page(result) == markup
+        assert result.to_html() == markup
         assert matplotlib.rcParams["axes.facecolor"] == "black"
 
 
@@ -76,11 +75,11 @@ def test_names_stay_text_and_styles_stay_inside_the_fragment():
     name = '</title><script>alert(1)</script> $\\frac$ `a` & "b"'
     log = pa.table({name: [1], "item": [1], "rating": [3]})
     result = replace(streamppm.estimate(log, user=name), source=name + "\udcff")
-    document = Document(page(result).encode().decode())
+    document = Document(result.to_html().encode().decode())
     assert "script" not in document.tags
     assert document.text.count(name) == 3
 
-    markup = fragment(result)
+    markup = result._repr_html_()
     assert not {"html", "body", "title"} & set(Document(markup).tags)
     selectors = re.findall(r"([^{}]+)\{", re.search("<style>(.*)</style>", markup, re.S)[1])
     assert all(each.strip().startswith((".streamppm", "@media")) for each in selectors)
@@ -103,7 +102,7 @@ AWKWARD = {
 @pytest.mark.parametrize("case", AWKWARD)
 def test_an_awkward_result_shows_every_warning_and_no_undefined_number(case, counts):
     result = AWKWARD[case](counts)
-    document = Document(page(result))
+    document = Document(result.to_html())
     assert document.tags.count("figure") == 5
     assert ("No advice" in document.text) == (result.advice is None)
     assert not re.search(r"\b(nan|inf|None)\b", document.text)
@@ -115,13 +114,13 @@ def test_a_state_shows_k_over_time(tmp_path, counts):
     log = pa.table(counts, ["user", "item", "value"])
     parts = (log.slice(0, 1), log.slice(1, 20_000), log.slice(20_001))
     results = [streamppm.update(tmp_path / "state", part) for part in parts]
-    assert plots_k.over_time(results[0]).draw is None
-    drawn_ks = lines_of(plots_k.over_time(results[-1]))["observed"][:, 1]
+    assert plots_k.over_time(results[0].history).draw is None
+    drawn_ks = lines_of(plots_k.over_time(results[-1].history))["observed"][:, 1]
     assert np.isnan(drawn_ks[0])
     assert list(drawn_ks[1:]) == [result.models["observed"].k for result in results[1:]]
 
     history = tuple(results[-1].history[n % 3] | {"update": n + 1} for n in range(1000))
-    markup = page(replace(results[-1], history=history))
+    markup = replace(results[-1], history=history).to_html()
     assert Document(markup).tags.count("img") == 6
     assert len(markup) < 1e6
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamppm.training.matrix import build_matrix
+from streamppm.training import layout
+from streamppm.training.workers import Workers
 
 
 def cells_of(table, mask):
@@ -11,7 +12,8 @@ def cells_of(table, mask):
 
 
 def matrix_of(cells):
-    return build_matrix(lambda: [cells])
+    with Workers(2) as workers:
+        return layout.matrix_of(cells, False, workers)
 
 
 def draw_ratings(seed=0, users=300, items=120, k=3, density=0.3, noise=0.3):

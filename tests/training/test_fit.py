@@ -15,7 +15,7 @@ from drawn_logs import cells_of, draw_counts, draw_ratings, write_log
 import streamppm
 from streamppm import fit, load_model
 from streamppm.errors import InputError, StateError, UsageError
-from streamppm.training.overrides import METHODS
+from streamppm.training.trainers import TRAINERS
 
 FORMAT_1 = Path(__file__).with_name("model-format-1")
 CELLS, TRUTH, LOGGED = draw_ratings(users=120, items=60, density=0.5)
@@ -179,7 +179,7 @@ def test_a_numerical_breakdown_is_an_error_and_not_a_model(ratings):
         fit(ratings, k=60, regularization=1e-300)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINERS)
 def test_a_saved_model_answers_as_it_did(counts, tmp_path, method):
     before = fit(counts, method, k=3, sweeps=6, out=tmp_path / "deep" / "model")
     after = load_model(tmp_path / "deep" / "model")

@@ -7,25 +7,35 @@ import pytest
 from drawn_logs import cells_of, draw_counts, draw_ratings, matrix_of
 from scipy import stats
 
-from streamppm.training.setting import Prior, Setting
+from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
 from streamppm.training.trainers import TRAINERS, train
+from streamppm.training.trainers.base import Setting
 from streamppm.training.workers import Workers
 
-GAUSSIAN = Setting("pmf", 3, Prior(1, 0.25), Prior(1, 0.25), noise_variance=0.09)
-GAMMA = Setting("poisson", 4, Prior.gamma(0.5, 0.5), Prior.gamma(0.5, 0.5))
-CLICKS = Setting("expomf", 3, Prior(0, 0.1), Prior(0, 0.1), noise_variance=0.25)
+
+def gaussian(user=(1, 0.25), item=(1, 0.25), noise=0.09, offset=0, covariance="diagonal"):
+    priors = GaussianPriors.with_moments(3, user, item, noise, offset)
+    return Setting(priors, {"covariance": covariance})
+
+
+def gamma(mean=0.5, shape=0.5, absent="zero"):
+    prior = GammaPrior.with_shape(shape, shape / mean)
+    return Setting(GammaPriors(4, prior, prior), {"absent": absent})
+
+
+def centred(noise=0.25):
+    return gaussian((0, 0.1), (0, 0.1), noise)
+
+
 DESCENDING = [
-    GAUSSIAN,
-    replace(GAUSSIAN, user=Prior(0, 1), item=Prior(0, 1), offset=-3),
-    replace(GAUSSIAN, method="constrained"),
-    *(
-        replace(GAUSSIAN, method="adaptive", covariance=c)
-        for c in ("spherical", "diagonal", "full")
-    ),
-    GAMMA,
-    replace(GAMMA, absent="missing"),
-    replace(GAMMA, user=Prior.gamma(0.5, 1e-4), item=Prior.gamma(0.5, 1e-4)),
-    CLICKS,
+    ("pmf", gaussian()),
+    ("pmf", gaussian((0, 1), (0, 1), offset=-3)),
+    ("constrained", gaussian()),
+    *(("adaptive", gaussian(covariance=c)) for c in ("spherical", "diagonal", "full")),
+    ("poisson", gamma()),
+    ("poisson", gamma(absent="missing")),
+    ("poisson", gamma(shape=1e-4)),
+    ("expomf", centred()),
 ]
 
 
@@ -35,16 +45,16 @@ def workers():
         yield pool
 
 
-def own_matrix(setting):
-    if setting.method in ("poisson", "expomf"):
+def own_matrix(method):
+    if method in ("poisson", "expomf"):
         counts, _ = draw_counts(users=100, items=60)
         return matrix_of(cells_of(counts, counts > 0))
     return matrix_of(draw_ratings(users=100, items=60)[0])
 
 
-def fitted_table(cells, setting, workers):
+def fitted_table(cells, method, setting, workers):
     matrix = matrix_of(cells)
-    factors, _ = train(matrix, setting, workers)
+    factors, _ = train(TRAINERS[method], matrix, setting, workers)
     table = np.full((cells[0].max() + 1, cells[1].max() + 1), np.nan)
     scores = factors.score_all_items(np.arange(len(matrix.users)))
     table[np.ix_(matrix.users.keys, matrix.items.keys)] = scores
@@ -55,9 +65,9 @@ def root_mean_square(errors):
     return np.sqrt(np.nanmean(errors**2))
 
 
-@pytest.mark.parametrize("setting", DESCENDING, ids=lambda setting: setting.method)
-def test_the_loss_never_rises(setting, workers):
-    trainer = TRAINERS[setting.method](own_matrix(setting), setting, workers)
+@pytest.mark.parametrize(("method", "setting"), DESCENDING)
+def test_the_loss_never_rises(method, setting, workers):
+    trainer = TRAINERS[method](own_matrix(method), setting, workers)
     losses = []
     for _ in range(30):
         trainer.sweep()
@@ -68,13 +78,13 @@ def test_the_loss_never_rises(setting, workers):
 
 @pytest.mark.parametrize("method", TRAINERS)
 def test_the_seed_and_not_the_threads_decides_the_result(method):
-    setting = {"poisson": GAMMA, "expomf": CLICKS}.get(method, GAUSSIAN)
-    matrix = own_matrix(setting)
+    setting = {"poisson": gamma(), "expomf": centred()}.get(method, gaussian())
+    matrix = own_matrix(method)
 
     def vectors(threads, seed):
         with Workers(threads) as pool:
-            chosen = replace(setting, method=method, sweeps=8, seed=seed)
-            return train(matrix, chosen, pool)[0].users.vectors
+            chosen = replace(setting, sweeps=8, seed=seed)
+            return train(TRAINERS[method], matrix, chosen, pool)[0].users.vectors
 
     assert np.array_equal(vectors(1, seed=0), vectors(3, seed=0))
     assert not np.array_equal(vectors(1, seed=0), vectors(1, seed=1))
@@ -83,13 +93,13 @@ def test_the_seed_and_not_the_threads_decides_the_result(method):
 @pytest.mark.parametrize("method", ["pmf", "adaptive", "constrained", "bayesian"])
 def test_gaussian_methods_recover_unseen_means_to_half_the_noise(method, workers):
     cells, truth, mask = draw_ratings()
-    table, _ = fitted_table(cells, replace(GAUSSIAN, method=method), workers)
+    table, _ = fitted_table(cells, method, gaussian(), workers)
     assert root_mean_square((table - truth)[~mask]) < 0.15
 
 
 def test_pmf_loss_is_the_penalised_squared_error(workers):
     (users, items, values), _, _ = draw_ratings()
-    trainer = TRAINERS["pmf"](matrix_of((users, items, values)), GAUSSIAN, workers)
+    trainer = TRAINERS["pmf"](matrix_of((users, items, values)), gaussian(), workers)
     trainer.sweep()
     u, v, mean = trainer.users.vectors, trainer.items.vectors, [np.sqrt(3), 0, 0]
     misfit = ((values - (u[users] * v[items]).sum(axis=1)) ** 2).sum() / 0.09
@@ -100,8 +110,8 @@ def test_pmf_loss_is_the_penalised_squared_error(workers):
 @pytest.mark.parametrize("covariance", ["spherical", "diagonal", "full"])
 def test_adaptive_learns_the_noise_from_a_wrong_start(covariance, workers):
     cells, truth, mask = draw_ratings()
-    wrong = Setting("adaptive", 3, Prior(0.5, 2), Prior(0.5, 2), 1.0, covariance=covariance)
-    table, factors = fitted_table(cells, wrong, workers)
+    wrong = gaussian((0.5, 2), (0.5, 2), 1.0, covariance=covariance)
+    table, factors = fitted_table(cells, "adaptive", wrong, workers)
     assert factors.noise_variance == pytest.approx(0.09, rel=0.1)
     assert root_mean_square((table - truth)[~mask]) < 0.15
     learned = factors.users.prior_covariance[0]
@@ -115,17 +125,17 @@ def test_constrained_wins_when_taste_follows_what_was_rated(workers):
     users = 1 + mask @ random.normal(0, 1, (40, 3)) / 4 + random.normal(0, 0.15, (1500, 3))
     truth = users @ random.normal(1, 0.5, (3, 40))
     cells = cells_of(random.normal(truth, 0.3), mask)
-    narrow = replace(GAUSSIAN, user=Prior(1, 0.05))
+    narrow = gaussian(user=(1, 0.05))
     plain, constrained = (
-        root_mean_square(fitted_table(cells, setting, workers)[0] - truth)
-        for setting in (narrow, replace(narrow, method="constrained"))
+        root_mean_square(fitted_table(cells, method, narrow, workers)[0] - truth)
+        for method in ("pmf", "constrained")
     )
     assert constrained < 0.8 * plain
 
 
 def test_bayesian_intervals_cover_the_truth(workers):
     cells, truth, mask = draw_ratings(density=0.15)
-    _, factors = fitted_table(cells, replace(GAUSSIAN, method="bayesian"), workers)
+    _, factors = fitted_table(cells, "bayesian", gaussian(), workers)
     unseen = np.nonzero(~mask)
     z = (factors.scores(*unseen) - truth[unseen]) / np.sqrt(factors.score_variances(*unseen))
     assert np.mean(np.abs(z) < 1.645) == pytest.approx(0.9, abs=0.04)
@@ -137,17 +147,18 @@ def test_bayesian_intervals_cover_the_truth(workers):
 
 def test_poisson_recovers_rates_when_absent_cells_are_zeros(workers):
     counts, rates = draw_counts()
-    table, _ = fitted_table(cells_of(counts, counts > 0), GAMMA, workers)
+    table, _ = fitted_table(cells_of(counts, counts > 0), "poisson", gamma(), workers)
     assert root_mean_square(table - rates) < 0.3 * root_mean_square(counts - rates)
 
 
 def test_poisson_recovers_rates_when_absent_cells_are_missing(workers):
     counts, rates = draw_counts(mean=1.5)
     exposed = np.random.default_rng(1).random(counts.shape) < 0.4
-    setting = replace(GAMMA, user=Prior.gamma(1.5, 0.5), item=Prior.gamma(1.5, 0.5))
-    table, _ = fitted_table(cells_of(counts, exposed), replace(setting, absent="missing"), workers)
+    table, _ = fitted_table(
+        cells_of(counts, exposed), "poisson", gamma(1.5, absent="missing"), workers
+    )
     assert root_mean_square((table - rates)[~exposed]) < 0.15 * rates.std()
-    table, _ = fitted_table(cells_of(counts, exposed), setting, workers)
+    table, _ = fitted_table(cells_of(counts, exposed), "poisson", gamma(1.5), workers)
     assert table.mean() == pytest.approx(0.4 * rates.mean(), rel=0.1)
 
 
@@ -157,7 +168,7 @@ def test_expomf_finds_unexposed_likes_and_each_items_exposure(workers):
     # Much lower, and EM settles on "exposed and lukewarm", which explains the clicks as well.
     exposure = random.uniform(0.4, 0.95, 90)
     clicks = likes & (random.random(likes.shape) < exposure)
-    setting = replace(CLICKS, noise_variance=0.05)
+    setting = centred(noise=0.05)
     trainer = TRAINERS["expomf"](matrix_of(cells_of(clicks, clicks)), setting, workers)
     for _ in range(20):
         trainer.sweep()

@@ -3,12 +3,11 @@ import subprocess
 import sys
 
 import pytest
-import typer
 from drawn_logs import draw_ratings, write_log
 from typer.testing import CliRunner
 
 from streamppm import load_model, progress
-from streamppm.cli import training
+from streamppm.cli.app import program
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +17,10 @@ def log(tmp_path_factory):
 
 
 def run(command, *arguments):
-    app = typer.Typer()
-    app.command()(command)
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    arguments = [command, *arguments]
+    result = CliRunner().invoke(
+        program(arguments), list(map(str, arguments)), catch_exceptions=False
+    )
     progress.shown.set(False)
     assert result.exit_code == 0, result.output
     return result
@@ -28,22 +28,22 @@ def run(command, *arguments):
 
 def test_fit_saves_what_it_prints(log, tmp_path):
     flags = ["--method", "adaptive", "-k", 2, "--covariance", "full", "--user-prior", 1, 0.5]
-    printed = json.loads(run(training.fit, log, *flags, "--out", tmp_path / "m", "--json").stdout)
+    printed = json.loads(run("fit", log, *flags, "--out", tmp_path / "m", "--json").stdout)
     assert printed == load_model(tmp_path / "m").to_dict()
     assert (printed["method"], printed["k"], printed["covariance"]) == ("adaptive", 2, "full")
     assert printed["priors"]["user"]["variance"] == 0.5
 
 
 def test_fit_says_when_the_model_is_not_kept_and_warns_on_stderr(log):
-    result = run(training.fit, log, "--sweeps", 3)
+    result = run("fit", log, "--sweeps", 3)
     assert "in 3 sweeps" in result.stdout and "--out DIR" in result.stdout
     assert "too small" in result.stderr and "too small" not in result.stdout
-    assert run(training.fit, log, "--sweeps", 3, "--quiet").stderr == ""
+    assert run("fit", log, "--sweeps", 3, "--quiet").stderr == ""
 
 
 def test_verify_prints_the_verdict_of_its_json_first(log):
-    verdict = json.loads(run(training.verify, log, "--json").stdout)["verdict"]
-    assert " ".join(run(training.verify, log).stdout.split()).startswith(verdict["message"])
+    verdict = json.loads(run("verify", log, "--json").stdout)["verdict"]
+    assert " ".join(run("verify", log).stdout.split()).startswith(verdict["message"])
 
 
 def test_a_scan_imports_no_trainer(log):

@@ -2,20 +2,18 @@
 
 import ast
 import json
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from drawn_logs import cells_of, draw_counts, draw_ratings
+from oracle import REAL_LOGS, needs_real_logs
 
 import streamppm
 from streamppm import fit, verify
 from streamppm.errors import InputError, UsageError
 from streamppm.evaluation import trials
 from streamppm.report.exports import export_code
-
-MOVIELENS = Path(__file__).parents[3] / "shared/data/ml-100k/u.data"
 
 
 def table_of(cells):
@@ -101,9 +99,9 @@ def test_a_tiny_log_is_refused(ratings):
         verify(ratings.slice(0, 30))
 
 
-@pytest.mark.skipif(not MOVIELENS.exists(), reason="needs MovieLens 100K")
+@needs_real_logs
 def test_the_advice_holds_on_movielens():
-    verification = verify(MOVIELENS)
+    verification = verify(REAL_LOGS / "ml-100k")
     assert verification.verdict == "advice_holds"
     assert verification.to_dict()["trials"][0]["rmse"]["value"] < 0.92
 

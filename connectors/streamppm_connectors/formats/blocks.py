@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
 
 from streamppm_connectors.errors import BadSplit, InputError
-from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.records import count_lines
 from streamppm_connectors.formats.streams import LONGEST_LINE, Stream, too_long
 from streamppm_connectors.formats.table import Bookmark
@@ -30,38 +30,38 @@ Block = TypeVar("Block", bound=Parsed)
 class Blocks(Generic[Block]):
     def __init__(
         self,
-        part: FilePart,
+        stretch: Stretch,
         stream: Stream,
         data_start: int,
         parse: Callable[[bytes, bool], Block],
         resume: bool = True,
     ) -> None:
-        self._part, self._stream, self._parse = part, stream, parse
-        self._mark = part.file.bookmark
+        self._stretch, self._stream, self._parse = stretch, stream, parse
+        self._bookmark = stretch.file.bookmark
         self.offset, self.lines = data_start, count_lines(stream.head[:data_start])
-        if resume and self._mark.offset > data_start:
-            self.offset, self.lines = self._mark.offset, self._mark.lines
-        self._stop = part.file.size if stream.plain else None
+        if resume and self._bookmark.offset > data_start:
+            self.offset, self.lines = self._bookmark.offset, self._bookmark.lines
+        self._stop = stretch.file.size if stream.plain else None
         self.text = b""
         self._mid_line = self._waiting = False
 
     def cut(self) -> None:
-        """Keep to the lines that start within the part, trusting that no quoted field is cut."""
-        if self._part.start > 0:
-            self.offset, self.lines = max(self.offset, self._next_line(self._part.start)), 0
-        if self._part.stop < self._part.file.size:
-            self._stop = self._next_line(self._part.stop)
+        """Keep to the lines that start within the stretch, trusting that no quoted field is cut."""
+        if self._stretch.start > 0:
+            self.offset, self.lines = max(self.offset, self._next_line(self._stretch.start)), 0
+        if self._stretch.stop < self._stretch.file.size:
+            self._stop = self._next_line(self._stretch.stop)
 
     def _next_line(self, offset: int) -> int:
         self._stream.skip_to(offset)
         text = self._stream.read(1 << 16)
         found = re.search(rb"\r\n|\n|\r(?=[^\n])", text)
-        if found is None or offset + found.end() >= self._part.file.size:
-            raise BadSplit(self._part.file.path)
+        if found is None or offset + found.end() >= self._stretch.file.size:
+            raise BadSplit(self._stretch.file.path)
         return offset + found.end()
 
     def __iter__(self) -> Iterator[Block]:
-        file = self._part.file
+        file = self._stretch.file
         first = self.offset
         # The line end before a bookmark is read again: CR and LF may lie on either side of it.
         self._stream.skip_to(max(first - 1, 0))
@@ -75,7 +75,7 @@ class Blocks(Generic[Block]):
             last = not fresh
             if last and size and self._stop is not None:
                 raise OSError("it is shorter than when it was listed")
-            if self._mark.mid_line and self.offset + len(pending) == self._mark.offset:
+            if self._bookmark.mid_line and self.offset + len(pending) == self._bookmark.offset:
                 self._check_line_was_whole(fresh)
             self.text = pending + fresh
             if previous == b"\r" and self.text.startswith(b"\n"):
@@ -97,18 +97,19 @@ class Blocks(Generic[Block]):
     def _check_line_was_whole(self, continuation: bytes) -> None:
         if continuation[:1] not in (b"", b"\r", b"\n"):
             raise InputError(
-                f"{self._part.file.name}, line {self._mark.lines + 1}: this line was counted when "
-                "the file had been still for a minute, and has grown since. Build a new state."
+                f"{self._stretch.file.name}, line {self._bookmark.lines + 1}: this line was "
+                "counted when the file had been still for a minute, and has grown since. Build "
+                "a new state."
             )
 
     def namer(self) -> Callable[[int], str]:
         """Names a byte of the current block."""
-        name, lines, text = self._part.file.name, self.lines, self.text
+        name, lines, text = self._stretch.file.name, self.lines, self.text
         return lambda offset: f"{name}, line {lines + count_lines(text[:offset]) + 1}"
 
     def done(self) -> float:
-        part = self._part
-        return min(max((self._stream.raw_offset() - part.start) / max(part.weight, 1), 0), 1)
+        stretch = self._stretch
+        return min(max((self._stream.raw_offset() - stretch.start) / max(stretch.weight, 1), 0), 1)
 
     def bookmark(self) -> Bookmark:
         return Bookmark(self.offset, self.lines, self._mid_line, self._waiting)

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamppm_connectors.errors import InputError, quoted
-from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Table, header_of, row_namer
 
 
-def parquet_table(part: FilePart, source: Any) -> Table:
-    name = part.file.name
+def parquet_table(stretch: Stretch, source: Any) -> Table:
+    name = stretch.file.name
     # A read buffer keeps memory apart from the size of a row group.
     file = pq.ParquetFile(
         source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
@@ -29,7 +29,7 @@ def parquet_table(part: FilePart, source: Any) -> Table:
         groups = [
             group
             for group, size in enumerate(sizes)
-            if size and part.holds(2 * firsts[group] + size, of=2 * firsts[-1])
+            if size and stretch.holds(2 * firsts[group] + size, of=2 * firsts[-1])
         ]
         names = [header.names[index] for index in wanted]
         for repeated in (column for column in names if header.names.count(column) > 1):
@@ -46,16 +46,16 @@ def parquet_table(part: FilePart, source: Any) -> Table:
     return Table(name, header, batches)
 
 
-def ipc_table(part: FilePart, source: Any) -> Table:
+def ipc_table(stretch: Stretch, source: Any) -> Table:
     file = pa.ipc.open_file(source)
     count = file.num_record_batches
-    mine = [n for n in range(count) if part.holds(2 * n + 1, of=2 * count)]
+    mine = [n for n in range(count) if stretch.holds(2 * n + 1, of=2 * count)]
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         options = pa.ipc.IpcReadOptions(included_fields=list(wanted), use_threads=False)
         chosen = pa.ipc.open_file(source, options=options)
         for step, number in enumerate(mine, 1):
-            name = f"{part.file.name}, batch {number + 1}"
+            name = f"{stretch.file.name}, batch {number + 1}"
             batch = chosen.get_batch(number)
             batch.validate(full=True)
             for piece in _pieces(name, [batch], range(len(wanted)), 0):
@@ -63,7 +63,7 @@ def ipc_table(part: FilePart, source: Any) -> Table:
                 yield piece
 
     header = header_of(file.schema, lambda: file.get_batch(0) if count else None)
-    return Table(part.file.name, header, batches)
+    return Table(stretch.file.name, header, batches)
 
 
 def arrow_table(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamppm_connectors.errors import InputError
 from streamppm_connectors.formats.blocks import Blocks
 from streamppm_connectors.formats.dialect import Dialect
-from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.records import (
     MANY_LINES,
     NUL_BYTE,
@@ -31,10 +31,10 @@ FIELD_FAULTS = {
 }
 
 
-def delimited_table(part: FilePart, stream: Stream, dialect: Dialect, reading: Reading) -> Table:
-    reader = _Reader(part, stream, dialect, reading)
+def delimited_table(stretch: Stretch, stream: Stream, dialect: Dialect, reading: Reading) -> Table:
+    reader = _Reader(stretch, stream, dialect, reading)
     return Table(
-        part.file.name,
+        stretch.file.name,
         dialect.header,
         reader.batches,
         dialect.shape,
@@ -44,10 +44,12 @@ def delimited_table(part: FilePart, stream: Stream, dialect: Dialect, reading: R
 
 
 class _Reader:
-    def __init__(self, part: FilePart, stream: Stream, dialect: Dialect, reading: Reading) -> None:
-        self.file, self.dialect, self.reading = part.file, dialect, reading
+    def __init__(
+        self, stretch: Stretch, stream: Stream, dialect: Dialect, reading: Reading
+    ) -> None:
+        self.file, self.dialect, self.reading = stretch.file, dialect, reading
         self.blocks = Blocks(
-            part,
+            stretch,
             stream,
             dialect.data_start,
             lambda text, at_end: split_records(text, dialect.separator, at_end),

@@ -14,7 +14,7 @@ from streamppm_connectors.errors import BadSplit, InputError, NoRows
 from streamppm_connectors.formats.columnar import arrow_table, ipc_table, parquet_table
 from streamppm_connectors.formats.delimited import delimited_table
 from streamppm_connectors.formats.dialect import find_dialect, first_line_offset
-from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.streams import (
     LONGEST_LINE,
     MAGIC_BYTES,
@@ -24,7 +24,7 @@ from streamppm_connectors.formats.streams import (
     too_long,
 )
 from streamppm_connectors.formats.table import Table
-from streamppm_connectors.options import Reading
+from streamppm_connectors.options import Reading, Selection
 
 EXPORT = "Export the log as CSV or Parquet"
 NOT_A_LOG = {
@@ -50,54 +50,57 @@ BEFORE_JSON = re.compile(rb'(\s*+(#|//)[^\r\n]*+|[\w `]++(?=[\r\n]))*+\s*+(?=\{\
 
 
 @contextmanager
-def open_table(part: FilePart, reading: Reading) -> Iterator[Table]:
+def open_table(stretch: Stretch, reading: Reading, selection: Selection) -> Iterator[Table]:
     try:
-        with file_faults(part.file.name, reading.encoding), ExitStack() as stack:
-            yield replace(_open(part, reading, stack), folder_columns=part.file.folder_columns)
+        with file_faults(stretch.file.name, reading.encoding), ExitStack() as stack:
+            yield replace(
+                _open(stretch, reading, selection, stack),
+                folder_columns=stretch.file.folder_columns,
+            )
     except InputError:
-        if part.start > 0:
+        if stretch.start > 0:
             # Only a read from the top knows the line, and whether the cut itself is at fault.
-            raise BadSplit(part.file.path) from None
+            raise BadSplit(stretch.file.path) from None
         raise
 
 
-def _open(part: FilePart, reading: Reading, stack: ExitStack) -> Table:
-    file = part.file
+def _open(stretch: Stretch, reading: Reading, selection: Selection, stack: ExitStack) -> Table:
+    file = stretch.file
     raw = stack.enter_context(file.open())
     magic = raw.read(MAGIC_BYTES)
     if raw.seekable() and magic.startswith((b"PAR1", b"ARROW1")):
         source = raw if file.filesystem else stack.enter_context(pa.OSFile(file.path))
-        return (parquet_table if magic.startswith(b"PAR1") else ipc_table)(part, source)
+        return (parquet_table if magic.startswith(b"PAR1") else ipc_table)(stretch, source)
     stream = open_stream(file.name, raw, magic, reading.encoding, stack)
     if stream.head.startswith(b"\xff\xff\xff\xff"):
         reader = pa.ipc.open_stream(pa.PythonFile(stream, "r"))
-        return _uncut(part, arrow_table(file.name, reader.schema, reader))
+        return _uncut(stretch, arrow_table(file.name, reader.schema, reader))
     for pattern, what in NOT_A_LOG.items():
         if re.match(pattern, stream.head):
             raise InputError(f"{file.name} is {what}.")
-    return _open_text(part, stream, reading)
+    return _open_text(stretch, stream, reading, selection)
 
 
-def _open_text(part: FilePart, stream: Stream, reading: Reading) -> Table:
-    name = part.file.name
+def _open_text(stretch: Stretch, stream: Stream, reading: Reading, selection: Selection) -> Table:
+    name = stretch.file.name
     _read_first_lines(name, stream, reading.skip_rows + SNIFFED_LINES)
     start = first_line_offset(stream.head, reading.skip_rows)
     if titles := BEFORE_JSON.match(stream.head, start):
         start = titles.end()
         from streamppm_connectors.formats.json_lines import json_lines_table
 
-        if part.file.still_written and not re.search(rb"[\r\n]", stream.head):
+        if stretch.file.still_written and not re.search(rb"[\r\n]", stream.head):
             raise NoRows(f"{name} has no whole line yet.")
-        table = json_lines_table(part, stream, start, reading)
-        return table if stream.plain else _uncut(part, table)
-    at_end = stream.head_is_all and not part.file.still_written
-    dialect = find_dialect(name, stream.head, at_end, reading)
+        table = json_lines_table(stretch, stream, start, reading)
+        return table if stream.plain else _uncut(stretch, table)
+    at_end = stream.head_is_all and not stretch.file.still_written
+    dialect = find_dialect(name, stream.head, at_end, reading, selection)
     if dialect is None:
         if stream.head_is_all:
             raise NoRows(f"{name} is empty. Give a log with at least one row.")
         raise too_long(f"{name}, line {reading.skip_rows + 1}")
-    table = delimited_table(part, stream, dialect, reading)
-    return table if stream.plain and dialect.layout == "table" else _uncut(part, table)
+    table = delimited_table(stretch, stream, dialect, reading)
+    return table if stream.plain and dialect.layout == "table" else _uncut(stretch, table)
 
 
 def _read_first_lines(name: str, stream: Stream, lines: int) -> None:
@@ -111,8 +114,8 @@ def _read_first_lines(name: str, stream: Stream, lines: int) -> None:
             raise too_long(f"{name}, line {number}")
 
 
-def _uncut(part: FilePart, table: Table) -> Table:
-    """A file that can only be read from its top falls to the part that holds its middle."""
-    if part.holds(1, of=2):
+def _uncut(stretch: Stretch, table: Table) -> Table:
+    """A file that can only be read from its top falls to the stretch that holds its middle."""
+    if stretch.holds(1, of=2):
         return table
     return replace(table, batches=lambda wanted: iter(()), bookmark=None)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from streamppm_connectors.errors import InputError, quoted
 from streamppm_connectors.formats.records import split_records
-from streamppm_connectors.options import Reading
-from streamppm_connectors.schema.columns import ROLES, Header, find_column
-from streamppm_connectors.schema.names import meaning_of
+from streamppm_connectors.options import ROLES, Reading, Selection
+from streamppm_connectors.schema.columns import Header, find_column
+from streamppm_connectors.schema.names import match_role
 from streamppm_connectors.values.numbers import is_number
 
 SEPARATORS = (b"\t", b"::", b";", b"|", b",", b" ")  # the likelier to be meant comes first
@@ -51,7 +51,9 @@ def first_line_offset(head: bytes, skip_rows: int) -> int:
     return skipped[-1].end() if skipped else offset
 
 
-def find_dialect(name: str, head: bytes, at_end: bool, reading: Reading) -> Dialect | None:
+def find_dialect(
+    name: str, head: bytes, at_end: bool, reading: Reading, selection: Selection
+) -> Dialect | None:
     """The dialect of a file that starts with `head`, or None if it holds no row or header."""
     offset = first_line_offset(head, reading.skip_rows)
     text = head[offset:]
@@ -62,7 +64,7 @@ def find_dialect(name: str, head: bytes, at_end: bool, reading: Reading) -> Dial
     else:
         given = SEPARATOR_NAMES.get(reading.sep or "", reading.sep)
         separators = [given.encode()] if given else [s for s in SEPARATORS if s in text] or [b","]
-        samples = [_Sample(text, separator, at_end, reading) for separator in separators]
+        samples = [_Sample(text, separator, at_end, reading, selection) for separator in separators]
         if not all(sample.rows for sample in samples):
             return None
         dialect = max(samples, key=_Sample.merit).dialect(name)
@@ -88,7 +90,9 @@ def _matrix_market(name: str, text: bytes) -> Dialect:
 class _Sample:
     """The first rows, as one separator would cut them."""
 
-    def __init__(self, text: bytes, separator: bytes, at_end: bool, reading: Reading) -> None:
+    def __init__(
+        self, text: bytes, separator: bytes, at_end: bool, reading: Reading, selection: Selection
+    ) -> None:
         self.separator, self.reading = separator, reading
         records = split_records(text, separator, at_end)
         self.rows: list[_Row] = []
@@ -99,21 +103,21 @@ class _Sample:
                 break
             self.rows.append(_Row(start, records.texts(record), int(records.filled[record])))
             uncommented += not self.rows[-1].cells[0].startswith(COMMENT)
-        self.named = None if reading.no_header else self._named_row()
+        self.named = None if reading.no_header else self._named_row(selection)
         body = self.rows[self.named or 0 :]
         self.body = [row for row in body if not row.cells[0].startswith(COMMENT)] or body
         widths = Counter(row.filled for row in reversed(self.body))
         self.width = widths.most_common(1)[0][0] if widths else 0
 
-    def _named_row(self) -> int | None:
+    def _named_row(self, selection: Selection) -> int | None:
         """The first row that names the columns, in the usual words or those of the options."""
-        asked = [getattr(self.reading, role) for role in ROLES]
+        asked = [getattr(selection, role) for role in ROLES]
         asked = [name for name in asked if name is not None and not name.isdecimal()]
         found, most = None, 0
         for number, row in enumerate(self.rows):
             if row.filled < 2 or (not asked and any(map(is_number, row.cells))):
                 continue
-            roles = {meaning.role for meaning in map(meaning_of, row.cells) if meaning}
+            roles = {match.role for match in map(match_role, row.cells) if match}
             score = len(roles) + sum(2 * (find_column(row.cells, n) is not None) for n in asked)
             # A title may use the same words, but it is not as wide as the rows below it.
             fits = any(

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import io
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, cast
 from urllib.parse import unquote
 
-from streamppm_connectors.formats.table import Bookmark, Table
-from streamppm_connectors.options import Reading
+from streamppm_connectors.formats.table import Bookmark
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -72,26 +70,17 @@ class LogFile:
 
 
 @dataclass(frozen=True)
-class FilePart:
+class Stretch:
     """The rows that fall to the bytes from `start` to `stop`. Its format decides which they are."""
 
     file: LogFile
     start: int
     stop: int
 
-    @staticmethod
-    def whole(file: LogFile) -> FilePart:
-        return FilePart(file, 0, file.size)
-
     @property
     def weight(self) -> int:
         return self.stop - self.start
 
     def holds(self, point: int, of: int) -> bool:
-        """Whether the part covers the place that lies `point / of` of the way through the file."""
+        """Whether it covers the place that lies `point / of` of the way through the file."""
         return not self.file.size or self.start * of <= point * self.file.size < self.stop * of
-
-    def open(self, reading: Reading) -> AbstractContextManager[Table]:
-        from streamppm_connectors.formats.detection import open_table
-
-        return open_table(self, reading)

@@ -12,7 +12,7 @@ import polars as pl
 
 from streamppm_connectors.errors import InputError, quoted
 from streamppm_connectors.formats.blocks import Blocks
-from streamppm_connectors.formats.files import FilePart
+from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.records import count_lines
 from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Batch, Table
@@ -47,17 +47,17 @@ def _not_an_object(place: str, line: bytes) -> InputError:
     )
 
 
-def json_lines_table(part: FilePart, stream: Stream, start: int, reading: Reading) -> Table:
+def json_lines_table(stretch: Stretch, stream: Stream, start: int, reading: Reading) -> Table:
     lines = stream.head[start:].strip().splitlines()[:1000]
     names = list(dict.fromkeys(name for line in lines for name in _parse(line) or ()))
     if not names:
-        raise _not_an_object(f"{part.file.name}, line {reading.skip_rows + 1}", lines[0])
-    blocks = Blocks(part, stream, start, _whole_lines)
+        raise _not_an_object(f"{stretch.file.name}, line {reading.skip_rows + 1}", lines[0])
+    blocks = Blocks(stretch, stream, start, _whole_lines)
     if stream.plain:
         blocks.cut()
 
     def read(text: bytes, wanted: list[str]) -> Batch:
-        name, first = part.file.name, blocks.lines + 1
+        name, first = stretch.file.name, blocks.lines + 1
         bad: list[int] = []
 
         def numbered() -> dict[int, bytes]:
@@ -91,4 +91,4 @@ def json_lines_table(part: FilePart, stream: Stream, start: int, reading: Readin
             if (text := blocks.text[: block.used]).strip():
                 yield read(text, [names[index] for index in wanted])
 
-    return Table(part.file.name, Header(names), batches, bookmark=blocks.bookmark)
+    return Table(stretch.file.name, Header(names), batches, bookmark=blocks.bookmark)

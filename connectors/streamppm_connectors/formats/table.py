@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from streamppm_connectors.options import Reading
-from streamppm_connectors.schema.columns import Header, is_placeholder
+from streamppm_connectors.schema.columns import Header
+from streamppm_connectors.schema.names import is_placeholder
 
 BATCH_ROWS = 1 << 17
 
@@ -41,16 +40,6 @@ class Table:
     doubt_points: bool = False  # 1.234 may be a thousand and more
     folder_columns: Mapping[str, str | None] = field(default_factory=dict)
     bookmark: Callable[[], Bookmark] | None = None
-
-
-class Part(Protocol):
-    """A file, a stretch of one or a frame: cheap to send to a worker, and opened there."""
-
-    @property
-    def weight(self) -> int:
-        """Roughly, its bytes."""
-
-    def open(self, reading: Reading) -> AbstractContextManager[Table]: ...
 
 
 def header_of(schema: pa.Schema, first_rows: Callable[[], pa.RecordBatch | None]) -> Header:

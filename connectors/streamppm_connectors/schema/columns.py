@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from streamppm_connectors.errors import InputError, quoted
-from streamppm_connectors.options import Reading
+from streamppm_connectors.options import ROLES, Selection
 from streamppm_connectors.schema.names import (
     LAST_RESORT,
-    PLACEHOLDER,
     ROW_INDEX,
-    meaning_of,
+    is_placeholder,
+    match_role,
     simplified,
 )
 
-ROLES = ("user", "item", "value", "time")
 DATE = re.compile(r"\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b")
 EPOCH = re.compile(r"([5-9]\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d+)?")
 
@@ -36,14 +35,14 @@ class Header:
 
 
 def choose_columns(
-    place: str, header: Header, reading: Reading, folder_names: Sequence[str] = ()
+    place: str, header: Header, selection: Selection, timed: bool, folder_names: Sequence[str]
 ) -> dict[str, int]:
     """Each role's index among the table's columns, followed by those held in folder names."""
     chooser = _Chooser(place, header, [*header.names, *folder_names])
     for role in ROLES:
-        if (asked := getattr(reading, role)) is not None:
+        if (asked := getattr(selection, role)) is not None:
             chooser.take(role, asked)
-    wanted = ["user", "item", *["value"] * (not reading.count), *["time"] * reading.needs_time]
+    wanted = ["user", "item", *["value"] * (not selection.count), *["time"] * timed]
     missing = [role for role in wanted if role not in chooser.chosen]
     if all(is_placeholder(name) for name in header.names) and len(header.names) > 1:
         chooser.by_position(missing)
@@ -59,10 +58,6 @@ def find_column(names: Sequence[str], asked: str) -> int | None:
     alike = [index for index, name in enumerate(names) if plain and simplified(name) == plain]
     found = exact or alike
     return found[0] if len(found) == 1 else None
-
-
-def is_placeholder(name: str) -> bool:
-    return bool(PLACEHOLDER.fullmatch(simplified(name)))
 
 
 def listed(names: Sequence[str]) -> str:
@@ -125,16 +120,16 @@ class _Chooser:
             )
 
     def _candidates(self, role: str) -> list[int]:
-        meanings = {index: meaning_of(self.names[index]) for index in self.free()}
-        found = {index: m for index, m in meanings.items() if m and m.role == role}
+        matches = {index: match_role(self.names[index]) for index in self.free()}
+        found = {index: m for index, m in matches.items() if m and m.role == role}
         if role == "time" and not found:
             return [index for index in self.free() if index in self.header.temporal]
         own = {index: m for index, m in found.items() if index < len(self.header.names)}
         found = own or found
         found = {index: m for index, m in found.items() if m.rank < LAST_RESORT} or found
-        if len({meaning.stem for meaning in found.values()}) == 1:
-            best = min(meaning.rank for meaning in found.values())
-            return [index for index, meaning in found.items() if meaning.rank == best]
+        if len({match.stem for match in found.values()}) == 1:
+            best = min(match.rank for match in found.values())
+            return [index for index, match in found.items() if match.rank == best]
         return list(found)
 
     def _is_unexplained(self, index: int) -> bool:
@@ -142,7 +137,7 @@ class _Chooser:
             return False
         if ROW_INDEX.fullmatch(simplified(self.names[index])):
             return index == len(self.header.names) - 1 and not self.names[index]
-        return meaning_of(self.names[index]) is None
+        return match_role(self.names[index]) is None
 
     def by_position(self, roles: list[str]) -> None:
         fix = "Give the positions, as in --user 1 --item 2 --value 3, or --count"

@@ -26,7 +26,7 @@ ROW_INDEX = re.compile(r"|id|index|idx|row|rowid|rownumber|unnamed\d+|indexlevel
 PLACEHOLDER = re.compile(r"(c|col|column|f|v|x|field)?\d+")
 
 
-class Meaning(NamedTuple):
+class RoleMatch(NamedTuple):
     role: str
     stem: str
     rank: int
@@ -37,18 +37,22 @@ def simplified(name: str) -> str:
     return re.sub(r"[\W_]", "", name.split(":")[0].casefold())
 
 
+def is_placeholder(name: str) -> bool:
+    return bool(PLACEHOLDER.fullmatch(simplified(name)))
+
+
 @lru_cache(maxsize=4096)
-def meaning_of(name: str) -> Meaning | None:
+def match_role(name: str) -> RoleMatch | None:
     plain = simplified(name)
     for suffix, rank in RANK_OF_SUFFIX.items():
         stem = plain.removesuffix(suffix)
         role = ROLE_OF_STEM.get(stem) if plain.endswith(suffix) else None
         if role in ("user", "item") or (role and not suffix):
-            return Meaning(role, stem, rank)
+            return RoleMatch(role, stem, rank)
     if plain in ("session", "sessionid"):
-        return Meaning("user", "session", LAST_RESORT)
+        return RoleMatch("user", "session", LAST_RESORT)
     if plain == "title":
-        return Meaning("item", "title", LAST_RESORT)
+        return RoleMatch("item", "title", LAST_RESORT)
     if plain.endswith(("timestamp", "date", "datetime")) or name.endswith(("_at", "edAt", "_ts")):
-        return Meaning("time", plain, 1)
+        return RoleMatch("time", plain, 1)
     return None

@@ -12,16 +12,17 @@ import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.formats.columnar import arrow_table
-from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Part, Table, header_of, row_namer
-from streamppm_connectors.options import Reading
+from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Table, header_of, row_namer
+from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.columns import Header
+from streamppm_connectors.sources.part import Part
 from streamppm_connectors.values.arrays import to_arrow
 
 ROW_BYTES = 12
 
 
 @dataclass(frozen=True)
-class FramePart:
+class FramePart(Part):
     """Rows of an Arrow table or a pandas frame."""
 
     frame: Any
@@ -41,13 +42,14 @@ class FramePart:
             out.write_table(self.frame)
         return vars(self) | {"frame": pa.ipc.open_stream(packed.getvalue()).read_all()}
 
-    def stretch(self, start: int, stop: int) -> FramePart:
-        first, last = start // ROW_BYTES, stop // ROW_BYTES
+    def split(self, weight: int) -> tuple[Part, Part]:
+        cut = -(-weight // ROW_BYTES)
         rows = self.frame if isinstance(self.frame, pa.Table) else self.frame.iloc
-        return replace(self, frame=rows[first:last], rows_before=self.rows_before + first)
+        rest = replace(self, frame=rows[cut:], rows_before=self.rows_before + cut)
+        return replace(self, frame=rows[:cut]), rest
 
     @contextmanager
-    def open(self, reading: Reading) -> Iterator[Table]:
+    def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
         if isinstance(self.frame, pa.Table):
             frame = self.frame
             table = arrow_table(
@@ -86,16 +88,17 @@ def column_from(series: Any) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-class StreamPart:
+class StreamPart(Part):
     """An Arrow stream. It can be read once, and only in this process."""
 
     weight = 0
+    stays_local = True
 
     def __init__(self, reader: pa.RecordBatchReader) -> None:
         self._table = arrow_table("the Arrow stream", reader.schema, reader)
 
     @contextmanager
-    def open(self, reading: Reading) -> Iterator[Table]:
+    def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
         try:
             yield self._table
         except (OSError, pa.ArrowException) as error:
@@ -103,7 +106,7 @@ class StreamPart:
 
 
 @dataclass(frozen=True)
-class DaskPart:
+class DaskPart(Part):
     """One partition of a Dask DataFrame, which the graph computes and reads as a FramePart."""
 
     partition: Any  # delayed
@@ -111,16 +114,15 @@ class DaskPart:
     meta: Any
     weight = 1 << 26
 
-    def detached(self) -> DaskPart:
-        """Without the frame's graph, which need not travel with each task."""
-        return replace(self, partition=None)
+    def detached(self) -> tuple[Part, Any]:
+        return replace(self, partition=None), self.partition
 
-    def computed(self, frame: Any) -> FramePart:
-        return FramePart(frame, f"partition {self.number} of the Dask DataFrame")
+    def attached(self, computed: Any) -> Part:
+        return FramePart(computed, f"partition {self.number} of the Dask DataFrame")
 
     @contextmanager
-    def open(self, reading: Reading) -> Iterator[Table]:
-        with self.computed(self.meta).open(reading) as table:
+    def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
+        with self.attached(self.meta).open(reading, selection) as table:
             yield replace(table, header=Header(table.header.names, (), table.header.temporal))
 
 

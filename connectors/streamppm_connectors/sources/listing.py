@@ -15,7 +15,8 @@ from typing import Any
 from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.formats.files import LogFile, Pipe
 
-MANIFEST, LOCK, FIRST_UPDATE = "manifest.json", "streamppm.lock", "first-update"
+# Takes a local folder and whether the user named it, and says whether to look inside.
+FolderFilter = Callable[[str, bool], bool]
 NOT_DATA = re.compile(
     r"(?i)\..*|_[^=]*|.*\.(crc|md)|.*_\$folder\$|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini"
 )
@@ -27,21 +28,21 @@ TABLE_FORMATS = {
 }
 
 
-def list_files(locations: Iterable[str]) -> list[LogFile]:
+def list_files(locations: Iterable[str], enter: FolderFilter) -> list[LogFile]:
     """In the order given, with a folder's files in natural order. Each file comes once."""
     files: dict[str, LogFile] = {}
     for location in locations:
-        for file in _files_at(location):
+        for file in _files_at(location, enter):
             local = file.filesystem is None and file.pipe is None
             files.setdefault(os.path.realpath(file.path) if local else file.path, file)
     return list(files.values())
 
 
-def _files_at(location: str) -> list[LogFile]:
+def _files_at(location: str, enter: FolderFilter) -> list[LogFile]:
     if location == "-":
         return [LogFile("standard input", "-", 0, pipe=Pipe(sys.stdin.buffer))]
     try:
-        place = _Remote(location) if "://" in location else _Local(location)
+        place = _Remote(location) if "://" in location else _Local(location, enter)
         roots = place.roots()
         if not roots:
             raise InputError(f"{location}: no such file or folder. Check the path.")
@@ -99,8 +100,8 @@ def _wanted(pattern: str) -> Callable[[str], bool]:
 
 
 class _Local:
-    def __init__(self, location: str) -> None:
-        self.location = os.path.expanduser(location)
+    def __init__(self, location: str, enter: FolderFilter) -> None:
+        self.location, self.enter = os.path.expanduser(location), enter
 
     def matches(self, pattern: str) -> list[str]:
         return glob.glob(pattern, recursive=True)
@@ -117,17 +118,10 @@ class _Local:
             yield LogFile(path, os.path.abspath(path), details.st_size)
         elif not stat.S_ISDIR(details.st_mode):
             yield LogFile(path, path, 0, pipe=Pipe(open(path, "rb")))  # noqa: SIM115
-        elif path == self.location and is_state(path):
-            raise InputError(f"{path} is a saved state, not a log. Give it alone, to estimate.")
-        elif not os.path.exists(os.path.join(path, LOCK)):  # a state may be kept beside its logs
+        elif self.enter(path, path == self.location):
             for name in os.listdir(path):
                 if not NOT_DATA.fullmatch(name):
                     yield from self.files_under(os.path.join(path, name))
-
-
-def is_state(path: str) -> bool:
-    """A state's folder is known by its manifest or, before its first commit, by its lock."""
-    return any(os.path.isfile(os.path.join(path, name)) for name in (MANIFEST, LOCK))
 
 
 class _Remote:

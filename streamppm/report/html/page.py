@@ -7,11 +7,10 @@ import html
 import re
 from collections.abc import Mapping
 
-from streamppm.estimators.results import ModelEstimate
+from streamppm.estimators.results import Estimate, History, ModelEstimate
 from streamppm.report.html.canvas import Plot, svg
 from streamppm.report.html.plots import plots
 from streamppm.report.html.style import STYLE
-from streamppm.report.result import Result
 from streamppm.report.terminal import (
     K_SOURCES,
     advice_terms,
@@ -31,7 +30,7 @@ ASSUMPTIONS = {
 }
 
 
-def page(result: Result) -> str:
+def page(estimate: Estimate, source: str, history: History) -> str:
     """A whole document, with no script and nothing to fetch."""
     return f"""\
 <!DOCTYPE html>
@@ -39,21 +38,21 @@ def page(result: Result) -> str:
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>streamppm: {_text(result.source)}</title>
+<title>streamppm: {_text(source)}</title>
 <link rel="icon" href="data:,">
 </head>
 <body>
-{fragment(result)}
+{fragment(estimate, source, history)}
 </body>
 </html>
 """
 
 
-def fragment(result: Result) -> str:
+def fragment(estimate: Estimate, source: str, history: History) -> str:
     """The same report, to stand inside a notebook."""
     warnings = [
         f'<p class="ppm-box ppm-warning"><b>Warning.</b> {_prose(warning.message)}</p>'
-        for warning in result.warnings
+        for warning in estimate.warnings
         if warning.code != "no_advice"  # it stands in the advice's place
     ]
     return "\n".join(
@@ -61,14 +60,14 @@ def fragment(result: Result) -> str:
             # Without these two classes, a notebook typesets a name that holds $ as a formula.
             '<div class="streamppm tex2jax_ignore mathjax_ignore">',
             f"<style>{STYLE}</style>",
-            f'<p class="ppm-quiet">{_text(result.source)} · {_size(result)}</p>',
-            _advice(result),
+            f'<p class="ppm-quiet">{_text(source)} · {_size(estimate)}</p>',
+            _advice(estimate),
             *warnings,
             '<div class="ppm-plots">',
-            *map(_figure, plots(result)),
+            *map(_figure, plots(estimate, history)),
             "</div>",
-            _models(result),
-            _log(result),
+            _models(estimate),
+            _log(estimate),
             f'<p class="ppm-quiet">streamppm {__version__}</p>',
             "</div>",
         ]
@@ -90,12 +89,12 @@ def _terms(terms: Mapping[str, str]) -> str:
     return f"<dl>{''.join(f'<dt>{term}</dt><dd>{text}</dd>' for term, text in terms.items())}</dl>"
 
 
-def _advice(result: Result) -> str:
-    advice = result.advice
+def _advice(estimate: Estimate) -> str:
+    advice = estimate.advice
     if advice is None:
-        cause = _prose(why_no_advice(result))
+        cause = _prose(why_no_advice(estimate))
         return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
-    terms = {"Likelihood": advice.likelihood.title(), **advice_terms(result, advice)}
+    terms = {"Likelihood": advice.likelihood.title(), **advice_terms(estimate, advice)}
     terms = {label: _prose(text) for label, text in terms.items()}
     heading = f"<h1>Use K = {advice.k:,} <small>({K_SOURCES[advice.k_source]})</small></h1>"
     return f'<div class="ppm-box">{heading}{_terms(terms)}</div>'
@@ -113,14 +112,14 @@ def _figure(plot: Plot) -> str:
     return f"<figure><h2>{plot.title}</h2>{image}{caption}</figure>"
 
 
-def _models(result: Result) -> str:
-    noise_sd = result.options.noise_sd
+def _models(estimate: Estimate) -> str:
+    noise_sd = estimate.assumptions.noise_sd
     likelihood = "Poisson noise" if noise_sd is None else f"Gaussian noise of sd {noise_sd:g}"
     rows = [
         f"<tr><td><code>{name}</code><br>{ASSUMPTIONS[name]}</td>"
         f"<td>{'–' if model.theta is None else number(model.theta)}</td>"
         f"<td>{_outcome(model)}</td></tr>"
-        for name, model in result.models.items()
+        for name, model in estimate.models.items()
     ]
     return (
         "<h2>The five exposure models</h2><table><thead><tr><th>Model, and what it assumes</th>"
@@ -139,18 +138,22 @@ def _counted(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
-def _size(result: Result) -> str:
-    log = result.log
-    about = "about " * (result.summary.statistics.users.is_sample and not result.options.shape)
+def _size(estimate: Estimate) -> str:
+    log = estimate.log
+    about = "about " * (
+        estimate.summary.statistics.users.is_sample and not estimate.assumptions.shape
+    )
     shape = f"{_counted(log.users, 'user')} × {_counted(log.items, 'item')}"
     return f"{_counted(log.rows, 'row')}, {about}{shape}"
 
 
-def _log(result: Result) -> str:
-    log, summary, cells = result.log, result.summary, result.summary.statistics.cells
-    combined = f", with repeats combined by {summary.repeats}" * (log.cells != log.rows)
-    columns = [f"{role} = <code>{_text(name)}</code>" for role, name in summary.columns.items()]
-    columns += ["each row counts 1"] * summary.counted
+def _log(estimate: Estimate) -> str:
+    log, summary, cells = estimate.log, estimate.summary, estimate.summary.statistics.moments
+    combined = f", with repeats combined by {summary.meaning.repeats}" * (log.cells != log.rows)
+    columns = [
+        f"{role} = <code>{_text(name)}</code>" for role, name in summary.meaning.columns.items()
+    ]
+    columns += ["each row counts 1"] * summary.meaning.counted
     zeros = _counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
         "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",

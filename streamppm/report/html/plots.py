@@ -8,20 +8,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from streamppm.estimators.results import Estimate
+from streamppm.estimators.results import Estimate, History
 from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPriors
 from streamppm.report.html import plots_k
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
-from streamppm.report.result import Result
 from streamppm.report.terminal import number
 from streamppm_connectors.values.arrays import Floats
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
 
 
-def plots(result: Result) -> list[Plot]:
+def plots(estimate: Estimate, history: History) -> list[Plot]:
     makers = [plots_k.by_model, variance, activity, plots_k.against_theta, priors]
-    return [make(result) for make in makers + [plots_k.over_time] * bool(result.history)]
+    return [make(estimate) for make in makers] + ([plots_k.over_time(history)] if history else [])
 
 
 def variance_parts(estimate: Estimate) -> dict[str, float]:
@@ -40,9 +39,9 @@ def variance_parts(estimate: Estimate) -> dict[str, float]:
     return {"users": user, "items": item, "interaction": rest - noise, "noise": noise}
 
 
-def variance(result: Result) -> Plot:
-    title, parts, advice = "Where the variance goes", variance_parts(result), result.advice
-    if result.summary.statistics.cells.is_constant:
+def variance(estimate: Estimate) -> Plot:
+    title, parts, advice = "Where the variance goes", variance_parts(estimate), estimate.advice
+    if estimate.summary.statistics.moments.is_constant:
         return Plot(title, "All values are equal, so there is no variance to split.")
     if not parts:
         return Plot(title, "Too few users or items have two cells to split the variance.")
@@ -71,8 +70,8 @@ def variance(result: Result) -> Plot:
     return Plot(title, caption, draw, spoken)
 
 
-def activity(result: Result) -> Plot:
-    tables = (result.summary.statistics.users, result.summary.statistics.items)
+def activity(estimate: Estimate) -> Plot:
+    tables = (estimate.summary.statistics.users, estimate.summary.statistics.items)
     counts = [np.sort(table.records["n"]) for table in tables]
 
     def draw(axes: Axes) -> None:
@@ -97,11 +96,11 @@ def activity(result: Result) -> Plot:
     return Plot("Activity per user and per item", caption, draw if varies else None)
 
 
-def priors(result: Result) -> Plot:
+def priors(estimate: Estimate) -> Plot:
     title = "The matched priors"
-    if result.advice is None:
+    if estimate.advice is None:
         return Plot(title, "There are none, since no K can be advised.")
-    matched = result.advice.priors
+    matched = estimate.advice.priors
     sides = (matched.user, matched.item)
     gammas = [prior for prior in sides if isinstance(prior, GammaPrior)]
     spiked = any(prior.shape < 1 for prior in gammas)

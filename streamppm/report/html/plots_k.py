@@ -9,17 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from streamppm.estimators import exposure, matching
+from streamppm.estimators.results import Estimate, History
 from streamppm.predictive.forward import Components
 from streamppm.report.html.canvas import GREY, INK, K_HAT, MODEL_COLOURS, Plot, legend, log_axis
-from streamppm.report.result import Result
 from streamppm.report.terminal import number
 
 PALE_GREEN = "#b3e2d5"  # not a transparent green: a thousand bars would add up to a dark one
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
 
 
-def by_model(result: Result) -> Plot:
-    title, models, advice = "K̂ by model", result.models, result.advice
+def by_model(estimate: Estimate) -> Plot:
+    title, models, advice = "K̂ by model", estimate.models, estimate.advice
     estimates = [model.k for model in models.values() if model.k]
     if not estimates:
         return Plot(title, "No exposure model gives a valid K̂. The table below says why.")
@@ -52,7 +52,7 @@ def by_model(result: Result) -> Plot:
     caption = "Each model explains the absent cells in its own way, so they need not agree."
     if models["observed"].interval:
         caption += " The bar is the 90% interval, which only `observed` has."
-    if advice and advice.likelihood == "gaussian" and result.options.noise_sd is None:
+    if advice and advice.likelihood == "gaussian" and estimate.assumptions.noise_sd is None:
         caption = "These take the values for Poisson counts, so the Gaussian advice ignores them."
     elif advice and advice.k_source != "estimate":
         caption += " The advised K is none of these."
@@ -63,19 +63,19 @@ def _clipped(low: float, high: float, k: float) -> list[float]:
     return [max(low, k / FARTHEST_END), min(high, k * FARTHEST_END)]
 
 
-def against_theta(result: Result) -> Plot:
-    title, original = "K̂ against the exposure rate θ", result.models["original"]
+def against_theta(estimate: Estimate) -> Plot:
+    title, original = "K̂ against the exposure rate θ", estimate.models["original"]
     parts = [original.mean, original.user_variance, original.item_variance]
     logged = Components(
         *(math.nan if x is None else x for x in [*parts, original.residual_variance])
     )
-    used, poles = result.models["dependent"].theta or 1.0, sorted(exposure.poles(logged))
-    least = min([used, result.log.density, *poles]) / 1.5
+    used, poles = estimate.models["dependent"].theta or 1.0, sorted(exposure.poles(logged))
+    least = min([used, estimate.log.density, *poles]) / 1.5
     # K̂ climbs without limit just past a pole, where an even grid would have no point.
     near_poles = [pole * (1 + gap) for pole in poles for gap in np.geomspace(1e-6, 0.1, 30)]
     grid = map(float, [*np.geomspace(least, 1, 300), *near_poles, used])
     thetas = sorted(theta for theta in grid if theta <= 1)
-    noise_sd, curves = result.options.noise_sd, {}
+    noise_sd, curves = estimate.assumptions.noise_sd, {}
     for name, model in (("dependent", exposure.dependent), ("independent", exposure.independent)):
         curves[name] = np.array([_valid_k(model(logged, theta), noise_sd) for theta in thetas])
     valid = np.concatenate(list(curves.values()))
@@ -90,7 +90,7 @@ def against_theta(result: Result) -> Plot:
     def draw(axes: Axes) -> None:
         for name, curve in curves.items():
             axes.plot(thetas, curve, color=MODEL_COLOURS[name], linewidth=2, label=name)
-        if k := result.models["observed"].k:
+        if k := estimate.models["observed"].k:
             axes.axhline(k, color=MODEL_COLOURS["observed"], label="observed")
         for index, pole in enumerate(poles):
             label = None if index else "pole θ₀"
@@ -99,12 +99,12 @@ def against_theta(result: Result) -> Plot:
         # The curves run to zero and to infinity, so their extremes cannot set the scale.
         middle = float(np.median(valid))
         span = [max(valid.min(), middle / 30), min(valid.max(), middle * 30)]
-        log_axis(axes, "y", span + [model.k for model in result.models.values() if model.k])
+        log_axis(axes, "y", span + [model.k for model in estimate.models.values() if model.k])
         log_axis(axes, "x", [least, 1], 1.03)
         axes.set(xlabel="θ, the share of cells that users were exposed to", ylabel=K_HAT)
         legend(axes)
 
-    source = "as given" if result.options.theta else "the log's density"
+    source = "as given" if estimate.assumptions.theta else "the log's density"
     caption = (
         f"A curve is drawn where its model is valid: the steeper it is, the more K̂ hangs on θ. "
         f"Here θ = {number(used, 4)}, {source}.{at_poles}"
@@ -117,8 +117,8 @@ def _valid_k(relevance: Components, noise_sd: float | None) -> float:
     return matching.raw_k(relevance, noise_sd) if valid else math.nan
 
 
-def over_time(result: Result) -> Plot:
-    title, history = "K̂ over time", result.history
+def over_time(history: History) -> Plot:
+    title = "K̂ over time"
     updates = [entry["update"] for entry in history]
     series = {
         name: [entry["models"][name]["k"] or math.nan for entry in history]

@@ -1,36 +1,66 @@
-"""The training methods, and the loop that drives any of them."""
+"""The registry of training methods, and the loop that drives any of them."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from streamppm.errors import InputError
+from streamppm.errors import InputError, UsageError
+from streamppm.training.advised import Advisor
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Matrix
-from streamppm.training.setting import Setting
 from streamppm.training.trainers.adaptive import AdaptivePMF
-from streamppm.training.trainers.base import Trainer
+from streamppm.training.trainers.base import Arguments, Setting, Trainer, TrainerOptions
 from streamppm.training.trainers.bayesian import BayesianPMF
 from streamppm.training.trainers.constrained import ConstrainedPMF
 from streamppm.training.trainers.expomf import ExposureMF
 from streamppm.training.trainers.pmf import PMF
 from streamppm.training.trainers.poisson import PoissonMF
 from streamppm.training.workers import Workers
+from streamppm_connectors.options import Domain, flag
 
+# The first for ratings and the first for counts are the defaults.
 TRAINERS: dict[str, type[Trainer]] = {
-    "pmf": PMF,
-    "adaptive": AdaptivePMF,
-    "constrained": ConstrainedPMF,
-    "bayesian": BayesianPMF,
-    "poisson": PoissonMF,
-    "expomf": ExposureMF,
+    trainer.name: trainer
+    for trainer in (PMF, AdaptivePMF, ConstrainedPMF, BayesianPMF, PoissonMF, ExposureMF)
 }
-
+OPTIONS = {name: each for t in TRAINERS.values() for name, each in t.options.declared().items()}
+METHOD = Domain("NAME", f"one of {', '.join(TRAINERS)}", holds=TRAINERS.__contains__)
 _CHECK_EVERY = 10  # an objective can cost more than a sweep
 
 
+def default_trainer(for_ratings: bool) -> type[Trainer]:
+    return next(trainer for trainer in TRAINERS.values() if trainer.for_ratings == for_ratings)
+
+
+def methods_with(option: str) -> list[str]:
+    return [name for name, trainer in TRAINERS.items() if option in trainer.options.declared()]
+
+
+def options_of(trainer: type[Trainer], given: Arguments) -> TrainerOptions:
+    for name in (name for name in given if trainer.name not in methods_with(name)):
+        raise UsageError(
+            f"{flag(name)} does not apply to {trainer.name}. "
+            f"Drop it, or give --method {' or '.join(methods_with(name))}."
+        )
+    return trainer.options.of(given)
+
+
+def setting_of(trainer: type[Trainer], given: Arguments, advisor: Advisor, k: int) -> Setting:
+    options = options_of(trainer, given)
+    if fault := trainer.fault_of(advisor.moments):
+        able = [name for name, other in TRAINERS.items() if not other.fault_of(advisor.moments)]
+        fix = f"Give --method {' or '.join(able)}" if able else "Give --count"
+        raise InputError(
+            f"{trainer.name} cannot learn from this log: {fault}. {fix}, or choose other values "
+            "with --value or --where."
+        )
+    return replace(options.setting(advisor, k), sweeps=options.sweeps, seed=options.seed)
+
+
 def train(
+    method: type[Trainer],
     matrix: Matrix,
     setting: Setting,
     workers: Workers,
@@ -39,7 +69,7 @@ def train(
     """Run `setting.sweeps` sweeps, or until the loss levels off. Also returns how many ran."""
     try:
         with np.errstate(all="ignore"):
-            trainer = TRAINERS[setting.method](matrix, setting, workers)
+            trainer = method(matrix, setting, workers)
             sweeps = _run(trainer, show)
             factors = trainer.factors()
             if np.isfinite(factors.users.vectors.sum() + factors.items.vectors.sum()):
@@ -47,9 +77,11 @@ def train(
     except np.linalg.LinAlgError:
         pass
     except MemoryError:
-        raise InputError(f"K = {setting.k:,} does not fit in memory. Give a smaller -k.") from None
+        raise InputError(
+            f"K = {setting.priors.k:,} does not fit in memory. Give a smaller -k."
+        ) from None
     raise InputError(
-        f"{setting.method} broke down numerically: the priors are too weak or too far from the "
+        f"{method.name} broke down numerically: the priors are too weak or too far from the "
         "values' scale. Drop the overrides, or rescale the values."
     )
 

@@ -5,16 +5,32 @@ Their joint MAP estimate, solved exactly, shrinks the prior variances toward zer
 shrunken factors for true ones. So each factor keeps a posterior variance too: variational EM.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from streamppm.training.arrays import Floats
-from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
+from streamppm.training.advised import Advisor
+from streamppm.training.trainers.base import Setting
+from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer, RatingOptions
+from streamppm_connectors.options import choice
+from streamppm_connectors.values.arrays import Floats
 
 # The advised noise and variances count as this many observations, which keeps them positive.
 _ADVICE_WEIGHT = 2.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class AdaptiveOptions(RatingOptions):
+    covariance: str | None = choice("spherical", "diagonal", "full", help="Of the learned priors.")
+
+    def setting(self, advisor: Advisor, k: int) -> Setting:
+        variant = {"covariance": self.covariance or "diagonal"}
+        return Setting(super().setting(advisor, k).priors, variant)
+
+
 class AdaptivePMF(GaussianTrainer):
+    name, description = "adaptive", "learns its priors and noise"
+    options = AdaptiveOptions
     default_sweeps = 100
     tolerance = 2e-5
 
@@ -29,8 +45,8 @@ class AdaptivePMF(GaussianTrainer):
         self.item_variances = self._infer(self.items, self.users, self.user_variances)
         self._sweeps_done += 1
         if self._sweeps_done > 5:  # random factors explain nothing, and would be pruned for it
-            self._learn_prior(self.users, self.user_variances, self.setting.user.variance)
-            self._learn_prior(self.items, self.item_variances, self.setting.item.variance)
+            self._learn_prior(self.users, self.user_variances, self.priors.user.variance)
+            self._learn_prior(self.items, self.item_variances, self.priors.item.variance)
             self.noise_variance = self._noise_scatter() / (self.matrix.size + _ADVICE_WEIGHT)
 
     def _infer(self, side: GaussianSide, other: GaussianSide, other_variances: Floats) -> Floats:
@@ -46,22 +62,22 @@ class AdaptivePMF(GaussianTrainer):
     def _learn_prior(self, side: GaussianSide, variances: Floats, advised: float) -> None:
         side.mean = side.vectors.mean(axis=0)
         covariance = _scatter(side, variances, advised) / (len(side.rows) + _ADVICE_WEIGHT)
-        if self.setting.covariance == "diagonal":
+        if self.setting.variant["covariance"] == "diagonal":
             covariance = np.diag(np.diag(covariance))
-        elif self.setting.covariance == "spherical":
-            covariance = np.diag(covariance).mean() * np.eye(self.setting.k)
+        elif self.setting.variant["covariance"] == "spherical":
+            covariance = np.diag(covariance).mean() * np.eye(self.priors.k)
         side.covariance = covariance
 
     def _noise_scatter(self) -> float:
-        return self.squared_error + _ADVICE_WEIGHT * self.setting.noise_variance
+        return self.squared_error + _ADVICE_WEIGHT * self.priors.noise_variance
 
     def loss(self) -> float:
         """The negative evidence lower bound."""
         twice = self._noise_scatter() / self.noise_variance
         twice += (self.matrix.size + _ADVICE_WEIGHT) * np.log(self.noise_variance)
         for side, variances, prior in (
-            (self.users, self.user_variances, self.setting.user),
-            (self.items, self.item_variances, self.setting.item),
+            (self.users, self.user_variances, self.priors.user),
+            (self.items, self.item_variances, self.priors.item),
         ):
             scatter = _scatter(side, variances, prior.variance)
             twice += np.trace(np.linalg.solve(side.covariance, scatter))

@@ -6,9 +6,9 @@ Monte Carlo". The noise variance is sampled too.
 
 import numpy as np
 
-from streamppm.training.arrays import Floats
-from streamppm.training.factors import Factors, Side
+from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
+from streamppm_connectors.values.arrays import Floats
 
 _MOST_DRAWS = 100
 _FEWEST_DRAWS = 10
@@ -18,6 +18,8 @@ _COVARIANCE_WEIGHT = 100  # and the advised covariance as this many: rare ids ba
 
 
 class BayesianPMF(GaussianTrainer):
+    name, description = "bayesian", "Gibbs sampling"
+    samples_posterior = True
     default_sweeps = 150
     tolerance = None
 
@@ -37,7 +39,7 @@ class BayesianPMF(GaussianTrainer):
             self.squared_error = self.regress(side, other, jitter=jitter).squared_error
         for chain in self._chains:
             chain.sample_prior(self.random)
-        scatter = self.squared_error + _ADVICE_WEIGHT * self.setting.noise_variance
+        scatter = self.squared_error + _ADVICE_WEIGHT * self.priors.noise_variance
         self.noise_variance = scatter / self.random.chisquare(self.matrix.size + _ADVICE_WEIGHT)
         self._sweeps_done += 1
         if self._sweeps_done in self._kept_sweeps:
@@ -52,7 +54,7 @@ class BayesianPMF(GaussianTrainer):
 
     def factors(self) -> Factors:
         users, items = (chain.kept for chain in self._chains)
-        return Factors(users, items, self.setting.offset, float(np.mean(self._noise_draws)))
+        return Factors(users, items, self.priors.offset, float(np.mean(self._noise_draws)))
 
 
 class _Chain:
@@ -63,7 +65,7 @@ class _Chain:
         self._advised_mean, self._advised_covariance = side.mean, side.covariance
         count, k = side.vectors.shape
         vectors = np.zeros((count, draws, k), np.float32)
-        self.kept = Side(vectors, np.zeros((draws, k)), np.zeros((draws, k, k)))
+        self.kept = FactorSide(vectors, np.zeros((draws, k)), np.zeros((draws, k, k)))
 
     def sample_prior(self, random: np.random.Generator) -> None:
         side = self._side

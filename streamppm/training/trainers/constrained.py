@@ -7,14 +7,15 @@ user's items. Given U, the best W is a ridge regression, improved here by conjug
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from streamppm.training.arrays import Floats
 from streamppm.training.trainers.gaussian import GaussianTrainer
+from streamppm_connectors.values.arrays import Floats
 
 _STEPS_PER_SWEEP = 4
 _SHIFT_SHARE = 0.5  # the prior variance of a typical user's shift, as a share of Y's
 
 
 class ConstrainedPMF(GaussianTrainer):
+    name, description = "constrained", "also learns from which items were rated"
     default_sweeps = 50
 
     def start(self) -> None:
@@ -51,5 +52,5 @@ class ConstrainedPMF(GaussianTrainer):
     def loss(self) -> float:
         total = 0.5 * self.squared_error / self.noise_variance
         total += self.users.prior_loss(self.shifts) + self.items.prior_loss()
-        total += 0.5 * self.ridge * float(np.sum(self.constraints**2)) / self.setting.user.variance
+        total += 0.5 * self.ridge * float(np.sum(self.constraints**2)) / self.priors.user.variance
         return total / self.matrix.size

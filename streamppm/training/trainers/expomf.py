@@ -4,17 +4,49 @@ From Liang, Charlin, McInerney and Blei, "Modeling User Exposure in Recommendati
 value is a click. An absent cell is either unexposed, or exposed and not clicked.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from streamppm.training.arrays import Floats
-from streamppm.training.factors import Factors, Side
+from streamppm.errors import UsageError
+from streamppm.predictive.priors import GaussianPriors
+from streamppm.training.advised import Advisor
+from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import exposure_rows
-from streamppm.training.matrix import Block
-from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
+from streamppm.training.matrix import Matrix, RowBlock
+from streamppm.training.trainers.base import Arguments
+from streamppm.training.trainers.gaussian import GaussianOptions, GaussianSide, GaussianTrainer
+from streamppm_connectors.values.arrays import Floats
+
+# The advised priors describe values, not clicks. The noise is the most that a click can vary; λ was
+# chosen on the count logs of docs/advice.md.
+_CLICK_NOISE, _CLICK_REGULARIZATION = 0.25, 4.0
+_TRIAL_K, _LARGEST_TRIAL = 20, 5 * 10**7  # users × items: a sweep visits absent cells too
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExposureOptions(GaussianOptions):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(prior and prior[0] for prior in (self.user_prior, self.item_prior)):
+            raise UsageError("The priors of expomf are centred. Give a mean of 0.")
+
+    def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
+        prior = (0.0, _CLICK_NOISE / _CLICK_REGULARIZATION)
+        return GaussianPriors.with_moments(k, prior, prior, _CLICK_NOISE)
 
 
 class ExposureMF(GaussianTrainer):
+    name, description = "expomf", "clicks, with an exposure rate for each item"
+    options, for_ratings = ExposureOptions, False
     default_sweeps = 6  # ranking peaks long before the loss levels off
+
+    @classmethod
+    def trials(cls, advisor: Advisor, matrix: Matrix) -> Iterator[tuple[str, Arguments]]:
+        if len(matrix.users) * len(matrix.items) <= _LARGEST_TRIAL:
+            k = min(_TRIAL_K, advisor.largest_k)
+            yield f"{cls.name}, K = {k}", {"k": k}
 
     def start(self) -> None:
         super().start()
@@ -41,7 +73,7 @@ class ExposureMF(GaussianTrainer):
         penalty = self.noise_variance / side.covariance[0, 0]
         exposed, evidence = np.empty(len(side.rows)), np.empty(len(side.rows))
 
-        def solve(span: slice, block: Block) -> None:
+        def solve(span: slice, block: RowBlock) -> None:
             exposure_rows(
                 *block,
                 transposed,
@@ -64,7 +96,7 @@ class ExposureMF(GaussianTrainer):
     def factors(self) -> Factors:
         # The prior's zero mean would tie every item for an unknown user: use the average vector.
         users, items = (
-            Side.point(side.vectors, side.vectors.mean(axis=0), side.covariance)
+            FactorSide.point(side.vectors, side.vectors.mean(axis=0), side.covariance)
             for side in (self.users, self.items)
         )
         return Factors(users, items, noise_variance=self.noise_variance)

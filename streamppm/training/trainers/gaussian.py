@@ -1,29 +1,89 @@
-"""What the Gaussian methods share: a side's factors and prior, and its least-squares update."""
+"""What the Gaussian methods share: their options and start, and a side's least-squares update."""
 
+import math
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from streamppm.training.arrays import Floats
-from streamppm.training.factors import Factors, Side
+from streamppm.errors import UsageError
+from streamppm.estimators.advice import SHIFTED_MEAN
+from streamppm.options import NUMBER
+from streamppm.predictive.priors import GaussianPrior, GaussianPriors
+from streamppm.training.advised import Advisor
+from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import ridge_rows
-from streamppm.training.matrix import Block, Rows
-from streamppm.training.setting import Prior
-from streamppm.training.trainers.base import Trainer
+from streamppm.training.matrix import RowBlock, SparseRows
+from streamppm.training.trainers.base import POSITIVE, Setting, Trainer, TrainerOptions
+from streamppm_connectors.options import SWITCH, option
+from streamppm_connectors.values.arrays import Floats
+
+FINITE = NUMBER._replace(wanted="a finite number", holds=math.isfinite)
+SAME_AS_A_PRIOR = {"regularization", "zero_mean"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianOptions(TrainerOptions):
+    regularization: float | None = option(POSITIVE, "λ, for users and items alike.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.user_prior or self.item_prior) and self.given().keys() & SAME_AS_A_PRIOR:
+            other = "--regularization" if self.regularization else "--zero-mean"
+            raise UsageError(f"{other} and a prior of your own set the same thing. Give one.")
+
+    @abstractmethod
+    def advised(self, advisor: Advisor, k: int) -> GaussianPriors: ...
+
+    def setting(self, advisor: Advisor, k: int) -> Setting:
+        advised, noise_sd = self.advised(advisor, k), advisor.assumed.noise_sd
+        if noise_sd == 0:
+            raise UsageError("No method can train with --noise-sd 0. Drop it.")
+        noise = advised.noise_variance if noise_sd is None else noise_sd**2
+        variance = self.regularization and noise / self.regularization
+        user, item = (
+            own or (prior.mean, variance or prior.variance)
+            for own, prior in ((self.user_prior, advised.user), (self.item_prior, advised.item))
+        )
+        return Setting(GaussianPriors.with_moments(k, user, item, noise, advised.offset))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatingOptions(GaussianOptions):
+    offset: float | None = option(FINITE, "Add X to every rating before training.")
+    zero_mean: bool = option(SWITCH, "Centre the ratings, and shrink toward zero.", False)
+
+    def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
+        values = advisor.moments
+        priors = advisor.priors("gaussian", k, not (self.user_prior and self.item_prior))
+        if isinstance(priors, GaussianPriors):
+            mean, noise = math.sqrt(priors.k / k) * priors.user.mean, priors.noise_variance
+            user, item, offset = priors.user.variance, priors.item.variance, priors.offset
+        else:  # a sixth of the variance to users and a sixth to items, as is usual for ratings
+            shifted = SHIFTED_MEAN * math.sqrt(values.variance)
+            user = item = values.variance / 6 / shifted
+            mean, noise = math.sqrt(shifted / k), values.variance * 2 / 3
+            offset = shifted - values.mean
+        if self.zero_mean:
+            mean, offset = 0.0, -values.mean
+        offset = offset if self.offset is None else self.offset
+        return GaussianPriors.with_moments(k, (mean, user), (mean, item), noise, offset)
 
 
 @dataclass
 class GaussianSide:
     """One vector for each of `rows`, under the prior N(mean, covariance)."""
 
-    rows: Rows
+    rows: SparseRows
     vectors: Floats
     mean: Floats
     covariance: Floats
 
     @classmethod
-    def draw(cls, rows: Rows, prior: Prior, k: int, random: np.random.Generator) -> "GaussianSide":
+    def draw(
+        cls, rows: SparseRows, prior: GaussianPrior, k: int, random: np.random.Generator
+    ) -> "GaussianSide":
         # A spherical prior is the same model after any rotation. With its mean turned onto the
         # first axis, that factor acts as a bias, and diagonal covariances can tell it apart.
         mean = np.zeros(k)
@@ -35,21 +95,25 @@ class GaussianSide:
         deviations = self.vectors - self.mean - shifts
         return 0.5 * float(np.trace(np.linalg.solve(self.covariance, deviations.T @ deviations)))
 
-    def as_point(self) -> Side:
-        return Side.point(self.vectors, self.mean, self.covariance)
+    def as_point(self) -> FactorSide:
+        return FactorSide.point(self.vectors, self.mean, self.covariance)
 
 
-class Fit(NamedTuple):
+class Regression(NamedTuple):
     squared_error: float
     gram_diagonal: Floats
 
 
 class GaussianTrainer(Trainer):
+    options: ClassVar[type[TrainerOptions]] = RatingOptions
+    for_ratings = True
+
     def start(self) -> None:
-        setting = self.setting
-        self.users = GaussianSide.draw(self.matrix.users, setting.user, setting.k, self.random)
-        self.items = GaussianSide.draw(self.matrix.items, setting.item, setting.k, self.random)
-        self.noise_variance = setting.noise_variance
+        assert isinstance(self.setting.priors, GaussianPriors)
+        self.priors = priors = self.setting.priors
+        self.users = GaussianSide.draw(self.matrix.users, priors.user, priors.k, self.random)
+        self.items = GaussianSide.draw(self.matrix.items, priors.item, priors.k, self.random)
+        self.noise_variance = priors.noise_variance
         self.squared_error = np.inf
 
     def regress(
@@ -60,17 +124,17 @@ class GaussianTrainer(Trainer):
         shifts: Floats | float = 0.0,
         extra_diagonal: Floats | None = None,
         jitter: Floats | None = None,
-    ) -> Fit:
+    ) -> Regression:
         """Move `side` to its posterior mode given `other`. `shifts` moves each row's prior mean."""
         penalty = self.noise_variance * np.linalg.inv(side.covariance)
         side.vectors[:] = (side.mean + shifts) @ penalty
         diagonal, errors = np.empty_like(side.vectors), np.empty(len(side.rows))
 
-        def solve(span: slice, block: Block) -> None:
+        def solve(span: slice, block: RowBlock) -> None:
             zeros = np.zeros(side.vectors[span].shape)
             ridge_rows(
                 *block,
-                float(self.setting.offset),
+                float(self.priors.offset),
                 other.vectors,
                 penalty,
                 zeros if extra_diagonal is None else extra_diagonal[span],
@@ -81,8 +145,8 @@ class GaussianTrainer(Trainer):
             )
 
         self.workers.each_block(side.rows, solve)
-        return Fit(float(errors.sum()), diagonal)
+        return Regression(float(errors.sum()), diagonal)
 
     def factors(self) -> Factors:
         users, items = self.users.as_point(), self.items.as_point()
-        return Factors(users, items, self.setting.offset, self.noise_variance)
+        return Factors(users, items, self.priors.offset, self.noise_variance)

@@ -4,23 +4,63 @@ The updates are those of Gopalan, Hofman and Blei, "Scalable Recommendation with
 Factorization", without the hierarchy.
 """
 
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from streamppm.training.arrays import Floats
-from streamppm.training.factors import Factors, Side
+from streamppm.accumulators.moments import Moments
+from streamppm.errors import UsageError
+from streamppm.estimators.advice import SAFE_SHAPE, TINY_SHAPE
+from streamppm.predictive.priors import GammaPrior, GammaPriors
+from streamppm.training.advised import LADDER, Advisor
+from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import allocate_counts, geometric_means
-from streamppm.training.matrix import Block, Rows
-from streamppm.training.setting import Prior
-from streamppm.training.trainers.base import Trainer
+from streamppm.training.matrix import Matrix, RowBlock, SparseRows
+from streamppm.training.trainers.base import POSITIVE, Arguments, Setting, Trainer, TrainerOptions
+from streamppm_connectors.options import SWITCH, choice, option
+from streamppm_connectors.values.arrays import Floats
 
 _START_SHAPE = 100.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoissonOptions(TrainerOptions):
+    absent: str | None = choice("zero", "missing", help="What an absent cell is.")
+    min_shape: float | None = option(POSITIVE, "Raise Gamma shapes to X.")
+    log1p: bool = option(SWITCH, "Train on log(1 + count).", False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(prior and prior[0] <= 0 for prior in (self.user_prior, self.item_prior)):
+            raise UsageError("A Gamma prior's mean is positive. Give a mean above 0.")
+
+    def setting(self, advisor: Advisor, k: int) -> Setting:
+        if advisor.assumed.noise_sd is not None:
+            raise UsageError("poisson cannot train with --noise-sd. Drop it.")
+        priors = advisor.priors("poisson", k, not (self.user_prior and self.item_prior))
+        mean, shapes = math.sqrt(advisor.moments.mean / k), (SAFE_SHAPE, SAFE_SHAPE)
+        if isinstance(priors, GammaPriors):
+            mean, shapes = priors.user.mean, (priors.user.shape, priors.item.shape)
+        mean = math.sqrt(math.log1p(k * mean * mean) / k) if self.log1p else mean
+        user, item = (
+            GammaPrior.with_moments(*own or (mean, mean * mean / shape)).with_shape_at_least(
+                self.min_shape or 0
+            )
+            for own, shape in zip((self.user_prior, self.item_prior), shapes, strict=True)
+        )
+        absent = self.absent or ("missing" if advisor.moments.zeros else "zero")
+        return Setting(GammaPriors(k, user, item), {"absent": absent, "log1p": self.log1p})
 
 
 class GammaSide:
     """An independent Gamma posterior for each entry of each row's vector."""
 
-    def __init__(self, rows: Rows, prior: Prior, k: int, random: np.random.Generator) -> None:
+    def __init__(
+        self, rows: SparseRows, prior: GammaPrior, k: int, random: np.random.Generator
+    ) -> None:
         self.rows, self.prior = rows, prior
         # Not a draw from the prior: under a small shape, nearly every entry would start dead.
         self.means = random.gamma(_START_SHAPE, prior.mean / _START_SHAPE, (len(rows), k))
@@ -37,18 +77,49 @@ class GammaSide:
         by_row: Floats = terms.sum(axis=1)
         return by_row
 
-    def as_point(self) -> Side:
+    def as_point(self) -> FactorSide:
         k = self.means.shape[1]
-        return Side.point(self.means, np.full(k, self.prior.mean), self.prior.variance * np.eye(k))
+        return FactorSide.point(
+            self.means, np.full(k, self.prior.mean), self.prior.variance * np.eye(k)
+        )
 
 
 class PoissonMF(Trainer):
+    name, description = "poisson", "Gamma-Poisson"
+    options, for_ratings = PoissonOptions, False
     default_sweeps = 60
 
+    @classmethod
+    def fault_of(cls, values: Moments) -> str | None:
+        negative = f"it holds {values.minimum:g}, and counts cannot be negative"
+        return negative if values.minimum < 0 else super().fault_of(values)
+
+    @classmethod
+    def trials(cls, advisor: Advisor, matrix: Matrix) -> Iterator[tuple[str, Arguments]]:
+        floor: Arguments = {"min_shape": SAFE_SHAPE}
+        log1p = {} if advisor.moments.is_constant else {"log1p": True}
+        for change, steps in (
+            ({}, LADDER),
+            (floor, [1]),
+            (log1p, [1]),
+            (floor | log1p, [0.5, 1, 2]),
+        ):
+            label = f", shapes ≥ {SAFE_SHAPE}" * ("min_shape" in change)
+            label += ", log1p" * ("log1p" in change)
+            yield from ((f"K = {k}{label}", {"k": k, **change}) for k in advisor.ladder(*steps))
+
+    @classmethod
+    def warn_of(cls, setting: Setting, advisor: Advisor) -> None:
+        assert isinstance(setting.priors, GammaPriors)
+        if min(setting.priors.user.shape, setting.priors.item.shape) < TINY_SHAPE:
+            fix = f"Try --min-shape {SAFE_SHAPE}, or let `streamppm verify` choose."
+            advisor.warn("tiny_shapes", f"Gamma shapes this small often train badly. {fix}")
+
     def start(self) -> None:
-        setting = self.setting
-        self.users = GammaSide(self.matrix.users, setting.user, setting.k, self.random)
-        self.items = GammaSide(self.matrix.items, setting.item, setting.k, self.random)
+        priors = self.setting.priors
+        assert isinstance(priors, GammaPriors)
+        self.users = GammaSide(self.matrix.users, priors.user, priors.k, self.random)
+        self.items = GammaSide(self.matrix.items, priors.item, priors.k, self.random)
         self._total_count = float(self.matrix.users.values.sum(dtype=np.float64))
 
     def sweep(self) -> None:
@@ -58,7 +129,7 @@ class PoissonMF(Trainer):
     def _update(self, side: GammaSide, other: GammaSide) -> None:
         exposure = self._exposure(side, other)
 
-        def update(span: slice, block: Block) -> None:
+        def update(span: slice, block: RowBlock) -> None:
             shapes, means, geometric = side.shapes[span], side.means[span], side.geometric[span]
             allocate_counts(*block, geometric, other.geometric, shapes, np.empty(0))
             shapes += side.prior.shape
@@ -70,7 +141,7 @@ class PoissonMF(Trainer):
 
     def _exposure(self, side: GammaSide, other: GammaSide) -> Floats:
         """For each row, the other side's means summed over the cells that count as observed."""
-        if self.setting.absent == "missing":
+        if self.setting.variant["absent"] == "missing":
             return self.workers.sum_over_cells(side.rows, other.means)
         return np.broadcast_to(other.means.sum(axis=0), side.means.shape)
 
@@ -80,14 +151,14 @@ class PoissonMF(Trainer):
         exposure = self._exposure(users, items)
         user_losses, item_losses = np.empty(len(users.rows)), np.empty(len(items.rows))
 
-        def measure_users(span: slice, block: Block) -> None:
+        def measure_users(span: slice, block: RowBlock) -> None:
             geometric = users.geometric[span]
             log_rates = np.empty(len(geometric))
             allocate_counts(*block, geometric, items.geometric, geometric.copy(), log_rates)
             expected = (users.means[span] * exposure[span]).sum(axis=1)
             user_losses[span] = expected - log_rates + users.divergence(span)
 
-        def measure_items(span: slice, block: Block) -> None:
+        def measure_items(span: slice, block: RowBlock) -> None:
             item_losses[span] = items.divergence(span)
 
         self.workers.each_block(users.rows, measure_users)

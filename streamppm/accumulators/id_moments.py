@@ -1,0 +1,99 @@
+"""The moments of each user's cells, and of each item's."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from streamppm.accumulators.hashes import ALL_HASHES
+from streamppm.accumulators.id_table import ID_RECORD, IdTable, Records, sampled
+from streamppm.accumulators.stars import StarTable
+from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
+
+
+@dataclass(frozen=True, eq=False)
+class IdMoments(Statistic):
+    """Count, mean and M2 of every id whose hash is at most `ceiling`: at most `limit` ids."""
+
+    role: ClassVar[str]
+    records: Records
+    limit: int | None = None
+    ceiling: int = ALL_HASHES
+
+    def __post_init__(self) -> None:
+        self.records.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.ceiling < ALL_HASHES
+
+    @property
+    def distinct(self) -> int:
+        """The number of ids in the log: an estimate, if this is a sample."""
+        return round(len(self) * 2**64 / (self.ceiling + 1))
+
+    @classmethod
+    def empty(cls, meaning: Meaning) -> Self:
+        # Items are never sampled: their tail is too long.
+        return cls(np.empty(0, ID_RECORD), meaning.max_users if cls.role == "user" else None)
+
+    def accumulator(self) -> Accumulator[Self]:
+        return _ById(self)
+
+    def merge(self, *others: Self) -> Self:
+        parts = (self, *others)
+        limit = min((part.limit for part in parts if part.limit), default=None)
+        table = IdTable(limit, expected=sum(map(len, parts)))
+        for part in parts:
+            table.absorb(part.records, part.ceiling)
+        return type(self)(table.freeze()[0], limit, table.ceiling)
+
+    def join(self, *shards: Self) -> Self:
+        """Shards share no id."""
+        words = np.concatenate([shard.records.view(np.float64) for shard in (self, *shards)])
+        lowest = min(shard.ceiling for shard in (self, *shards))
+        records, ceiling = sampled(words.view(ID_RECORD), lowest, self.limit)
+        return replace(self, records=records, ceiling=ceiling)
+
+    def saved(self) -> Saved:
+        columns = {name: self.records[name] for name in ID_RECORD.names or ()}
+        return Saved({"ceiling": f"{self.ceiling:x}"}, columns)
+
+    def restored(self, saved: Saved) -> Self:
+        records = np.empty(len(saved.columns["key"]), ID_RECORD)
+        for name, column in saved.columns.items():
+            records[name] = column
+        return replace(self, records=records, ceiling=int(saved.facts["ceiling"], 16))
+
+
+class UserMoments(IdMoments):
+    role = "user"
+
+
+class ItemMoments(IdMoments):
+    role = "item"
+
+
+OfRole = TypeVar("OfRole", bound=IdMoments)
+
+
+class _ById(Generic[OfRole]):
+    def __init__(self, like: OfRole) -> None:
+        self._like, self._table, self._stars = like, IdTable(like.limit), StarTable()
+
+    def update(self, cells: Cells) -> None:
+        keys = getattr(cells, self._like.role)
+        if self._like.limit or not self._stars.update(keys, cells.value):
+            self._table.update(keys, cells.value)
+        elif self._stars.is_due:
+            self._table.absorb(self._stars.drain())
+
+    def freeze(self, shards: int) -> list[OfRole]:
+        self._table.absorb(self._stars.drain())
+        pieces = self._table.freeze(shards)
+        return [replace(self._like, records=each, ceiling=self._table.ceiling) for each in pieces]

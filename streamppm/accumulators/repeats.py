@@ -1,0 +1,130 @@
+"""Combines the rows of each (user, item) pair into one cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.accumulators.hashes import pair_hash
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.native import i64, inline, kernel, u64
+from streamppm_connectors.values.arrays import Floats, Ints, frozen
+
+HASH_RANGE = 1 << 20  # cells are filed by a prefix of their pair's hash: its top 20 bits
+NO_TIME = 1  # under `last`, every row of a log without times has this one
+NOT_KEPT = np.empty(0, np.int64)
+
+
+class CellColumns(NamedTuple):
+    """Cells that may still take more rows."""
+
+    user: Ints
+    item: Ints
+    value: Floats  # under `mean`, the sum
+    rows: Ints = NOT_KEPT  # how many went into the cell
+    time: Ints = NOT_KEPT  # of the latest of them
+
+    def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> CellColumns:
+        return CellColumns._make(map(change, self))
+
+
+def columns_for(policy: str, timed: bool) -> list[str]:
+    rows, time = ["rows"] * (policy == "mean"), ["time"] * (policy == "last" or timed)
+    return ["user", "item", "value", *rows, *time]
+
+
+@inline
+def hash_prefix(user: Any, item: Any) -> Any:
+    return i64(pair_hash(user, item) >> u64(44))
+
+
+class CellTable:
+    """The cells of one range of hash prefixes at a time. Memory follows cells, not rows."""
+
+    def __init__(self, policy: str, timed: bool) -> None:
+        self._policy, self._timed, self._kept = policy, timed, columns_for(policy, timed)
+        self._columns = CellColumns(NOT_KEPT, NOT_KEPT, np.empty(0))
+        self.restart(0, HASH_RANGE, 0)
+
+    def restart(self, low: int, high: int, expected: int) -> None:
+        self._low, self._high, self.size = low, high, 0
+        self._make_index(expected)
+
+    def _make_index(self, cells: int) -> None:
+        self._index = np.zeros(1 << max(3 * cells, 1024).bit_length(), np.int32)
+        _index_cells(self._index, self._columns, self.size)
+
+    def add(self, new: CellColumns, older: bool = False) -> None:
+        """Rows come in the order of input. Cells that are `older` than all of them come last."""
+        most = self.size + len(new.user)
+        if most > len(self._columns.user):
+            grown = (np.resize(getattr(self._columns, name), most * 5 // 4) for name in self._kept)
+            self._columns = CellColumns(**dict(zip(self._kept, grown, strict=True)))
+        if not older and 2 * most > len(self._index):
+            self._make_index(most)
+        how = (self._low, self._high, self._policy == "last", older)
+        self.size = _fold(self._index, self._columns, self.size, new.each(frozen), *how)
+
+    def columns(self) -> CellColumns:
+        """A view, good until the next change."""
+        return self._columns.each(lambda column: column[: self.size])
+
+    def cells(self) -> Cells:
+        user, item, value, rows, time = self.columns()
+        return Cells(
+            user, item, value / rows if len(rows) else value, time if self._timed else None
+        )
+
+
+@kernel
+def _index_cells(index: NDArray[np.int32], cells: CellColumns, size: int) -> None:
+    mask = u64(len(index) - 1)
+    for cell in range(size):
+        slot = pair_hash(cells.user[cell], cells.item[cell]) & mask
+        while index[slot]:
+            slot = (slot + u64(1)) & mask
+        index[slot] = cell + 1
+
+
+@kernel
+def _fold(
+    index: NDArray[np.int32],
+    cells: CellColumns,
+    size: int,
+    new: CellColumns,
+    low: int,
+    high: int,
+    latest_wins: bool,
+    older: bool,
+) -> int:
+    users, items, values, rows, times = cells
+    new_users, new_items, new_values, new_rows, new_times = new
+    mask = u64(len(index) - 1)
+    for row in range(len(new_users)):
+        user, item, value = new_users[row], new_items[row], new_values[row]
+        if not low <= hash_prefix(user, item) < high:
+            continue
+        time = new_times[row] if len(new_times) else NO_TIME
+        slot = pair_hash(user, item) & mask
+        cell = u64(index[slot] - 1)
+        while index[slot] and (users[cell] != user or items[cell] != item):
+            slot = (slot + u64(1)) & mask
+            cell = u64(index[slot] - 1)
+        is_new = not index[slot]
+        if is_new:
+            cell, size = u64(size), size + 1
+            users[cell], items[cell], values[cell] = user, item, value
+            if not older:  # old cells differ from each other, so nothing will look for them
+                index[slot] = size
+        elif not latest_wins:
+            values[cell] += value
+        elif time > times[cell] or (time == times[cell] and not older):
+            values[cell] = value
+        if len(rows):
+            rows[cell] = (0 if is_new else rows[cell]) + (new_rows[row] if len(new_rows) else 1)
+        if len(times):
+            times[cell] = time if is_new else max(time, times[cell])
+    return size

@@ -1,0 +1,53 @@
+"""Every statistic that a pass keeps."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Self, get_type_hints
+
+from streamppm.accumulators.id_moments import ItemMoments, UserMoments
+from streamppm.accumulators.moments import Moments
+from streamppm.accumulators.pairs import PairSample
+from streamppm.accumulators.statistic import Statistic
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
+
+
+class Statistics(SimpleNamespace):
+    """A line here registers a statistic, under the name that it has in a state."""
+
+    moments: Moments
+    users: UserMoments
+    items: ItemMoments
+    pairs: PairSample
+
+    @classmethod
+    def empty(cls, meaning: Meaning) -> Self:
+        return cls(**{name: kind.empty(meaning) for name, kind in REGISTRY.items()})
+
+    def each(self, change: Callable[[str, Statistic], Statistic]) -> Self:
+        return type(self)(**{name: change(name, ours) for name, ours in vars(self).items()})
+
+    def merge(self, *others: Self) -> Self:
+        return self.each(lambda name, ours: ours.merge(*(vars(each)[name] for each in others)))
+
+    def join(self, *shards: Self) -> Self:
+        return self.each(lambda name, ours: ours.join(*(vars(each)[name] for each in shards)))
+
+
+REGISTRY: dict[str, type[Statistic]] = get_type_hints(Statistics)
+
+
+class Accumulators:
+    def __init__(self, meaning: Meaning) -> None:
+        self._empty = Statistics.empty(meaning)
+        self._each = {name: empty.accumulator() for name, empty in vars(self._empty).items()}
+
+    def update(self, cells: Cells) -> None:
+        for accumulator in self._each.values() if len(cells.value) else ():
+            accumulator.update(cells)
+
+    def freeze(self, shards: int = 1) -> list[Statistics]:
+        frozen = {name: iter(each.freeze(shards)) for name, each in self._each.items()}
+        return [
+            self._empty.each(lambda name, empty: next(frozen[name], empty)) for _ in range(shards)
+        ]

@@ -1,0 +1,58 @@
+"""The log's own id behind each key, gathered while it is read."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamppm.accumulators.numbering import Numbering
+from streamppm.engine.sinks import Sink
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.values.arrays import Ints, is_text, to_arrow
+
+WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
+LABELS = pa.schema({"key": pa.int64(), "id": pa.large_string()})
+Labels = dict[str, list[pa.Table]]  # by role, of the ids that are not simply their key
+
+
+class LabelSink(Sink):
+    wants_ids = True
+
+    def open(self) -> None:
+        self._seen = {"user": Numbering(), "item": Numbering()}
+        self._labels: Labels = {role: [] for role in self._seen}
+
+    def add(self, cells: Cells) -> None:
+        assert cells.ids is not None
+        for role, seen in self._seen.items():
+            keys, ids = getattr(cells, role), cells.ids(role)
+            if pa.types.is_signed_integer(ids.type) or not len(rows := seen.add(keys)):
+                continue
+            ids = ids.take(to_arrow(rows))
+            ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+            entries = (ids.cast(pa.large_binary()) if is_text(ids.type) else ids).to_pylist()
+            pairs = zip(keys[rows].tolist(), map(_written, entries), strict=True)
+            if named := {key: text for key, text in pairs if text != str(key)}:
+                self._labels[role].append(pa.table([[*named], [*named.values()]], schema=LABELS))
+
+    def close(self, shards: int) -> Labels:
+        return self._labels
+
+    def collect(self, pieces: list[Labels]) -> None:
+        self._pieces = pieces
+
+    def ids(self, role: str, keys: Ints) -> pa.Array:
+        """Integers if every id is a whole number, and else text."""
+        if not (tables := [table for piece in self._pieces for table in piece[role]]):
+            return to_arrow(keys)
+        labels = pa.concat_tables(tables)
+        texts = labels["id"].take(pc.index_in(to_arrow(keys), labels["key"])).combine_chunks()
+        return pc.coalesce(texts, to_arrow(keys).cast(pa.large_string()))
+
+
+def _written(entry: object) -> str:
+    if isinstance(entry, float) and entry.is_integer():
+        return str(int(entry))
+    text = entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else str(entry)
+    text = text.strip(" \t\n\v\f\r\xa0\ufeff")
+    return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text

@@ -1,0 +1,115 @@
+"""Where cells go, and the one graph that takes them there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.engine.graph import Graph, Heartbeat, Key
+from streamppm.engine.runner import Runner
+from streamppm.options import Meaning
+from streamppm.progress import progress
+from streamppm_connectors.cells import Cells
+
+
+class Sink(ABC):
+    """Each task opens, fills and closes a copy. The original then collects their pieces."""
+
+    wants_ids = False  # so it takes the rows as they are read, before repeats are combined
+
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def add(self, cells: Cells) -> None: ...
+
+    @abstractmethod
+    def close(self, shards: int) -> Any:
+        """This task's piece."""
+
+    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
+        """Adds any tasks that should work on the pieces before they are collected."""
+        return pieces
+
+    @abstractmethod
+    def collect(self, pieces: list[Any]) -> None: ...
+
+
+class StatisticsSink(Sink):
+    statistics: Statistics
+
+    def __init__(self, meaning: Meaning) -> None:
+        self._meaning = meaning
+
+    def open(self) -> None:
+        self._accumulators = Accumulators(self._meaning)
+
+    def add(self, cells: Cells) -> None:
+        self._accumulators.update(cells)
+
+    def close(self, shards: int) -> list[Statistics]:
+        return self._accumulators.freeze(shards)
+
+    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
+        """A tree for each shard, so that no worker has to take in every partial table."""
+        by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))
+        return [graph.tree(Statistics.merge, level) for level in by_shard]
+
+    def collect(self, pieces: list[Statistics]) -> None:
+        self.statistics = Statistics.join(*pieces)
+
+
+class Task(NamedTuple):
+    """`feed` takes a function to deliver cells to, a heartbeat, and the computed `inputs`."""
+
+    feed: Callable[..., Any]
+    weight: float = 1
+    inputs: Sequence[Any] = ()  # Dask's delayed values
+
+
+def run_tasks(
+    name: str, label: str, tasks: Sequence[Task], sinks: Sequence[Sink], runner: Runner
+) -> list[Any]:
+    """Fills the sinks, and returns what each feed returned."""
+    graph, filled = Graph(), []
+    shards = 1 if len(tasks) == 1 else min(max(16, runner.slots), 128)
+    by_name = {type(sink).__name__: sink for sink in sinks}
+    for number, task in enumerate(tasks):
+        fill = partial(_fill, task.feed, by_name, shards, runner.heartbeat(graph, number))
+        inputs = [graph.adopt(each, runner.is_remote) for each in task.inputs]
+        filled.append(graph.add(name, fill, *inputs))
+    wanted = [
+        sink.reduce(graph, [graph.pick(key, sink_name) for key in filled], shards)
+        for sink_name, sink in by_name.items()
+    ]
+    returned = [graph.pick(key, "returned") for key in filled]
+    shares, total = [0.0] * len(tasks), sum(task.weight for task in tasks) or 1
+    with progress(label) as show:
+
+        def report(number: int, share: float) -> None:
+            shares[number] = share * tasks[number].weight / total
+            show(sum(shares))
+
+        results = iter(runner.run(graph, [*chain(*wanted), *returned], report))
+    for sink, keys in zip(sinks, wanted, strict=True):
+        sink.collect(list(islice(results, len(keys))))
+    return list(results)
+
+
+def _fill(
+    feed: Callable[..., Any], sinks: dict[str, Sink], shards: int, beat: Heartbeat, *inputs: Any
+) -> dict[str, Any]:
+    beat(0)
+    own = {name: copy(sink) for name, sink in sinks.items()}
+    for sink in own.values():
+        sink.open()
+
+    def deliver(cells: Cells) -> None:
+        for sink in own.values():
+            sink.add(cells)
+
+    returned = feed(deliver, beat, *inputs)
+    return {"returned": returned} | {name: sink.close(shards) for name, sink in own.items()}

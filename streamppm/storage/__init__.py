@@ -1,0 +1,1 @@
+"""The one way in which states and models reach the disk."""

@@ -1,0 +1,80 @@
+"""A folder of tables, which a manifest names and vouches for. Replacing the manifest commits."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamppm.errors import damaged
+
+
+def write_table(path: Path, table: pa.Table, **how: Any) -> dict[str, str]:
+    """Returns the table's entry for the manifest."""
+    with path.open("wb") as file:
+        pq.write_table(table, file, **how)
+    flush(path)
+    return {"name": path.name, "sha256": _digest(path)}
+
+
+def open_table(path: Path, sha256: str | None) -> pq.ParquetFile:
+    if sha256 is not None and _digest(path) != sha256:
+        raise damaged(str(path.parent), f"{path.name} does not match its checksum")
+    return pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True)
+
+
+def commit(path: Path, manifest: Mapping[str, Any], indent: int | None = None) -> None:
+    """A crash leaves the old manifest or the new one, and the tables that it names."""
+    text = json.dumps({**manifest, "checksum": _checksum(manifest)}, allow_nan=False, indent=indent)
+    draft = path.with_stem(f"{path.stem}-{uuid.uuid4().hex}")
+    draft.write_bytes(text.encode())
+    flush(draft)
+    flush(path.parent)
+    draft.replace(path)
+    flush(path.parent)
+
+
+def check_manifest(path: Path, manifest: dict[str, Any]) -> None:
+    if manifest.pop("checksum") != _checksum(manifest):
+        raise damaged(str(path.parent), f"{path.name} does not match its checksum")
+
+
+@contextmanager
+def draft_beside(folder: Path) -> Iterator[Path]:
+    """An empty folder to fill and `publish`. What is left of it is removed."""
+    draft = folder.resolve().parent / f".streamppm-draft-{uuid.uuid4().hex}"
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish(draft: Path, folder: Path) -> None:
+    draft.rename(folder.resolve())  # replaces an empty folder, never a full one
+    flush(draft.parent)
+
+
+def flush(path: Path) -> None:
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
