@@ -1,7 +1,5 @@
 """A progress bar on the terminal, for steps that turn out to be long."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

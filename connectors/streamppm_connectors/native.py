@@ -1,7 +1,5 @@
 """What every compiled loop shares: its compiler settings, two machine operations and a mixer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast

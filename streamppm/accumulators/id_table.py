@@ -1,7 +1,5 @@
 """Per-id moments while rows arrive: an open-addressing hash table, 32 bytes a slot."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ An id's count, sum and sum of squares then fit exactly in one 64-bit word, found
 One addition does the work of Welford's update, in a table a quarter the size, which stays in cache.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The `streamppm` program."""
 
-from __future__ import annotations
-
 import gc
 import os
 import signal

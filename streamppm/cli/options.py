@@ -1,7 +1,5 @@
 """Turns the fields of option records into a command's flags."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """The tasks that turn rows into cells, a range of pair hashes at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Where a graph runs: on this machine's threads, or on a cluster."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Sequence

@@ -3,8 +3,6 @@
 Filing by pair, and not by user, keeps the files even however skewed the users and items are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writes a simulated log to a file."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Picks one of the five estimates, and says why and how far to trust it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """The warnings: whatever should lower a reader's trust in an estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from streamppm.estimators.advice import SMALL_COUNTS

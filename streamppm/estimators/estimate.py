@@ -1,7 +1,5 @@
 """Runs every exposure model on a summary."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

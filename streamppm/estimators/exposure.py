@@ -1,7 +1,5 @@
 """Exposure models: each turns what was logged into the components of relevance."""
 
-from __future__ import annotations
-
 from streamppm.accumulators.moments import Moments
 from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio

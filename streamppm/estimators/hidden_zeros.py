@@ -1,7 +1,5 @@
 """Model 2 for a log without its zero counts: θ is solved for, from the number of cells."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from itertools import pairwise

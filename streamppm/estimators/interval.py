@@ -1,7 +1,5 @@
 """The sampling noise of the `observed` K̂, by the delta method on its logarithm."""
 
-from __future__ import annotations
-
 import math
 
 from streamppm.accumulators.moments import Moments

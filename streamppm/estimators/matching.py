@@ -1,7 +1,5 @@
 """From the components of relevance to K̂ and priors. A `noise_sd` of None means Poisson."""
 
-from __future__ import annotations
-
 import math
 
 from streamppm.estimators.results import Note

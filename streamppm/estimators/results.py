@@ -1,7 +1,5 @@
 """What the estimators return. The fields are the keys of the JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Sums over users, or over items, which are all that the estimators need of the per-id tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple

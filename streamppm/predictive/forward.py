@@ -1,7 +1,5 @@
 """From priors and K to the moments of relevance R, and of the logged Y = O·R."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

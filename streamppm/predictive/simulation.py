@@ -1,7 +1,5 @@
 """Draws a log from the model, a block of users at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The report for a terminal: one screen at 80 columns, with the answer first."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Mapping
 

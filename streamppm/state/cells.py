@@ -1,7 +1,5 @@
 """A state's combined cells: a large base, and a small delta that each update rewrites."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import asdict, fields, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What identifies a file: hashes of its content, and a stamp that says when to hash it again."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """Combines states that were built apart."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Sequence

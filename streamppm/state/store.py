@@ -1,7 +1,5 @@
 """Reads and writes a state's folder. Replacing the manifest is the one step that commits."""
 
-from __future__ import annotations
-
 import os
 import re
 import uuid

@@ -1,7 +1,5 @@
 """Walks a stretch of text block by block, keeping count of bytes and lines."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar

@@ -1,7 +1,5 @@
 """Parquet by row group, and Arrow IPC by batch: only the columns asked for are decoded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import Any

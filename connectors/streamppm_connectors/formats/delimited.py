@@ -1,7 +1,5 @@
 """The one reader of delimited text, whatever its dialect."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

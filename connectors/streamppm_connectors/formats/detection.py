@@ -1,7 +1,5 @@
 """Tells a file's format from its first bytes, whatever its name says, and opens it as a table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """The one description of a delimited file, found from its first lines."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """JSON Lines: one object a line. Every field is read as text, so no type is ever inferred."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

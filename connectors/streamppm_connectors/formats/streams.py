@@ -1,7 +1,5 @@
 """A file's bytes, decompressed and, if asked, decoded."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma

@@ -1,7 +1,5 @@
 """What every connector gives: a header, and Arrow batches of the columns asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The names that logs give their columns."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """`--where`: a SQL condition over rows whose columns may all be text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Logs that are Python objects: frames, Arrow streams and sparse matrices."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

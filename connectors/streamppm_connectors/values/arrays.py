@@ -1,7 +1,5 @@
 """Arrow arrays as NumPy sees them. pyarrow's own conversions import pandas, which is slow."""
 
-from __future__ import annotations
-
 from typing import Any, TypeAlias
 
 import numpy as np

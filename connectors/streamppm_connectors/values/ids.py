@@ -1,7 +1,5 @@
 """Ids as 64-bit keys: a plainly written whole number is itself, any other text is its hash."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Values as floats, however they are typed or written."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Times as nanoseconds since 1970, so that files of different kinds can be put in one order."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta

@@ -1,7 +1,5 @@
 """What all the plots share: their size, colours and axes, and their way into SVG."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

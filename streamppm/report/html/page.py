@@ -1,7 +1,5 @@
 """The report as HTML: the advice, the warnings, the plots, and the figures behind them."""
 
-from __future__ import annotations
-
 import base64
 import html
 import re

@@ -1,7 +1,5 @@
 """The page's plots. No text of the user's goes into one, so none can be read as mathtext."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The plots of K̂: by model, against θ, and over a state's updates."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
