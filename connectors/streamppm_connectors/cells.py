@@ -1,11 +1,9 @@
 """From any connector's batches to checked cells: the one place that decides what a row means."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +50,7 @@ class Tally:
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
     with_rows: set[str] = field(default_factory=set)  # the tables that have any, used or not
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: Self) -> "Tally":
         bookmarks = self.bookmarks | other.bookmarks
         for name in self.bookmarks.keys() & other.bookmarks.keys():  # two parts of one file
             lines = self.bookmarks[name].lines + other.bookmarks[name].lines
@@ -128,7 +126,7 @@ class CellReader:
             self.tally.bookmarks[self.table.name] = self.table.bookmark()
 
     def _filter(
-        self, condition: Condition, columns: dict[int, pa.Array], batch: Batch
+        self, condition: "Condition", columns: dict[int, pa.Array], batch: Batch
     ) -> tuple[dict[int, pa.Array], Batch]:
         used = [columns[index] for index in condition.indices]
         keep, unreadable = condition.matches(used, len(batch.columns[0]), batch.place)
@@ -165,7 +163,7 @@ class CellReader:
             faults["value"] = ~(np.abs(value, dtype=np.float64) <= LARGEST_VALUE)
         if time is not None and time.min() == UNREADABLE:
             faults["time"] = time == UNREADABLE
-        dropped = self._repeated_headers(columns, user.keys, item.keys)
+        dropped = self._repeated_headers(user.keys, item.keys)
         if empty is not None:
             self.tally.counts["empty"] += int(empty.sum())
             dropped = empty if dropped is None else dropped | empty
@@ -199,9 +197,7 @@ class CellReader:
                 f"be the {role}. Choose another with --{role}."
             )
 
-    def _repeated_headers(
-        self, columns: dict[str, pa.Array], user: Ints, item: Ints
-    ) -> Mask | None:
+    def _repeated_headers(self, user: Ints, item: Ints) -> Mask | None:
         """Files joined end to end carry their header again."""
         if self.table.bookmark is None or self.table.header.sample:
             return None

@@ -1,10 +1,8 @@
 """The commands that end in an estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,9 +13,6 @@ from streamppm.errors import InputError, UsageError
 from streamppm.options import DECLARED
 from streamppm.version import SCHEMA
 from streamppm_connectors.options import Reading, Selection
-
-if TYPE_CHECKING:
-    from streamppm.report.result import Result
 
 StateFolder = Annotated[str, typer.Argument(metavar="STATE", help="The state's folder.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")]
@@ -111,7 +106,7 @@ def history(state: StateFolder, as_json: AsJson = False) -> None:
 
 
 def _present(
-    compute: Callable[[], Result],
+    compute: Callable[[], "streamppm.Result"],
     as_json: bool,
     html: Path | None,
     quiet: bool,

@@ -35,7 +35,7 @@ def with_flags(*flags: inspect.Parameter) -> Callable[[Command], Command]:
     """The command gets the flags' values as the dict `options`."""
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command, eval_str=True).parameters
+        own = inspect.signature(command).parameters
         parameters = [*(each for name, each in own.items() if name != "options"), *flags]
 
         @functools.wraps(command)

@@ -1,7 +1,5 @@
 """Results go to stdout; progress and warnings to stderr."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable
@@ -21,7 +19,7 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def print_warnings(warnings: Iterable[Note]) -> None:
+def print_warnings(warnings: Iterable["Note"]) -> None:
     from streamppm.report.terminal import warning_lines
 
     sys.stdout.flush()

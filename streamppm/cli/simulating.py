@@ -1,7 +1,5 @@
 """The commands that make their own log."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -82,7 +80,7 @@ def simulate(
         print(f"Wrote {rows:,} rows with K = {k} to {out}")
 
 
-def _priors(text: str) -> tuple[GammaPrior, GammaPrior]:
+def _priors(text: str) -> "tuple[GammaPrior, GammaPrior]":
     from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior
 
     if text.upper() in PAPER_PRIORS:

@@ -1,7 +1,5 @@
 """Runs a graph on Dask distributed, after checking that the workers are able to."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -26,7 +24,7 @@ FILES_CHECKED = 20
 
 
 @contextmanager
-def connect(address: str | None, log: Log | None) -> Iterator[Cluster | None]:
+def connect(address: str | None, log: Log | None) -> Iterator["Cluster | None"]:
     """The cluster at `address`, or else that of the active client, if there is one."""
     with ExitStack() as stack:
         client = None

@@ -1,10 +1,8 @@
 """The result that Python callers get, and its JSON."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 from streamppm.estimators.results import Estimate, History
 from streamppm.report.terminal import report, warning_lines
@@ -19,9 +17,9 @@ class Result(Estimate):
     source: str = ""
     history: History = ()  # of a state, for the page
 
-    @staticmethod
-    def of(estimate: Estimate, source: str, history: History = ()) -> Result:
-        return Result(**vars(estimate), source=source, history=history)
+    @classmethod
+    def of(cls, estimate: Estimate, source: str, history: History = ()) -> Self:
+        return cls(**vars(estimate), source=source, history=history)
 
     @property
     def options(self) -> SimpleNamespace:

@@ -1,11 +1,9 @@
 """Which files a state has read, known by their content, and how far."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
@@ -34,10 +32,10 @@ class Entry:
     def waiting(self) -> bool:
         return self.bookmark is not None and Bookmark(*self.bookmark).waiting
 
-    def fits(self, other: Entry) -> bool:
+    def fits(self, other: Self) -> bool:
         return all(other.folders.get(name, value) == value for name, value in self.folders.items())
 
-    def starts_like(self, other: Entry) -> bool:
+    def starts_like(self, other: Self) -> bool:
         """Whether two texts agree on every prefix that both reach: half the shorter, at least."""
         common = self.marks.keys() & other.marks.keys()
         alike = bool(common) and all(self.marks[size] == other.marks[size] for size in common)
@@ -154,7 +152,7 @@ class Ledger:
                 entries.append(entry)
         return [vars(entry) for entry in entries]
 
-    def overlap(self, other: Ledger) -> Entry | None:
+    def overlap(self, other: Self) -> Entry | None:
         """An input of `other` that this ledger has read too, in some version."""
         for theirs in other._entries:
             same = [

@@ -1,13 +1,11 @@
 """A state in memory, and the manifest that describes it on disk."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
@@ -31,7 +29,7 @@ class State:
     delta: list[dict[str, Any]] = field(default_factory=list)  # and of those added since
     history: list[dict[str, Any]] = field(default_factory=list)
 
-    def recorded(self, estimate: Estimate, kind: str) -> State:
+    def recorded(self, estimate: Estimate, kind: str) -> Self:
         """With the estimate added to its history."""
         log, advice = estimate.log, estimate.advice
         entry = {

@@ -1,16 +1,11 @@
 """A file of a log, and a stretch of one."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, Any, cast
 from urllib.parse import unquote
 
 from streamppm_connectors.formats.table import Bookmark
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 
 class Pipe(io.RawIOBase):
@@ -30,7 +25,7 @@ class Pipe(io.RawIOBase):
     def close(self) -> None:
         """The source belongs to the caller."""
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
         data = self._kept.read(len(view))
         if not data:

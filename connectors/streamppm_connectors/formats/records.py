@@ -4,8 +4,6 @@ pyarrow, Polars and DuckDB each drop rows in silence after a stray quote, and no
 of spaces or both ways of escaping a quote. Here every byte ends up in a record that can be checked.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -37,7 +35,7 @@ class Records(NamedTuple):
     filled: Offsets  # the width without trailing empty fields
     flag: Offsets
 
-    def select(self, keep: Mask | slice) -> Records:
+    def select(self, keep: Mask | slice) -> "Records":
         return Records(*self[:4], *(column[keep] for column in self[4:]))
 
     def column(self, index: int) -> pa.Array:

@@ -1,7 +1,5 @@
 """The files that a path, a folder, a glob or a URL stands for."""
 
-from __future__ import annotations
-
 import glob
 import os
 import posixpath
@@ -75,7 +73,7 @@ def _table_root(path: str) -> str:
     return folder
 
 
-def _refuse_table_format(place: _Local | _Remote, folder: str) -> None:
+def _refuse_table_format(place: "_Local | _Remote", folder: str) -> None:
     parent, name = posixpath.split(folder)
     for root in (folder, parent) if name in ("data", "metadata") else (folder,):
         for marker, (kind, call) in TABLE_FORMATS.items():
@@ -88,15 +86,13 @@ def _refuse_table_format(place: _Local | _Remote, folder: str) -> None:
 
 def _wanted(pattern: str) -> Callable[[str], bool]:
     """A wildcard passes over what is not data, unless the pattern itself asks for such names."""
-    pattern_parts = pattern.replace(os.sep, "/").split("/")
-    fixed = next(n for n, piece in enumerate(pattern_parts) if glob.has_magic(piece))
-    asked = any(NOT_DATA.fullmatch(piece) for piece in pattern_parts[fixed:])
-    return lambda path: (
-        asked
-        or not any(
-            NOT_DATA.fullmatch(piece) for piece in path.replace(os.sep, "/").split("/")[fixed:]
-        )
-    )
+    pieces = pattern.replace(os.sep, "/").split("/")
+    fixed = next(n for n, piece in enumerate(pieces) if glob.has_magic(piece))
+
+    def is_data(path: str) -> bool:
+        return not any(map(NOT_DATA.fullmatch, path.replace(os.sep, "/").split("/")[fixed:]))
+
+    return lambda path: is_data(path) or not is_data(pattern)
 
 
 class _Local:
