@@ -1,7 +1,5 @@
 """Combined cells in Parquet, a row group for each range of pair hashes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,6 +13,9 @@ from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import damaged
 from streamppm_connectors.errors import first_line
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
+
+# Every update reads a state's files, so they are plain: decoding would cost more than reading.
+PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class CellStore:
     def rows(self) -> int:
         return sum(file.cells for file in self.files)
 
-    def copied_to(self, folder: SharedFolder) -> CellStore:
+    def copied_to(self, folder: SharedFolder) -> "CellStore":
         for file in self.files:
             self.folder.copy_to(folder, file.name)
         return CellStore(folder, self.files)
@@ -92,13 +93,10 @@ class CellWriter:
     ) -> None:
         self._schema = _schema(names)
         self.file = CellFile(folder.new_name("cells", ".parquet"), low, step, 0, 0)
-        # Every update reads these files, so they are plain: decoding would cost more than reading.
         writer = pq.ParquetWriter(
             stack.enter_context(folder.open(self.file.name, "wb")),
             self._schema,
-            compression="none",
-            use_dictionary=False,
-            write_statistics=False,
+            **PLAIN,
             write_page_checksum=True,
             max_rows_per_page=1 << 17,
         )

@@ -31,15 +31,10 @@ def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> Tally:
 
 def _task(log: Log) -> Task:
     parts, delayed = zip(*(part.detached() for part in log.parts), strict=True)
-    inputs = {number: each for number, each in enumerate(delayed) if each is not None}
-    feed = partial(_read, replace(log, parts=parts), list(inputs))
-    return Task(feed, log.weight, list(inputs.values()))
+    inputs = [each for each in delayed if each is not None]
+    return Task(partial(_read, replace(log, parts=parts)), log.weight, inputs)
 
 
-def _read(
-    log: Log, waiting: list[int], deliver: Callable[[Cells], None], beat: Heartbeat, *computed: Any
-) -> Tally:
-    parts = list(log.parts)
-    for number, value in zip(waiting, computed, strict=True):
-        parts[number] = parts[number].attached(value)
-    return replace(log, parts=parts).read(deliver, beat)
+def _read(log: Log, deliver: Callable[[Cells], None], beat: Heartbeat, *computed: Any) -> Tally:
+    values = iter(computed)
+    return replace(log, parts=[part.attached(values) for part in log.parts]).read(deliver, beat)

@@ -1,7 +1,7 @@
 """The pipeline: from a log's parts, through the combining of repeats, to any sinks."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamppm.accumulators.statistics import Statistics
@@ -43,21 +43,16 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     """The log's summary. Its cells go to `sinks` too, in the same pass."""
     meaning = options.meaning.with_columns(log.columns)
     gathered = StatisticsSink(meaning)
-    tally = _fill(log, meaning, [gathered, *sinks], runner, options.resources.temp_dir)
+    sinks = (gathered, *sinks)
+    if meaning.combines:
+        with open_scratch(options.resources.temp_dir, runner.check_scratch) as scratch:
+            rows = SpillSink(scratch, "time" in log.columns)
+            tally = read_log(log, [rows, *(sink for sink in sinks if sink.wants_ids)], runner)
+            job = Combining(meaning, [rows.spill])
+            combine(job, [sink for sink in sinks if not sink.wants_ids], runner, scratch)
+    else:
+        tally = read_log(log, sinks, runner)
     return checked(summary_of(gathered.statistics, tally, meaning, options), log.name)
-
-
-def _fill(
-    log: Log, meaning: Meaning, sinks: Sequence[Sink], runner: Runner, temp_dir: str | None
-) -> Tally:
-    if not meaning.combines:
-        return read_log(log, sinks, runner)
-    with open_scratch(temp_dir, runner.check_scratch) as scratch:
-        rows = SpillSink(scratch, "time" in log.columns)
-        tally = read_log(log, [rows, *(sink for sink in sinks if sink.wants_ids)], runner)
-        job = Combining(meaning, [rows.spill])
-        combine(job, [sink for sink in sinks if not sink.wants_ids], runner, scratch)
-    return tally
 
 
 def summary_of(statistics: Statistics, tally: Tally, meaning: Meaning, given: Options) -> Summary:

@@ -1,7 +1,5 @@
 """A folder for files that tasks hand to each other: local, shared, or behind a URL."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile
@@ -9,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 from streamppm.errors import InputError
 from streamppm_connectors.errors import first_line
@@ -30,7 +28,7 @@ class SharedFolder:
             return open(path, mode)
         return cast(IO[bytes], self.filesystem.open(path, mode, cache_type="none"))
 
-    def copy_to(self, other: SharedFolder, name: str) -> None:
+    def copy_to(self, other: Self, name: str) -> None:
         with self.open(name, "rb") as source, other.open(name, "wb") as target:
             shutil.copyfileobj(source, target, 8 << 20)
 
@@ -67,12 +65,14 @@ def open_scratch(
             with scratch.open("marker", "wb") as marker:
                 marker.write(b"Scratch files of streamppm. Safe to delete once it has ended.\n")
         except Exception as error:  # each remote file system raises errors of its own
-            raise _unwritable(parent, error) from None
+            raise ScratchFailed(first_line(error)) from None
         check(scratch)
-        try:
-            yield scratch
-        except ScratchFailed as error:
-            raise _unwritable(parent, error) from None
+        yield scratch
+    except ScratchFailed as error:
+        raise InputError(
+            f"Scratch files cannot be kept in {parent}: {error}. "
+            "Give a --temp-dir that may be written and has room."
+        ) from None
     finally:
         if filesystem is None:
             shutil.rmtree(scratch.folder, ignore_errors=True)
@@ -92,10 +92,3 @@ def using_scratch() -> Iterator[None]:
         yield
     except OSError as error:
         raise ScratchFailed(first_line(error)) from None
-
-
-def _unwritable(parent: str, error: Exception) -> InputError:
-    return InputError(
-        f"Scratch files cannot be kept in {parent}: {first_line(error)}. "
-        "Give a --temp-dir that may be written and has room."
-    )

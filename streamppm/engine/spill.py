@@ -17,7 +17,7 @@ from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints
+from streamppm_connectors.values.arrays import Floats, Ints
 
 BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS
@@ -64,14 +64,14 @@ class Spill:
 
         return read
 
-    def segments(self) -> list[Callable[[], CellColumns]]:
-        """A function for each segment, which reads it on any thread."""
+    def segments(self) -> list[Callable[[], tuple[Ints, Ints, Floats]]]:
+        """A function for each segment, which reads its users, items and values on any thread."""
 
-        def read(file: SpillFile, start: int, stop: int) -> CellColumns:
+        def read(file: SpillFile, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
             rows = np.empty((stop - start, file.words), np.int64)
             with using_scratch(), self.scratch.open(file.name, "rb") as source:
                 _read_into(rows, source, start)
-            return _columns(rows)
+            return _columns(rows)[:3]
 
         spans = ((file, span) for file in self.files for span in file.starts[:, [0, -1]].tolist())
         return [partial(read, file, *span) for file, span in spans]
@@ -100,7 +100,6 @@ class SpillSink(Sink):
         self._size = 0
         self._files: list[SpillFile] = []
         self._starts: list[Ints] = []
-        self._name, self._out = "", ExitStack()
 
     def add(self, cells: Cells) -> None:
         columns = [cells.user, cells.item, cells.value, cells.time][: self._words]
@@ -120,7 +119,7 @@ class SpillSink(Sink):
         with using_scratch():
             if not self._starts:
                 self._name = self._scratch.new_name("rows")
-                self._file = self._out.enter_context(self._scratch.open(self._name, "wb"))
+                self._file = self._scratch.open(self._name, "wb")
             self._file.write(self._sorted[: self._size].data.cast("B"))
         self._starts.append(starts + (self._starts[-1][-1] if self._starts else 0))
         self._size = 0
@@ -129,7 +128,7 @@ class SpillSink(Sink):
 
     def _close_file(self) -> None:
         with using_scratch():
-            self._out.close()
+            self._file.close()
         self._files.append(SpillFile(self._name, self._words, np.array(self._starts, np.int32)))
         self._starts = []
 

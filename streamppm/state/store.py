@@ -13,6 +13,7 @@ import pyarrow as pa
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
+from streamppm.engine.cell_files import PLAIN
 from streamppm.errors import StateError, damaged
 from streamppm.options import Meaning
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST
@@ -21,8 +22,6 @@ from streamppm.storage.folders import commit, flush, open_table, write_table
 from streamppm.version import __version__
 from streamppm_connectors.options import Reading
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
-
-PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 
 
 def read_state(folder: str) -> State:

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamppm.accumulators.id_moments import IdMoments
-from streamppm.accumulators.repeats import CellColumns
 from streamppm.accumulators.summary import Summary
 from streamppm.engine.labels import LabelSink
 from streamppm.engine.runner import Threads
@@ -41,15 +39,11 @@ class Scanned(NamedTuple):
 @contextmanager
 def scanned(source: Source, options: Options, *sinks: Sink) -> Iterator[Scanned]:
     """The scan of `estimate`, with the cells kept in scratch files."""
-
-    def chunk(read: Callable[[], CellColumns]) -> Chunk:
-        return read()[:3]
-
     options = options._replace(meaning=replace(options.meaning, max_users=None))
     log, runner = log_for(source, options), Threads(options.resources.threads)
     with open_scratch(options.resources.temp_dir) as scratch:
         summary = scan(log, options, runner, kept := SpillSink(scratch, False), *sinks)
-        yield Scanned(summary, [partial(chunk, read) for read in kept.spill.segments()])
+        yield Scanned(summary, kept.spill.segments())
 
 
 def fit_log(

@@ -14,7 +14,7 @@ from streamppm.training.matrix import locate
 from streamppm.training.storage import Trained, write_model
 from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_connectors.values.arrays import Floats, Ints, from_python
 from streamppm_connectors.values.ids import id_keys
 
 
@@ -93,24 +93,14 @@ class Model:
 
 
 def _keys(ids: Any) -> Ints:
-    array = _to_arrow(ids)
-    if len(array) == 0:
-        return np.empty(0, np.int64)
-    if array.null_count:
-        raise UsageError("An id is missing (None or NaN). Drop those pairs first.")
-    return np.asarray(id_keys(array), np.int64)
-
-
-def _to_arrow(ids: Any) -> pa.Array:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         ids = [ids]
     elif hasattr(ids, "to_arrow"):
         ids = ids.to_arrow()
     elif not hasattr(ids, "__len__"):
         ids = list(ids)
-    if not isinstance(ids, pa.Array | pa.ChunkedArray):
-        try:
-            ids = pa.array(ids, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # mixed types, or numbers past 64 bits
-            ids = pa.array([None if id_ is None else str(id_) for id_ in ids])
-    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+    ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+    array = ids if isinstance(ids, pa.Array) else from_python(ids)
+    if array.null_count:
+        raise UsageError("An id is missing (None or NaN). Drop those pairs first.")
+    return id_keys(array)

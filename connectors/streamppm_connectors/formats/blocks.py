@@ -2,27 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from streamppm_connectors.errors import BadSplit, InputError
 from streamppm_connectors.formats.files import Stretch
-from streamppm_connectors.formats.records import count_lines
+from streamppm_connectors.formats.records import Records, count_lines
 from streamppm_connectors.formats.streams import LONGEST_LINE, Stream, too_long
 from streamppm_connectors.formats.table import Bookmark
 
 BLOCK_BYTES = 1 << 20
 
 
-class Parsed(Protocol):
-    @property
-    def used(self) -> int:
-        """The bytes of the block that made whole records."""
-
-    @property
-    def lines(self) -> int: ...
+class Lines(NamedTuple):
+    used: int  # the bytes of the block that made whole lines
+    lines: int
 
 
-Block = TypeVar("Block", bound=Parsed)
+Block = TypeVar("Block", bound=Lines | Records)
 
 
 class Blocks(Generic[Block]):

@@ -20,7 +20,7 @@ from streamppm_connectors.formats.records import (
 from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.options import Reading
-from streamppm_connectors.values.arrays import Mask, to_arrow
+from streamppm_connectors.values.arrays import Mask, rows_where, to_arrow
 from streamppm_connectors.values.ids import id_keys
 
 FIELD_FAULTS = {
@@ -69,7 +69,7 @@ class _Reader:
             faulty = self._faulty(records, wanted)
             if faulty.any():
                 records = records.select(~faulty)
-                items = None if items is None else items.take(to_arrow(np.flatnonzero(~faulty)))
+                items = None if items is None else rows_where(items, ~faulty)
             if items is None:
                 columns = [records.column(index) for index in wanted]
             else:

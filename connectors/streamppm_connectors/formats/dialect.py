@@ -158,7 +158,7 @@ class _Sample:
             sample = [row.cells for row in (top, *below)]
             width = Counter(map(len, sample)).most_common(1)[0][0]
             filled = max(row.filled for row in (top, *below) if row.filled <= width or row is top)
-            header = Header(Header.numbered(width), sample)
+            header = Header([f"column_{n}" for n in range(1, width + 1)], sample)
             return Dialect(self.separator, header, top.start, min(width, filled))
         names = [re.sub(r"^(#|%|//)+\s*", "", top.cells[0]), *top.cells[1:]]
         if self.separator == b" ":

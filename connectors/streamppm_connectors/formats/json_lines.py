@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
 from streamppm_connectors.errors import InputError, quoted
-from streamppm_connectors.formats.blocks import Blocks
+from streamppm_connectors.formats.blocks import Blocks, Lines
 from streamppm_connectors.formats.files import Stretch
 from streamppm_connectors.formats.records import count_lines
 from streamppm_connectors.formats.streams import Stream
@@ -20,14 +20,9 @@ from streamppm_connectors.schema.columns import Header
 INEXACT_AS_FLOAT = re.compile(rb"\.(?<=\d{16}\.)")
 
 
-class _Lines(NamedTuple):
-    used: int
-    lines: int
-
-
-def _whole_lines(text: bytes, at_end: bool) -> _Lines:
+def _whole_lines(text: bytes, at_end: bool) -> Lines:
     used = len(text) if at_end else max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
-    return _Lines(used, count_lines(text[:used]))
+    return Lines(used, count_lines(text[:used]))
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:

@@ -27,10 +27,6 @@ class Header:
     sample: Sequence[Sequence[str]] = ()  # the first rows, which stand in for missing names
     temporal: frozenset[int] = frozenset()
 
-    @staticmethod
-    def numbered(width: int) -> list[str]:
-        return [f"column_{number}" for number in range(1, width + 1)]
-
 
 def choose_columns(
     place: str, header: Header, selection: Selection, timed: bool, folder_names: Sequence[str]

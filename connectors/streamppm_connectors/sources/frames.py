@@ -14,7 +14,7 @@ from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Table, header_
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.columns import Header
 from streamppm_connectors.sources.part import Part
-from streamppm_connectors.values.arrays import to_arrow
+from streamppm_connectors.values.arrays import from_python, to_arrow
 
 ROW_BYTES = 12
 
@@ -67,23 +67,15 @@ class FramePart(Part):
             for start in range(0, len(frame), BATCH_ROWS):
                 rows = frame.iloc[start : start + BATCH_ROWS]
                 yield Batch(
-                    [column_from(rows.iloc[:, index]) for index in wanted],
+                    [from_python(rows.iloc[:, index]) for index in wanted],
                     row_namer(self.name, self.rows_before + start),
                     (start + len(rows)) / len(frame),
                 )
 
         names = [str(name) for name in frame.columns]
-        first = [column_from(frame.iloc[:100, index]) for index in range(len(names))]
+        first = [from_python(frame.iloc[:100, index]) for index in range(len(names))]
         batch = pa.RecordBatch.from_arrays(first, names)
         return Table(self.name, header_of(batch.schema, lambda: batch), batches)
-
-
-def column_from(series: Any) -> pa.Array:
-    try:
-        column = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column
-        column = pa.array(list(map(str, series)), pa.string(), mask=series.isna().to_numpy())
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 class StreamPart(Part):
@@ -115,12 +107,12 @@ class DaskPart(Part):
     def detached(self) -> tuple[Part, Any]:
         return replace(self, partition=None), self.partition
 
-    def attached(self, computed: Any) -> Part:
-        return FramePart(computed, f"partition {self.number} of the Dask DataFrame")
+    def attached(self, computed: Iterator[Any]) -> Part:
+        return FramePart(next(computed), f"partition {self.number} of the Dask DataFrame")
 
     @contextmanager
     def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
-        with self.attached(self.meta).open(reading, selection) as table:
+        with self.attached(iter([self.meta])).open(reading, selection) as table:
             yield replace(table, header=Header(table.header.names, (), table.header.temporal))
 
 

@@ -1,7 +1,7 @@
 """What every source gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
@@ -39,7 +39,8 @@ class Part(ABC):
         """The part to send, and the Dask value, if any, that must be computed for `attached`."""
         return self, None
 
-    def attached(self, computed: Any) -> "Part":
+    def attached(self, computed: Iterator[Any]) -> "Part":
+        """The part to read. If a value was detached from it, that is the next of `computed`."""
         return self
 
     def checkpoint(self, save: Callable[[IO[bytes]], str]) -> LogFile | None:

@@ -56,5 +56,15 @@ def to_arrow(array: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, data])
 
 
+def from_python(entries: Any) -> pa.Array:
+    """A list, or a NumPy or pandas column. Mixed types and numbers past 64 bits become text."""
+    try:
+        column = pa.array(entries, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        missing = entries.isna() if hasattr(entries, "isna") else [e is None for e in entries]
+        column = pa.array(list(map(str, entries)), pa.string(), mask=np.asarray(missing))
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def rows_where(array: pa.Array, mask: Mask) -> pa.Array:
     return array.take(to_arrow(np.flatnonzero(mask)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,9 +35,8 @@ def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
 WRITTEN_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-class Numbers(NamedTuple):
-    values: NDArray[Any]  # float64, NaN where the text is no number; or float32, as stored
-    empty: Mask | None
+# The values (float64, NaN where the text is no number; or float32, as stored), and which are empty.
+Numbers = tuple[NDArray[Any], Mask | None]
 
 
 class NumberReader:
@@ -53,7 +52,7 @@ class NumberReader:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if column.null_count == len(column):
-            return Numbers(np.zeros(len(column)), np.ones(len(column), bool))
+            return np.zeros(len(column)), np.ones(len(column), bool)
         if pa.types.is_decimal(column.type):
             column = column.cast(pa.string())  # the direct cast rounds differently from text
         elif pa.types.is_boolean(column.type):
@@ -64,21 +63,21 @@ class NumberReader:
             column = column.cast(pa.float64())
         values = numbers_of(column)
         values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
-        return Numbers(values, nulls_of(column) if column.null_count else None)
+        return values, nulls_of(column) if column.null_count else None
 
     def _read_text(self, column: pa.Array, place: Callable[[int], str]) -> Numbers:
         values, kinds, highest = _plain_numbers(*text_of(column), ord(self._mark or "."))
         if column.null_count:
             kinds[nulls_of(column)], highest = EMPTY, OTHER
         if highest == WHOLE:
-            return Numbers(values, None)
+            return values, None
         doubted = self._mark is None and self._doubt_points
         unsure = (kinds == OTHER) | ((kinds == DECIMAL) & doubted)
         self._read_a_point |= self._mark is None and not doubted and bool((kinds == DECIMAL).any())
         if unsure.any():
             rows = np.flatnonzero(unsure)
             values[rows] = self._read_unusual(rows_where(column, unsure), lambda n: place(rows[n]))
-        return Numbers(values, kinds == EMPTY)
+        return values, kinds == EMPTY
 
     def _read_unusual(self, column: pa.Array, place: Callable[[int], str]) -> Floats:
         if self._mark == "." or (self._mark is None and not self._doubt_points):
