@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamppm.accumulators.hashes import id_hashes
 from streamppm.training.matrix import Chunk, Matrix, locate
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_connectors.values.arrays import Floats, Ints, Mask
 
 TOP = 20
 _TABLE_CELLS = 1 << 22
@@ -18,14 +17,11 @@ def uniform_hash(seed: int, *keys: Ints) -> Floats:
     """A number in [0, 1) for each tuple of keys, the same on every machine (SplitMix64's mix)."""
     state = np.full(len(keys[0]), seed % 2**64, np.uint64)
     for key in (np.zeros(1, np.int64), *keys):  # the first round spreads the seed
-        state = (state ^ key.view(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> np.uint64(31)
+        state = id_hashes(state.view(np.int64) ^ key)
     return (state >> np.uint64(11)) / 2.0**53
 
 
-def select(cells: Chunk, mask: NDArray[np.bool_]) -> Chunk:
+def select(cells: Chunk, mask: Mask) -> Chunk:
     return cells[0][mask], cells[1][mask], cells[2][mask]
 
 
@@ -84,7 +80,7 @@ def rmse(held_out: Chunk, predictions: Floats) -> Measure:
     return Measure(users, totals, _sums(rows), root=True)
 
 
-def _sums(rows: Ints, amounts: NDArray[Any] | None = None) -> Floats:
+def _sums(rows: Ints, amounts: Floats | None = None) -> Floats:
     return np.bincount(rows, amounts).astype(np.float64)
 
 
@@ -101,7 +97,7 @@ class Ranking:
         usable = (users >= 0) & (items >= 0) & (held_out[2] > 0)
         cells = np.column_stack([users[usable], items[usable]])
         pairs, pair_of_cell = np.unique(cells, axis=0, return_inverse=True)
-        self._counts = np.bincount(pair_of_cell, held_out[2][usable])
+        self._counts = _sums(pair_of_cell, held_out[2][usable])
         self.users, self._rows = np.unique(pairs[:, 0], return_inverse=True)
         self._items = pairs[:, 1]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from streamppm.errors import InputError, UsageError
 from streamppm.estimators.advice import TINY_SHAPE
 from streamppm.estimators.results import Advice, Estimate
+from streamppm.predictive.priors import GammaPriors
 from streamppm.report.terminal import why_no_advice
 
 
@@ -78,12 +79,10 @@ model = ALS(
 
 
 def _hpfrec(estimate: Estimate, advice: Advice) -> str:
-    (a, b), (c, d) = (
-        (prior.mean**2 / prior.variance, prior.mean / prior.variance)
-        for prior in (advice.priors.user, advice.priors.item)
-    )
+    assert isinstance(advice.priors, GammaPriors)
+    user, item = advice.priors.user, advice.priors.item
     caution = ""
-    if min(a, c) < TINY_SHAPE:
+    if min(user.shape, item.shape) < TINY_SHAPE:
         caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
     return f"""\
 # Exact: the advised K and Gamma priors. a_prime and c_prime hold hpfrec's hierarchy at these rates.
@@ -91,11 +90,11 @@ def _hpfrec(estimate: Estimate, advice: Advice) -> str:
 
 model = HPF(
     k={advice.k},
-    a={a:#.6g},
-    b_prime={b:#.6g},
+    a={user.shape:#.6g},
+    b_prime={user.rate:#.6g},
     a_prime=1e3,
-    c={c:#.6g},
-    d_prime={d:#.6g},
+    c={item.shape:#.6g},
+    d_prime={item.rate:#.6g},
     c_prime=1e3,
     use_float=False,
 )

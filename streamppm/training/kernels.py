@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.training.arrays import Positions
+from streamppm.training.matrix import Positions
 from streamppm_connectors.native import Function, kernel
 from streamppm_connectors.values.arrays import Floats, Ints
 

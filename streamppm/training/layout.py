@@ -9,9 +9,8 @@ import numpy as np
 
 from streamppm.accumulators.numbering import Numbering
 from streamppm.errors import InputError
-from streamppm.training.arrays import mapped_array
 from streamppm.training.kernels import scatter_cells
-from streamppm.training.matrix import Chunk, Matrix, Placed, SparseRows
+from streamppm.training.matrix import Chunk, Matrix, Placed, SparseRows, mapped_array
 from streamppm.training.workers import Workers
 from streamppm_connectors.values.arrays import Ints
 

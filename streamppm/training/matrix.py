@@ -1,17 +1,18 @@
 """The one data layout of all trainers: memory-mapped sparse rows, by user and by item."""
 
+import tempfile
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from streamppm.training.arrays import Positions
 from streamppm_connectors.values.arrays import Floats, Ints
 
 _BLOCK_CELLS = 1 << 20
 
+Positions = NDArray[np.int32]
 Chunk = tuple[Ints, Ints, Floats]
 """User keys, item keys and values of some cells."""
 Placed = tuple[Positions, Positions, Floats]  # the same, by row and column
@@ -70,6 +71,19 @@ class Matrix:
     @property
     def size(self) -> int:
         return len(self.users.columns)
+
+
+def mapped_array(size: int, dtype: DTypeLike, folder: str | None = None) -> NDArray[Any]:
+    """An array backed by a nameless file, which goes when the array does, even after a kill."""
+    if size == 0:
+        return np.empty(0, dtype)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        # Claim the space now: a full disk under a mapped page is a crash, not an exception.
+        zeros = bytes(1 << 20)
+        for remaining in range(size * np.dtype(dtype).itemsize, 0, -len(zeros)):
+            file.write(zeros[:remaining])
+        file.flush()
+        return np.asarray(np.memmap(file, dtype=dtype, mode="r+", shape=(size,)))
 
 
 def locate(sorted_keys: Ints, keys: Ints) -> Ints:

@@ -1,6 +1,8 @@
 """A trained model as a folder: Parquet tables and a versioned manifest."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +21,8 @@ from streamppm.storage.folders import (
     publish,
     write_table,
 )
-from streamppm.training.arrays import Positions, mapped_array
 from streamppm.training.factors import Factors, FactorSide
+from streamppm.training.matrix import Positions, mapped_array
 from streamppm_connectors.errors import first_line
 from streamppm_connectors.values.arrays import Ints
 
@@ -50,26 +52,30 @@ class Trained:
     seen_items: Positions
 
 
-def check_destination(folder: Path) -> None:
-    """Refuse, before any training is spent, a place that `write_model` could not use."""
+@contextmanager
+def _draft_for(folder: Path) -> Iterator[Path]:
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise StateError(f"{folder} already exists. Save the model to a new or empty folder.")
-        with draft_beside(folder):
-            pass
+        with draft_beside(folder) as draft:
+            yield draft
     except OSError as error:
-        raise _unwritable(folder, error) from error
+        raise StateError(
+            f"Cannot write the model to {folder}: {error.strerror or error}. Choose another folder."
+        ) from error
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse, before any training is spent, a place that `write_model` could not use."""
+    with _draft_for(folder):
+        pass
 
 
 def write_model(trained: Trained, folder: Path) -> None:
     """The folder appears whole or not at all."""
-    check_destination(folder)
-    try:
-        with draft_beside(folder) as draft:
-            _write_files(trained, draft)
-            publish(draft, folder)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
+    with _draft_for(folder) as draft:
+        _write_files(trained, draft)
+        publish(draft, folder)
 
 
 def read_model(folder: Path) -> Trained:
@@ -90,11 +96,6 @@ def read_model(folder: Path) -> Trained:
         return _read_files(manifest, folder)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise damaged(str(folder), first_line(error)) from error
-
-
-def _unwritable(folder: Path, error: OSError) -> StateError:
-    cause = error.strerror or error
-    return StateError(f"Cannot write the model to {folder}: {cause}. Choose another folder.")
 
 
 def _write_files(trained: Trained, folder: Path) -> None:

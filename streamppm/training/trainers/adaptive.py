@@ -51,12 +51,11 @@ class AdaptivePMF(GaussianTrainer):
 
     def _infer(self, side: GaussianSide, other: GaussianSide, other_variances: Floats) -> Floats:
         doubt = self.workers.sum_over_cells(side.rows, other_variances)
-        fit = self.regress(side, other, extra_diagonal=doubt)
-        second_moments = fit.gram_diagonal + doubt
+        second_moments = self.regress(side, other, extra_diagonal=doubt) + doubt
         prior_precision = np.diag(np.linalg.inv(side.covariance))
         variances: Floats = 1 / (second_moments / self.noise_variance + prior_precision)
         uncertainty = doubt * side.vectors**2 + second_moments * variances
-        self.squared_error = fit.squared_error + float(uncertainty.sum())
+        self.squared_error += float(uncertainty.sum())
         return variances
 
     def _learn_prior(self, side: GaussianSide, variances: Floats, advised: float) -> None:

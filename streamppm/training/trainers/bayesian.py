@@ -36,7 +36,7 @@ class BayesianPMF(GaussianTrainer):
     def sweep(self) -> None:
         for side, other in ((self.users, self.items), (self.items, self.users)):
             jitter = self.random.normal(0, np.sqrt(self.noise_variance), side.vectors.shape)
-            self.squared_error = self.regress(side, other, jitter=jitter).squared_error
+            self.regress(side, other, jitter=jitter)
         for chain in self._chains:
             chain.sample_prior(self.random)
         scatter = self.squared_error + _ADVICE_WEIGHT * self.priors.noise_variance

@@ -27,7 +27,7 @@ class ConstrainedPMF(GaussianTrainer):
 
     def sweep(self) -> None:
         self.regress(self.users, self.items, shifts=self.shifts)
-        self.squared_error = self.regress(self.items, self.users).squared_error
+        self.regress(self.items, self.users)
         shape, size = self.constraints.shape, self.constraints.size
 
         def normal_equations(flat: Floats) -> Floats:

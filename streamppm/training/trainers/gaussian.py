@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -99,11 +99,6 @@ class GaussianSide:
         return FactorSide.point(self.vectors, self.mean, self.covariance)
 
 
-class Regression(NamedTuple):
-    squared_error: float
-    gram_diagonal: Floats
-
-
 class GaussianTrainer(Trainer):
     options: ClassVar[type[TrainerOptions]] = RatingOptions
     for_ratings = True
@@ -124,8 +119,11 @@ class GaussianTrainer(Trainer):
         shifts: Floats | float = 0.0,
         extra_diagonal: Floats | None = None,
         jitter: Floats | None = None,
-    ) -> Regression:
-        """Move `side` to its posterior mode given `other`. `shifts` moves each row's prior mean."""
+    ) -> Floats:
+        """Move `side` to its posterior mode given `other`. `shifts` moves each row's prior mean.
+
+        Sets `squared_error`, and returns the diagonal of each row's Gram matrix.
+        """
         penalty = self.noise_variance * np.linalg.inv(side.covariance)
         side.vectors[:] = (side.mean + shifts) @ penalty
         diagonal, errors = np.empty_like(side.vectors), np.empty(len(side.rows))
@@ -145,7 +143,8 @@ class GaussianTrainer(Trainer):
             )
 
         self.workers.each_block(side.rows, solve)
-        return Regression(float(errors.sum()), diagonal)
+        self.squared_error = float(errors.sum())
+        return diagonal
 
     def factors(self) -> Factors:
         users, items = self.users.as_point(), self.items.as_point()

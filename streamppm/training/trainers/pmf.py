@@ -21,7 +21,7 @@ class PMF(GaussianTrainer):
 
     def sweep(self) -> None:
         self.regress(self.users, self.items)
-        self.squared_error = self.regress(self.items, self.users).squared_error
+        self.regress(self.items, self.users)
 
     def loss(self) -> float:
         misfit = 0.5 * self.squared_error / self.noise_variance
