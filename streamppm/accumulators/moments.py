@@ -72,23 +72,24 @@ class _Running:
     total = Moments()
 
     def update(self, cells: Cells) -> None:
-        self.total += Moments(len(cells.value), *_moments(frozen(cells.value)))
+        mean, m2, zeros, fractional = _moments(value := frozen(cells.value))
+        extremes = float(value.min()), float(value.max())
+        self.total += Moments(len(value), mean, m2, *extremes, zeros, fractional)
 
     def freeze(self, shards: int) -> list[Moments]:
         return [self.total]
 
 
 @partial(kernel, fastmath={"reassoc", "nnan", "nsz"})  # so that the loops use vector registers
-def _moments(value: NDArray[Any]) -> tuple[float, float, float, float, int, int]:
-    origin = least = most = np.float64(value[0])
+def _moments(value: NDArray[Any]) -> tuple[float, float, int, int]:
+    origin = np.float64(value[0])
     total, m2, zeros, fractional = 0.0, 0.0, 0, 0
     for row in range(len(value)):
         each = np.float64(value[row])
         total += each - origin
-        least, most = min(least, each), max(most, each)
         zeros += each == 0
         fractional += each != np.floor(each)
     mean = origin + total / len(value)
     for row in range(len(value)):
         m2 += (value[row] - mean) ** 2
-    return mean, m2, least, most, zeros, fractional
+    return mean, m2, zeros, fractional

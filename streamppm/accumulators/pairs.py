@@ -102,10 +102,11 @@ class _Sampler:
 
 @kernel
 def _hashes_up_to(user: NDArray[Any], item: NDArray[Any], ceiling: np.uint64) -> Hashes:
-    kept, count = np.empty(len(user), np.uint64), 0
+    hashes, count = np.empty(len(user), np.uint64), 0
+    for row in range(len(user)):  # a loop of its own, so that it uses vector registers
+        hashes[row] = pair_hash(np.int64(user[row]), np.int64(item[row]))
     for row in range(len(user)):
-        hashed = pair_hash(np.int64(user[row]), np.int64(item[row]))
-        if hashed <= ceiling:
-            kept[u64(count)] = hashed
+        if hashes[row] <= ceiling:
+            hashes[u64(count)] = hashes[row]
             count += 1
-    return kept[:count].copy()
+    return hashes[:count].copy()

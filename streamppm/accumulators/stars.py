@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.id_table import ID_RECORD, LOOKAHEAD, Records
-from streamppm_connectors.native import i64, kernel, prefetch, u64
+from streamppm.accumulators.id_table import ID_RECORD, Records
+from streamppm_connectors.native import i64, kernel
 from streamppm_connectors.values.arrays import Bytes, Ints, frozen
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
@@ -36,7 +36,7 @@ class StarTable:
             return False
         if largest >= len(self._words):
             self._words = np.pad(self._words, (0, (1 << largest.bit_length()) - len(self._words)))
-        if len(full := _add_halves(self._words, frozen(ids), halves)):
+        if len(full := _add_halves(self._words, frozen(unsigned), halves)):
             self._full.append(full)
         return True
 
@@ -75,9 +75,7 @@ def _add_halves(words: Ints, ids: NDArray[Any], halves: Bytes) -> Ints:
     """Returns the ids and the words that filled up."""
     full, emptied = np.empty((len(halves), 2), np.int64), 0
     for row in range(len(halves)):
-        if row + LOOKAHEAD < len(halves):
-            prefetch(words, u64(ids[u64(row + LOOKAHEAD)]))
-        key = u64(ids[row])
+        key = ids[row]
         words[key] = word = words[key] + INCREMENTS[halves[row]]
         if word < 0:
             full[emptied, 0], full[emptied, 1] = i64(key), word
