@@ -77,6 +77,16 @@ def combine(bench: Bench, name: str) -> dict[str, Timing]:
     return timings
 
 
+def layout(bench: Bench, name: str) -> dict[str, Timing]:
+    """`fit`, as far as its first sweep."""
+    path, script = bench.log(name), Path(__file__).with_name("layout.py")
+    last = streamppm("estimate", path, "--repeats", "last", "--temp-dir", bench.folder)
+    ours = [sys.executable, str(script), str(path), str(bench.folder)]
+    timings = side_by_side({"streamppm": ours, "estimate --repeats last": last}, bench.runs)
+    timings["streamppm"].megabytes -= float(timings["streamppm"].output)
+    return timings
+
+
 def update(bench: Bench, repeats: str, name: str) -> dict[str, Timing]:
     old, new, tiny = bench.log("netflix.parquet"), bench.log(name), bench.log("ml-100k.csv")
     kept, state = bench.folder / "kept-state", bench.folder / "state"
@@ -164,6 +174,7 @@ CASES = {
     "ml-100k": ("MovieLens 100K's shape, CSV", scan, "ml-100k.csv"),
     "sum": ("100M rows, --repeats sum", combine, "netflix.parquet"),
     "skewed": ("The same, one user with a third of the rows", combine, "skewed.parquet"),
+    "layout": ("100M rows laid out by fit, mapped cells aside", layout, "netflix.parquet"),
     "update": ("1% more rows, check", update, "check", "more.parquet"),
     "update-sum": ("1% more rows, sum", update, "sum", "rerated.parquet"),
     "threads": ("1B rows, two threads", threads, "billion.parquet"),
