@@ -17,6 +17,7 @@ from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints, frozen
 
 PAIR_SAMPLE_SIZE = 65_536
+BLOCK = 256  # rows: in a large log, most such blocks hold no sampled pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +103,13 @@ class _Sampler:
 
 @kernel
 def _hashes_up_to(user: NDArray[Any], item: NDArray[Any], ceiling: np.uint64) -> Hashes:
-    hashes, count = np.empty(len(user), np.uint64), 0
-    for row in range(len(user)):  # a loop of its own, so that it uses vector registers
-        hashes[row] = pair_hash(np.int64(user[row]), np.int64(item[row]))
-    for row in range(len(user)):
-        if hashes[row] <= ceiling:
-            hashes[u64(count)] = hashes[row]
-            count += 1
-    return hashes[:count].copy()
+    kept, count, hashes = np.empty(len(user), np.uint64), 0, np.empty(BLOCK, np.uint64)
+    for start in range(0, len(user), BLOCK):
+        users, items, wanted = user[start : start + BLOCK], item[start : start + BLOCK], False
+        for row in range(len(users)):  # without a branch, so that it uses vector registers
+            hashes[row] = pair_hash(np.int64(users[row]), np.int64(items[row]))
+            wanted |= hashes[row] <= ceiling
+        for row in range(len(users) if wanted else 0):
+            kept[u64(count)] = hashes[row]
+            count += hashes[row] <= ceiling
+    return kept[:count].copy()

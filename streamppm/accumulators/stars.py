@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import ID_RECORD, Records
-from streamppm_connectors.native import i64, kernel
+from streamppm_connectors.native import i64, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Bytes, Ints, frozen
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
+LOOKAHEAD = 64  # rows: a shared cache may not keep the table
 HALVES = 64  # values run from 0 to 31.5
 # From the top, a word holds the count, the sum of halves and the sum of their squares. When the
 # count reaches 2¹⁵ the word turns negative, before either sum can overflow, and is emptied.
@@ -31,8 +32,8 @@ class StarTable:
         unsigned = ids.view(f"u{ids.itemsize}")  # so that a negative id is a large one
         if unsigned[0] >= MOST_IDS or not 0 <= value[0] < HALVES / 2:
             return False
-        halves, fits = _in_halves(frozen(value))
-        if not fits or (largest := int(unsigned.max())) >= MOST_IDS:
+        halves, fits, largest = _in_halves(frozen(unsigned), frozen(value))
+        if not fits or largest >= MOST_IDS:
             return False
         if largest >= len(self._words):
             self._words = np.pad(self._words, (0, (1 << largest.bit_length()) - len(self._words)))
@@ -60,14 +61,15 @@ class StarTable:
 
 
 @kernel
-def _in_halves(value: NDArray[Any]) -> tuple[Bytes, bool]:
+def _in_halves(ids: NDArray[Any], value: NDArray[Any]) -> tuple[Bytes, bool, int]:
     """Written without branches, and in narrow types, so that the loop uses vector registers."""
-    halves, misfit = np.empty(len(value), np.uint8), False
+    halves, misfit, largest = np.empty(len(value), np.uint8), False, ids[0]
     for row in range(len(value)):
         twice = value[row] + value[row]
         halves[row] = whole = np.int32(twice) & np.int32(HALVES - 1)
         misfit |= np.float32(np.int32(whole)) != twice
-    return halves, not misfit
+        largest = max(largest, ids[row])
+    return halves, not misfit, largest
 
 
 @kernel
@@ -75,6 +77,7 @@ def _add_halves(words: Ints, ids: NDArray[Any], halves: Bytes) -> Ints:
     """Returns the ids and the words that filled up."""
     full, emptied = np.empty((len(halves), 2), np.int64), 0
     for row in range(len(halves)):
+        prefetch(words, ids[u64(min(row + LOOKAHEAD, len(ids) - 1))])
         key = ids[row]
         words[key] = word = words[key] + INCREMENTS[halves[row]]
         if word < 0:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamppm_connectors.schema.columns import Header
 from streamppm_connectors.schema.names import is_placeholder
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 18  # twice as many are a little quicker, and cost 40 MB a thread
 
 
 class Bookmark(NamedTuple):
