@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hash
-from streamppm_connectors.native import inline, kernel, u64
+from streamppm.accumulators.id_table import LOOKAHEAD
+from streamppm_connectors.native import inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Ints, frozen
 
 
@@ -52,5 +53,7 @@ def _add(slots: Ints, size: int, keys: Ints) -> Ints:
 def _numbers(slots: Ints, keys: Ints) -> NDArray[np.int32]:
     numbers = np.empty(len(keys), np.int32)
     for row in range(len(keys)):
+        ahead = id_hash(keys[min(row + LOOKAHEAD, len(keys) - 1)]) & u64(len(slots) - 1)
+        prefetch(slots, ahead * u64(2))
         numbers[row] = slots[_slot(slots, keys[row]), 1] - 1
     return numbers

@@ -1,7 +1,7 @@
 """From a log to a trained model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -49,14 +49,14 @@ def scanned(source: Source, options: Options, *sinks: Sink) -> Iterator[Scanned]
 def fit_log(
     source: Source, options: Options, trainer: type[Trainer] | None, given: Arguments
 ) -> Trained:
-    with Workers(options.resources.threads) as workers:
-        with scanned(source, options, labels := LabelSink()) as (summary, chunks):
-            advisor = Advisor(estimate_from(summary.sampled(options.meaning.max_users)))
-            trainer = trainer or default_trainer(advisor.has_ratings)
-            setting = setting_of(trainer, given, advisor, advisor.k)
-            sides = [_census(summary.statistics.users), _census(summary.statistics.items)]
-            log1p = setting.variant.get("log1p", False)
-            matrix = lay_out(chunks, sides, log1p, workers, options.resources.temp_dir)
+    with Workers(options.resources.threads) as workers, ExitStack() as scratch:
+        summary, chunks = scratch.enter_context(scanned(source, options, labels := LabelSink()))
+        advisor = Advisor(estimate_from(summary.sampled(options.meaning.max_users)))
+        trainer = trainer or default_trainer(advisor.has_ratings)
+        setting = setting_of(trainer, given, advisor, advisor.k)
+        sides = [_census(summary.statistics.users), _census(summary.statistics.items)]
+        log1p = setting.variant.get("log1p", False)
+        matrix = lay_out(chunks, sides, log1p, workers, options.resources.temp_dir, scratch.close)
         with progress(f"Training {trainer.name}") as show:
             factors, sweeps = train(trainer, matrix, setting, workers, show)
     trainer.warn_of(setting, advisor)

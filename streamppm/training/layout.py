@@ -23,6 +23,7 @@ def lay_out(
     log1p: bool,
     workers: Workers,
     temp_dir: str | None = None,
+    release_chunks: Callable[[], object] = lambda: None,
 ) -> Matrix:
     def fits_float32(read: Callable[[], Chunk]) -> bool:
         with np.errstate(over="ignore"):
@@ -43,6 +44,7 @@ def lay_out(
     user_rows.add(users.keys)
     item_rows.add(items.keys)
     _fill(items, [partial(by_item, read) for read in chunks], workers)
+    release_chunks()  # else the system would spend the next steps writing them to disk
     # Transposing twice sorts every row, so that results do not depend on the order of the log.
     for source, target in ((items, users), (users, items)):
         _fill(target, [partial(transposed, source, span) for span in source.spans()], workers)

@@ -1,5 +1,6 @@
 """The one data layout of all trainers: memory-mapped sparse rows, by user and by item."""
 
+import os
 import tempfile
 from dataclasses import dataclass
 from itertools import pairwise
@@ -79,10 +80,12 @@ def mapped_array(size: int, dtype: DTypeLike, folder: str | None = None) -> NDAr
         return np.empty(0, dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
         # Claim the space now: a full disk under a mapped page is a crash, not an exception.
-        zeros = bytes(1 << 20)
-        for remaining in range(size * np.dtype(dtype).itemsize, 0, -len(zeros)):
-            file.write(zeros[:remaining])
-        file.flush()
+        length, zeros = size * np.dtype(dtype).itemsize, bytes(1 << 20)
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, length)
+        else:
+            file.writelines(zeros[:remaining] for remaining in range(length, 0, -len(zeros)))
+            file.flush()
         return np.asarray(np.memmap(file, dtype=dtype, mode="r+", shape=(size,)))
 
 
