@@ -11,7 +11,7 @@ test: .venv/dev.ok
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 bench: .venv/bench.ok
 	$(BIN)/python -m benchmarks.scan $(ARGS)

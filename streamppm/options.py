@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from streamppm.errors import InputError, UsageError
 from streamppm_connectors.options import (
+    SWITCH,
     Domain,
     Reading,
     Record,
@@ -23,6 +24,7 @@ from streamppm_connectors.schema.names import is_placeholder, simplified
 
 MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
 COMBINING = ("sum", "mean", "last")
+RELAXATIONS = {("repeats", "check", "keep"), ("spectrum", True, False)}
 NUMBER = Domain("X", "a number", float, typed_as=float)
 
 
@@ -49,6 +51,7 @@ class Meaning(Selection):
         help="What two rows for one pair mean. Default: check, or sum when rows are counted.",
     )
     max_users: int | None = option(whole(10), "Bound memory with a sample of N users.")
+    spectrum: bool = option(SWITCH, "Use the moments alone, and keep no user's rows.", True)
     columns: Mapping[str, str] = field(default_factory=dict)  # by role, once the log is open
 
     @property
@@ -64,10 +67,10 @@ class Meaning(Selection):
         return replace(self, columns=columns, repeats=self.repeats or default)
 
     def confirmed_by(self, given: Self, place: str) -> Self:
-        """Refuses the options in `given` that contradict it. `check` may become `keep`."""
+        """Refuses the options in `given` that contradict it, unless they only ask for less."""
         ours, accepted = self.values() | {"count": self.counted}, {}
         for name, value in given.given().items():
-            if value == ours[name] or (name, ours[name], value) == ("repeats", "check", "keep"):
+            if value == ours[name] or (name, ours[name], value) in RELAXATIONS:
                 accepted[name] = value
             elif not self._is_its_column(name, value):
                 built = self.columns.get(name) or ours[name]
@@ -104,13 +107,17 @@ class Meaning(Selection):
                 f"{both} differ in {name} ({ours[name]} and {theirs[name]}), so they cannot be "
                 "merged. Build them with the same options."
             )
-        return replace(self, repeats="keep") if other.repeats == "keep" else self
+        repeats = "keep" if other.repeats == "keep" else self.repeats
+        return replace(self, repeats=repeats, spectrum=self.spectrum or other.spectrum)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assumptions(Record):
     """What the user knows or wants of the model. They may differ from estimate to estimate."""
 
+    task: str | None = choice(
+        "rank", "predict", help="Lists of top items, or logged values. Default: by the log."
+    )
     theta: float | None = option(NUMBER, "The exposure rate. Default: the density.")
     shape: tuple[int, int] | None = option(SHAPE, "Users x items, with those not logged.")
     noise_sd: float | None = option(NUMBER, "The Gaussian noise's standard deviation.")
@@ -140,6 +147,10 @@ class Resources(Record):
     temp_dir: str | None = option(
         Domain("DIR", "a path", os.fspath), "A folder or URL for scratch files."
     )
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Options(NamedTuple):

@@ -95,7 +95,8 @@ def flat(document, prefix=""):
 
 def figures(result):
     document = result if isinstance(result, dict) else result.to_dict()
-    return flat({key: document[key] for key in ("log", "zero_filled", "models", "advice")})
+    found = flat({key: document[key] for key in ("log", "zero_filled", "models", "advice")})
+    return found | flat(document["spectrum"] and document["spectrum"]["panel"], "spectrum.panel.")
 
 
 def assert_same(result, expected, ignoring=()):
@@ -130,13 +131,14 @@ def refused(match):
     return pytest.raises(streamppm.StreamPPMError, match=match)
 
 
-def accumulate(user, item, value, max_users=None, shards=None):
+def accumulate(user, item, value, max_users=None, shards=None, spectrum=False):
     """The statistics of cells that are in memory."""
-    accumulators = Accumulators(Meaning(max_users=max_users))
+    accumulators = Accumulators(Meaning(max_users=max_users, spectrum=spectrum))
     accumulators.update(Cells(user, item, value))
     return accumulators.freeze(shards) if shards else accumulators.freeze()[0]
 
 
 def summary_of(statistics, **assumptions):
-    meaning = Meaning(repeats="check", max_users=statistics.users.limit)
+    spectrum = bool(statistics.panel.limit)
+    meaning = Meaning(repeats="check", max_users=statistics.users.limit, spectrum=spectrum)
     return Summary(statistics, statistics.moments.n, meaning, Assumptions(**assumptions))

@@ -31,7 +31,7 @@ def test_json_keeps_its_keys(log):
     document = json.loads(invoke("estimate", log, "--json").stdout)
     assert document == streamppm.estimate(log).to_dict()
     keys = {
-        "schema version options log zero_filled models advice warnings": document,
+        "schema version options log zero_filled models spectrum advice warnings": document,
         "rows skipped_rows cells users items density mean variance repeat_share": document["log"],
         "mean variance rho_user rho_item": document["zero_filled"],
         "original dependent independent hidden_zeros observed": document["models"],
@@ -39,7 +39,9 @@ def test_json_keeps_its_keys(log):
         "residual_variance priors": document["models"]["observed"],
         "low high level": document["models"]["observed"]["interval"],
         "code message": document["models"]["dependent"]["reason"],
-        "model likelihood k k_source priors why": document["advice"],
+        "of k ending interval panel singular_values held_out": document["spectrum"],
+        "users cells share k": document["spectrum"]["panel"],
+        "task model likelihood k k_source priors why": document["advice"],
         "family k user item": document["advice"]["priors"],
         "mean variance shape rate": document["advice"]["priors"]["user"],
     }
@@ -51,10 +53,11 @@ def test_json_keeps_its_keys(log):
 )
 def test_the_report_fits_one_screen_and_leads_with_the_answer(log, flags):
     lines = invoke("estimate", log, *flags).stdout.splitlines()
-    assert len(lines) <= 22
-    assert max(map(len, lines)) <= 80
-    assert lines[0].startswith(("Use K = ", "No K"))
-    assert "user = user, item = item" in lines[-1]
+    assert len(lines) <= 24
+    assert max(map(len, lines[:-1])) <= 80
+    assert lines[0].startswith(("These ", "Use K = "))
+    assert any("user = user, item = item" in line for line in lines)
+    assert lines[-1].startswith(f"  streamppm verify {log}")
 
 
 def test_the_same_input_gives_the_same_output_in_every_process(log):
@@ -178,6 +181,15 @@ def test_simulate_can_hide_zeros_and_never_overwrites(tmp_path):
     assert pq.read_table(tmp_path / "log.parquet")["value"].to_numpy().min() == 1
     with pytest.raises(streamppm.StreamPPMError, match="exists"):
         invoke(*command)
+
+
+def test_simulate_draws_clicks_and_negative_binomial_counts(tmp_path):
+    flat = ["--prior", "1e6,1e6,1e6,1e6", "-k", 2, "--shape", "400x400", "--theta", 1]
+    invoke("simulate", tmp_path / "clicks.csv", *flat, "--clicks")
+    invoke("simulate", tmp_path / "counts.csv", *flat, "--dispersion", 0.5)
+    clicks, counts = (streamppm.estimate(path).log for path in sorted(tmp_path.iterdir()))
+    assert (clicks.variance, clicks.density) == (0, pytest.approx(1 - np.exp(-2), abs=0.005))
+    assert (counts.mean, counts.variance) == pytest.approx((2, 2 + 0.5 * 2**2), rel=0.02)
 
 
 def test_the_demo_lands_near_its_truth():

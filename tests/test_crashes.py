@@ -35,7 +35,8 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(repeats, before, day
     )
     expected, seen = streamppm.estimate(days, repeats=repeats), set()
     for state in (tmp_path / "killed").iterdir():
-        seen.add(streamppm.estimate(state).log.rows if (state / "manifest.json").exists() else 0)
+        exists = (state / "manifest.json").exists()
+        seen.add(streamppm.estimate(state, spectrum=False).log.rows if exists else 0)
         assert_same(streamppm.update(state, days, repeats=repeats), expected)
         assert len(os.listdir(state)) == len(os.listdir(tmp_path / "warm"))
     assert seen == {before, 4000}

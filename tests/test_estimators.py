@@ -102,8 +102,11 @@ def test_gaussian_values_with_a_known_noise_give_k():
     assert advice.k == pytest.approx(8, abs=1)
 
 
-def test_ratings_get_a_default_k_and_an_offset():
-    result = streamppm.estimate(table_of(random_rows(2000, 60, 60)))
+STARS = table_of([(user, item, min(value, 4)) for user, item, value in random_rows(2000, 60, 60)])
+
+
+def test_ratings_without_a_spectrum_get_a_default_k_and_an_offset():
+    result = streamppm.estimate(STARS, spectrum=False)
     advice = result.advice
     assert (advice.model, advice.likelihood, advice.k_source) == ("observed", "gaussian", "default")
     assert "not an estimate" in advice.why
@@ -113,7 +116,7 @@ def test_ratings_get_a_default_k_and_an_offset():
 
 
 def test_a_k_that_leaves_no_noise_is_explained():
-    log = table_of(random_rows(2000, 60, 60))
+    log = STARS
     result = streamppm.estimate(log, k=10**6)
     assert result.advice is None
     most = int(result.warnings[0].message.split("-k ")[1].split()[0])

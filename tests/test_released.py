@@ -14,6 +14,7 @@ RECORDED = [json.loads(line) for line in (RELEASED / "outputs.jsonl").read_text(
 MODELS = json.loads((RELEASED / "predictions.json").read_text())
 # The reference lets wording and advice improve, and with them what `fit` and `verify` start from.
 MAY_IMPROVE = re.compile(r"version|time|message|advice|warnings|trials|verdict")
+STARTING_POINT = re.compile(f"{MAY_IMPROVE.pattern}|k|priors")
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,19 @@ def test_a_command_gives_what_it_gave(then, printed):
         bool(then["out"]),
     )
     if isinstance(then["out"], dict):
-        assert_kept(now["out"], then["out"], MAY_IMPROVE)
+        from_advice = then["command"].startswith("fit") and " -k " not in then["command"]
+        assert_kept(now["out"], then["out"], STARTING_POINT if from_advice else MAY_IMPROVE)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [each for each in RECORDED if re.match(r"estimate (ratings|plays)\S* --json", each["command"])],
+    ids=lambda then: then["command"],
+)
+def test_no_spectrum_gives_the_advice_that_was_given(then, monkeypatch):
+    monkeypatch.chdir(RELEASED)
+    now = outcome(f"{then['command']} --no-spectrum")["out"]
+    assert_kept(now["advice"], then["out"]["advice"], re.compile("why"))
 
 
 @pytest.mark.parametrize(

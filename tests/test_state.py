@@ -105,7 +105,7 @@ def test_a_thousand_updates_neither_drift_nor_pile_up_files(repeats, tmp_path):
         result = streamppm.update(tmp_path, table_of([row]), repeats=repeats)
     cells = rows if repeats == "keep" else combined(rows, "last")
     assert_same(result, batch_run(cells, repeats="keep"), ignoring=["rows", "repeat_share"])
-    assert len(os.listdir(tmp_path)) <= 7
+    assert len(os.listdir(tmp_path)) <= 8
     assert [entry["rows"] for entry in streamppm.history(tmp_path)] == list(range(1, 1001))
 
 
@@ -350,17 +350,19 @@ def test_a_state_of_another_hash_is_refused(state, tmp_path):
 def test_a_newer_format_is_refused(state):
     streamppm.update(state, table_of(ROWS))
     manifest = json.loads((state / "manifest.json").read_text())
-    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 2}))
-    with refused("format 2.*Upgrade"):
+    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
+    with refused("format 3.*Upgrade"):
         streamppm.estimate(state)
 
 
 @pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-def test_format_1_states_open_and_take_updates(name, state):
+@pytest.mark.parametrize("version", [1, 2])
+def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
-    shutil.copytree(FIXTURES / "format-1" / name, state)
+    shutil.copytree(FIXTURES / f"format-{version}" / name, state)
     logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
     options = {"repeats": name.split("-")[0], "max_users": 10 if "sampled" in name else None}
+    options["spectrum"] = name in ("sum", "mean", "last") or (version, name) == (2, "keep-sampled")
     assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
     assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
     assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))

@@ -84,6 +84,8 @@ def assert_equal(ours, theirs):
 @given(data=st.data())
 def test_laws(name, data, newcomer, monkeypatch, tmp_path_factory):
     monkeypatch.setattr("streamppm.accumulators.pairs.PAIR_SAMPLE_SIZE", 40)
+    monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 30)
+    monkeypatch.setattr("streamppm.accumulators.panel.USER_CELLS", 3)
     options = {"repeats": "keep", "max_users": data.draw(st.sampled_from([None, 10]))}
     meaning = Meaning(**options, columns={"user": "user", "item": "item", "value": "value"})
     size, seed = data.draw(st.integers(1, 90)), data.draw(st.integers(0, 999))

@@ -47,6 +47,13 @@ def flag(name: str) -> str:
     return "-k" if name == "k" else "--" + name.replace("_", "-")
 
 
+def written(name: str, value: Any) -> list[str]:
+    """The words of a command that give an option this value."""
+    if isinstance(value, bool):
+        return [flag(name if value else f"no_{name}")]
+    return [flag(name), "x".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+
+
 def converted(name: str, value: Any, domain: Domain) -> Any:
     try:
         if domain.holds(result := domain.convert(value)):

@@ -25,14 +25,15 @@ def pair_hash(user: Any, item: Any) -> Any:
 
 def in_sample(keys: Ints, ceiling: int) -> Mask:
     """Every sample of users is those whose hash is at most a ceiling, so samples are nested."""
-    return id_hashes(keys) <= np.uint64(ceiling)
+    return _in_sample(frozen(np.ascontiguousarray(keys, np.int64)), np.uint64(ceiling))
 
 
 def sample_ceiling(keys: Ints, limit: int | None) -> int:
-    """The highest ceiling that keeps at most `limit` of these distinct ids."""
+    """The highest ceiling that keeps at most `limit` of these keys."""
     if limit is None or len(keys) <= limit:
         return ALL_HASHES
-    return int(np.partition(id_hashes(keys), limit)[limit]) - 1
+    (hashes := id_hashes(keys)).partition(limit)
+    return int(hashes[limit]) - 1
 
 
 def id_hashes(keys: Ints) -> Hashes:
@@ -44,4 +45,20 @@ def _id_hashes(keys: Ints) -> Hashes:
     hashes = np.empty(len(keys), np.uint64)
     for row in range(len(keys)):
         hashes[row] = id_hash(keys[row])
+    return hashes
+
+
+@kernel
+def _in_sample(keys: Ints, ceiling: np.uint64) -> Mask:
+    kept = np.empty(len(keys), np.bool_)
+    for row in range(len(keys)):
+        kept[row] = id_hash(keys[row]) <= ceiling
+    return kept
+
+
+@kernel
+def pair_hashes(user: NDArray[Any], item: NDArray[Any]) -> Hashes:
+    hashes = np.empty(len(user), np.uint64)
+    for row in range(len(user)):
+        hashes[row] = pair_hash(np.int64(user[row]), np.int64(item[row]))
     return hashes

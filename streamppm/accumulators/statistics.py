@@ -7,6 +7,7 @@ from typing import Self, get_type_hints
 from streamppm.accumulators.id_moments import ItemMoments, UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
+from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.statistic import Statistic
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
@@ -19,6 +20,7 @@ class Statistics(SimpleNamespace):
     users: UserMoments
     items: ItemMoments
     pairs: PairSample
+    panel: Panel
 
     @classmethod
     def empty(cls, meaning: Meaning) -> Self:

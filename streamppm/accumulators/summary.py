@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.statistics import Statistics
 from streamppm.errors import InputError
 from streamppm.options import Assumptions, Meaning, Options
@@ -51,12 +52,20 @@ class Summary:
 
     def under(self, given: Options, place: str) -> Summary:
         """With the options of a later call, which may overrule all but its meaning."""
+        meaning = self.meaning.confirmed_by(given.meaning, place)
         return replace(
-            self,
-            meaning=self.meaning.confirmed_by(given.meaning, place),
+            self if meaning.spectrum else self.without_spectrum(),
+            meaning=meaning,
             assumptions=replace(self.assumptions, **given.assumptions.given()),
             reading=self.reading.overruled_by(given.reading),
         )
+
+    def without_spectrum(self) -> Summary:
+        meaning = replace(self.meaning, spectrum=False)
+        return replace(self.with_panel(Panel.empty(meaning)), meaning=meaning)
+
+    def with_panel(self, panel: Panel) -> Summary:
+        return replace(self, statistics=Statistics(**vars(self.statistics) | {"panel": panel}))
 
     def followed_by(self, other: Summary, statistics: Statistics) -> Summary:
         """The summary of both logs, given their joint statistics."""

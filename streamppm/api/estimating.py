@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from streamppm.accumulators.summary import Summary
@@ -10,9 +11,11 @@ from streamppm.engine.scan import log_for, open_runner, scan
 from streamppm.estimators.estimate import estimate_from
 from streamppm.options import Options
 from streamppm.report.result import Result
+from streamppm.state.cells import with_panel
 from streamppm.state.folder import find_log, is_state
+from streamppm.state.manifest import State
 from streamppm.state.merge import merge_states
-from streamppm.state.store import read_state
+from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
 from streamppm_connectors.sources.source import Source
 
@@ -32,11 +35,11 @@ def summarize(source: Any, **options: Unpack[Keywords]) -> Summary:
 
 @spelled_out
 def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
-    """K̂ and priors for a log, a summary or a saved state, by prior predictive matching.
+    """K and priors for a log, a summary or a saved state, from its spectrum and its moments.
 
     A log is a path, folder, glob or URL, or a list of them; a Polars, pandas, Arrow or Dask frame;
-    an Arrow stream; or a scipy.sparse matrix. The method extends that of "Prior Specification for
-    Exposure-based Bayesian Matrix Factorization".
+    an Arrow stream; or a scipy.sparse matrix. The moments are matched as in "Prior Specification
+    for Exposure-based Bayesian Matrix Factorization".
 
     >>> import pyarrow as pa, streamppm
     >>> log = pa.table({"user": [1, 1, 2], "item": [1, 2, 1], "rating": [4, 5, 3]})
@@ -47,13 +50,20 @@ def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
     given = Options.of(options)
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
+    threads = given.resources.threads
     if isinstance(source, Summary):
-        return Result.of(estimate_from(source.under(given, "The summary")), "a summary")
+        return Result.of(estimate_from(source.under(given, "The summary"), threads), "a summary")
     if isinstance(source, str | os.PathLike) and is_state(folder := os.fspath(source)):
-        state = read_state(folder)
-        return Result.of(estimate_from(state.summary.under(given, folder)), folder, state.history)
+        state = steadily([folder], lambda: _opened(folder, given))
+        return Result.of(estimate_from(state.summary, threads), folder, state.history)
     found = find_log(source)
-    return Result.of(estimate_from(_scanned(found, given)), found.name)
+    return Result.of(estimate_from(_scanned(found, given), threads), found.name, log=source)
+
+
+def _opened(folder: str, given: Options) -> State:
+    state = read_state(folder)
+    state = replace(state, summary=state.summary.under(given, folder))
+    return with_panel(folder, state, given.resources)
 
 
 def _scanned(source: Source, options: Options) -> Summary:

@@ -18,6 +18,7 @@ class Keywords(TypedDict, total=False):
     where: str | None
     repeats: Literal["check", "keep", "sum", "mean", "last"] | None
     max_users: int | None
+    spectrum: bool
     sep: str | None
     encoding: str | None
     skip_rows: int
@@ -25,6 +26,7 @@ class Keywords(TypedDict, total=False):
     decimal_point: bool
     no_header: bool
     bad_rows: Literal["error", "skip"]
+    task: Literal["rank", "predict"] | None
     theta: float | None
     shape: tuple[int, int] | str | None
     noise_sd: float | None

@@ -63,7 +63,7 @@ def main() -> None:
     try:
         program(sys.argv)(prog_name="streamppm")
     except StreamPPMError as error:
-        from streamppm.report.terminal import printable
+        from streamppm.report.wording import printable
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

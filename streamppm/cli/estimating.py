@@ -32,7 +32,7 @@ def estimate(
     html: Html = None,
     quiet: Quiet = False,
 ) -> None:
-    """Give K̂ and priors for a log or a saved state.
+    """Give K and priors for a log or a saved state.
 
     \b
     Examples:
@@ -70,7 +70,9 @@ def update(
     )
 
 
-@with_flags(*flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users"))
+@with_flags(
+    *flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum")
+)
 def merge(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A folder that does not exist yet.")],
     states: Annotated[list[str], typer.Argument(metavar="STATE...", help="Oldest first.")],
@@ -112,7 +114,8 @@ def _present(
     quiet: bool,
     export: str | None = None,
 ) -> None:
-    from streamppm.report.terminal import report
+    from streamppm.report.terminal import next_step, report
+    from streamppm.report.wording import further_warnings
 
     if html is not None:
         _check_page(html)
@@ -127,9 +130,11 @@ def _present(
         print(export_code(result, export))
     else:
         print(report(result))
-        warnings = [warning for warning in warnings if warning.code != "no_advice"]
+        warnings = further_warnings(result)
     if not quiet:
         print_warnings(warnings)
+    if not (as_json or export):
+        print(next_step(*result._next))
     if html is not None:
         try:
             html.write_text(result.to_html(), encoding="utf-8", errors="replace")

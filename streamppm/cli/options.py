@@ -22,6 +22,9 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress bar and 
 
 def parameter(name: str, domain: Domain, help: str, default: Any = None) -> inspect.Parameter:
     described = typer.Option(flag(name), metavar=domain.metavar, help=help, show_default=False)
+    if default is True:  # so its flag turns it off
+        described = typer.Option(flag(f"no_{name}"), help=help, callback=lambda given: not given)
+        default = False
     kind = Annotated[domain.typed_as | None, described]  # type: ignore[name-defined]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 

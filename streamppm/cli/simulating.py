@@ -41,6 +41,12 @@ def simulate(
     noise_sd: Annotated[
         float | None, typer.Option(metavar="X", help="Gaussian values with this noise (else 1).")
     ] = None,
+    dispersion: Annotated[
+        float, typer.Option(metavar="X", help="Negative-binomial counts, of variance μ + X μ².")
+    ] = 0,
+    clicks: Annotated[
+        bool, typer.Option("--clicks", help="Log a 1 for each count above 0, and nothing else.")
+    ] = False,
     seed: Seed = 0,
     quiet: Quiet = False,
 ) -> None:
@@ -50,6 +56,7 @@ def simulate(
     Examples:
       streamppm simulate log.parquet --prior A -k 50 --shape 100000x5000
       streamppm simulate log.csv --prior 0.3,1,0.3,1 --exposure long-tailed --no-zeros
+      streamppm simulate clicks.csv --prior D -k 10 --theta 0.3 --clicks
     """
     from streamppm.engine.writing import write_log
     from streamppm.predictive.simulation import Simulation
@@ -60,6 +67,12 @@ def simulate(
     assert given.shape is not None
     if likelihood == "gaussian" and noise_sd is None:
         noise_sd = 1.0
+    if not (dispersion == 0 or 1e-100 < dispersion < 1e100):
+        raise UsageError(f"--dispersion is {dispersion:g}. Give 0 or a positive number.")
+    if noise_sd is not None and (clicks or dispersion):
+        raise UsageError(
+            "--clicks and --dispersion are for counts. Drop them or the Gaussian noise."
+        )
     user_prior, item_prior = _priors(prior)
     simulation = Simulation(
         user_prior=user_prior,
@@ -72,6 +85,8 @@ def simulate(
         log_zeros=zeros,
         noise_sd=noise_sd,
         gaussian_factors=noise_sd is not None,
+        dispersion=dispersion,
+        clicks=clicks,
         seed=seed,
     )
     show_progress(quiet)
@@ -101,7 +116,8 @@ def demo(seed: Seed = 0, as_json: AsJson = False) -> None:
     from streamppm.engine.writing import write_log
     from streamppm.predictive.priors import PAPER_PRIORS, GammaPriors
     from streamppm.predictive.simulation import Simulation
-    from streamppm.report.terminal import number, report
+    from streamppm.report.terminal import report
+    from streamppm.report.wording import number
 
     user, item = PAPER_PRIORS["F"]
     truth = Simulation(

@@ -21,7 +21,7 @@ def fit_with_flags() -> Command:
         takers = methods_with(name)
         whose = f" For {', '.join(takers)}." * (len(takers) < len(TRAINERS))
         flags.append(parameter(name, each.metadata["domain"], each.metadata["help"] + whose))
-    return with_flags(*flags, *flags_of(DECLARED, "scheduler", "max_users"))(fit)
+    return with_flags(*flags, *flags_of(DECLARED, "scheduler", "max_users", "spectrum"))(fit)
 
 
 def fit(
@@ -52,7 +52,7 @@ def fit(
         print_warnings(Note(**warning) for warning in description["warnings"])
 
 
-@with_flags(*flags_of(DECLARED, "scheduler"))
+@with_flags(*flags_of(DECLARED, "scheduler", "spectrum"))
 def verify(
     logs: Logs,
     *,

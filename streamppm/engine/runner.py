@@ -1,6 +1,5 @@
 """Where a graph runs: on this machine's threads, or on a cluster."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from typing import Any, Protocol
 
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.scratch import SharedFolder
+from streamppm.options import cores
 
 Report = Callable[[int, float], None]  # takes a task's number and its share done
 
@@ -59,7 +59,3 @@ class Threads:
 
     def check_scratch(self, scratch: SharedFolder) -> None:
         """Threads see what this process sees."""
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,125 +1,180 @@
-"""Picks one of the five estimates, and says why and how far to trust it."""
+"""From both estimates of K to a task, a K and priors, and the reasons for them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from streamppm.accumulators.summary import Summary
-from streamppm.estimators.matching import fault_of_priors, gamma_priors, gaussian_priors, whole_k
-from streamppm.estimators.results import Advice, ModelEstimate, Note
-from streamppm.options import Assumptions
+from streamppm.estimators import matching
+from streamppm.estimators.choice import DEFAULT_K, Choice, MomentK, choose_k, is_small, is_thin
+from streamppm.estimators.kinds import kind_of
+from streamppm.estimators.results import Advice, LogFacts, ModelEstimate, Note, Spectrum
 from streamppm.predictive.forward import Components
-from streamppm.predictive.priors import GammaPriors
+from streamppm.predictive.priors import GammaPriors, Priors
 
-DEFAULT_K = 10
 SMALL_COUNTS = 10
-SAFE_SHAPE = 0.3
 TINY_SHAPE = 0.1  # Gamma shapes below this train badly
-SHIFTED_MEAN = 4  # standard deviations: λ depends on where the scale's zero lies
-TRUST_COUNTS = (
-    "On real counts K̂ is a starting point, seldom the best rank: test it with `streamppm verify`."
-)
+Advised = tuple[Advice | None, list[Note]]
 
 
-def looks_like_ratings(summary: Summary) -> bool:
-    cells = summary.statistics.moments
-    return not summary.meaning.counted and (
-        cells.fractional > 0 or cells.minimum < 0 or cells.maximum <= 10
-    )
+@dataclass(frozen=True)
+class Evidence:
+    summary: Summary
+    log: LogFacts
+    components: Mapping[str, Components]
+    models: Mapping[str, ModelEstimate]
+    exposure_is_uneven: bool  # as `hidden_zeros` sees it
+    spectrum: Callable[[str], Spectrum | None]  # of "presence" or "values", taken when asked for
 
 
-def advise(
-    summary: Summary,
-    components: Mapping[str, Components],
-    models: Mapping[str, ModelEstimate],
-    assumed: Assumptions,
-) -> Advice | Note:
-    """The advice, or the reason why there is none."""
-    if summary.statistics.moments.is_constant:
+def task_of(evidence: Evidence) -> tuple[str, str]:
+    """The task, and the spectrum that serves it."""
+    summary, assumed = evidence.summary, evidence.summary.assumptions
+    kind, task = kind_of(summary), assumed.task
+    if task is None and kind != "clicks" and (_asks_gaussian(summary) or assumed.model):
+        task = "predict"
+    task = task or {"clicks": "rank", "amounts": "rank", "ratings": "predict"}.get(kind)
+    name, moments = _poisson_estimate(evidence)
+    is_credible = moments is not None and moments.is_credible
+    if task is None and (summary.statistics.moments.zeros or (is_credible and name != "observed")):
+        task = "predict"
+    if task is None:
+        # Large counts have no zeros to log. They differ from a log of choices in that who has
+        # which items says nothing.
+        presence = evidence.spectrum("presence")
+        is_blank = presence and not presence.interval.low and (is_credible or not is_thin(presence))
+        task = "predict" if is_blank else "rank"
+    hides_zeros = name == "hidden_zeros" and kind == "counts" and not _asks_gaussian(summary)
+    return task, "presence" if task == "rank" or (hides_zeros and is_credible) else "values"
+
+
+def advise(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
+    summary, cells = evidence.summary, evidence.summary.statistics.moments
+    spectrum = None if is_small(evidence.log) else spectrum
+    can_rank = task == "rank" and cells.maximum > 0 and (spectrum or summary.assumptions.k)
+    if cells.is_constant and (_asks_gaussian(summary) or not can_rank):
         return _no_advice(
-            f"every value is {summary.statistics.moments.maximum:g}, and a log so flat, like "
-            "clicks without counts, cannot fix K. `streamppm verify` finds one by training"
+            f"every value is {cells.maximum:g}, so there is nothing to predict, and the moments "
+            "cannot fix K. The spectrum finds it for ranking, given a panel of 1,000 cells or more"
         )
-    gaussian = assumed.noise_sd is not None or looks_like_ratings(summary)
-    if (assumed.likelihood or ("gaussian" if gaussian else "poisson")) == "gaussian":
-        return _for_ratings(components, models, assumed)
-    return _for_counts(summary, components, models, assumed)
+    return (_gaussian if is_gaussian(summary, task) else _poisson)(evidence, task, spectrum)
 
 
-def _no_advice(cause: str) -> Note:
-    return Note("no_advice", f"No K or priors can be advised: {cause}.")
+def is_gaussian(summary: Summary, task: str | None) -> bool:
+    is_measured = task == "predict" and kind_of(summary) in ("ratings", "amounts")
+    return _asks_gaussian(summary) or (is_measured and not summary.assumptions.likelihood)
 
 
-def _cannot_use(name: str, fault: Note | None) -> Note:
+def _asks_gaussian(summary: Summary) -> bool:
+    return summary.assumptions.noise_sd is not None or summary.assumptions.likelihood == "gaussian"
+
+
+def _no_advice(cause: str) -> Advised:
+    return None, [Note("no_advice", f"No K or priors can be advised: {cause}.")]
+
+
+def _cannot_use(name: str, fault: Note | None) -> Advised:
     assert fault is not None
     return _no_advice(f"this log is too small or flat, or does not fit `{name}` ({fault.message})")
 
 
-def _for_ratings(
-    components: Mapping[str, Components], models: Mapping[str, ModelEstimate], assumed: Assumptions
-) -> Advice | Note:
-    name = assumed.model or "observed"
-    if name not in components:
-        return _cannot_use(name, models[name].reason)
-    relevance, estimate = components[name], models[name]
-    lead = "Ratings vary less than Poisson counts, so the model is Gaussian."
-    if assumed.likelihood or assumed.noise_sd is not None:
-        lead = "The likelihood is Gaussian, as you asked."
-    elif relevance.residual_variance > relevance.mean > 0:
-        lead = "The values look like ratings; if they are counts, give --likelihood poisson."
-    if assumed.noise_sd is not None and assumed.k is None and estimate.k and estimate.priors:
-        # This K̂ takes the scale's zero as it is, so the priors that go with it do too.
-        why = f"{lead} K is K̂ for the given noise, and hangs on it and on the scale's zero."
-        return Advice(name, "gaussian", estimate.priors.k, "estimate", estimate.priors, why)
+def _advised(name: str, task: str, choice: Choice, priors: Priors, basis: str) -> Advised:
+    likelihood = "poisson" if isinstance(priors, GammaPriors) else "gaussian"
+    why = f"{choice.why} {basis}".strip()
+    return Advice(name, likelihood, priors.k, choice.source, priors, why, task), [*choice.warnings]
 
-    shifted = SHIFTED_MEAN * math.sqrt(abs(relevance.variance))
-    spread = (relevance.user_variance, relevance.item_variance, relevance.residual_variance)
-    if fault := fault_of_priors(Components(shifted, *spread)):
+
+def _plain(name: str, task: str, choice: Choice, priors: Priors) -> Advised:
+    plain = Note("default_priors", "No priors match the log's moments: these are plain defaults.")
+    return _advised(name, task, choice._replace(warnings=(*choice.warnings, plain)), priors, "")
+
+
+def _choice(
+    evidence: Evidence, task: str, moments: MomentK | None, spectrum: Spectrum | None
+) -> Choice | None:
+    assumed = evidence.summary.assumptions
+    if assumed.k:
+        return Choice(assumed.k, "given", "K is yours.")
+    if spectrum and task == "rank":
+        return choose_k(None, spectrum)
+    return choose_k(moments, None if moments and assumed.model else spectrum)
+
+
+def _gaussian(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
+    assumed, cells = evidence.summary.assumptions, evidence.summary.statistics.moments
+    name = assumed.model or "observed"
+    model = evidence.models[name]
+    if name not in evidence.components:
+        return _cannot_use(name, model.reason)
+    knows_noise = assumed.noise_sd is not None and model.priors is not None
+    moments = MomentK.of(model, evidence.log, True) if knows_noise else None
+    choice = _choice(evidence, task, moments, spectrum)
+    if choice and choice.source == "estimate" and model.priors:
+        # This K̂ takes the scale's zero as it is, so the priors that go with it do too.
+        hangs = "It hangs on the given noise, and on the scale's zero."
+        return _advised(name, task, choice, model.priors, hangs)
+
+    relevance = evidence.components[name]
+    could_be_counts = not (
+        _asks_gaussian(evidence.summary) or cells.fractional or cells.minimum < 0
+    )
+    doubt = "If these are counts, give --likelihood poisson." * (
+        could_be_counts and relevance.residual_variance > relevance.mean
+    )
+    shifted = matching.SHIFTED_MEAN * math.sqrt(abs(relevance.variance))
+    user, item, rest = relevance.user_variance, relevance.item_variance, relevance.residual_variance
+    fault = matching.fault_of_priors(Components(shifted, user, item, rest))
+    for k in () if fault else [choice.k] if choice else range(DEFAULT_K, 0, -1):
+        if priors := matching.gaussian_priors(relevance, k, shifted - relevance.mean):
+            why = f"The moments alone cannot fix K here: {k} is a default, not an estimate."
+            return _advised(name, task, choice or Choice(k, "default", why), priors, doubt)
+    if choice and spectrum and (fault or not assumed.k):
+        plain = matching.plain_gaussian_priors(cells.mean, cells.variance, choice.k)
+        return _plain(name, task, choice, plain)
+    if fault:
         return _cannot_use(name, fault)
-    for k in [assumed.k] if assumed.k else range(DEFAULT_K, 0, -1):
-        if priors := gaussian_priors(relevance, k, shifted - relevance.mean):
-            source = "K is yours."
-            if assumed.k is None:
-                cause = "Without --noise-sd" if assumed.noise_sd is None else "With this noise"
-                source = f"{cause} the log cannot fix K: {k} is a default, not an estimate."
-            why = f"{lead} {source} Such priors train well on real ratings."
-            return Advice(name, "gaussian", k, "given" if assumed.k else "default", priors, why)
-    most = math.ceil(spread[2] / spread[0] * shifted**2 / spread[1]) - 1
+    most = math.ceil(rest / user * shifted**2 / item) - 1
     fix = f"Give -k {most} or less" if most > 0 else "The log is too small or flat for factors"
     return _no_advice(f"K = {assumed.k or 1} would leave no noise under `{name}`. {fix}")
 
 
-def _for_counts(
-    summary: Summary,
-    components: Mapping[str, Components],
-    models: Mapping[str, ModelEstimate],
-    assumed: Assumptions,
-) -> Advice | Note:
-    cells = summary.statistics.moments
-    reasons = {}
-    if cells.zeros:
-        reasons["observed"] = "The log holds its zeros, and `observed` allows any popularity skew."
-    if cells.mean < SMALL_COUNTS and (models["hidden_zeros"].k or 0) >= 2:
-        reasons["hidden_zeros"] = "Small counts lack their zeros, which `hidden_zeros` allows for."
-    reasons.setdefault("observed", "`observed` uses logged cells alone, whatever their popularity.")
-    reasons["original"] = "`observed` is invalid here, so absent cells are taken as true zeros."
-    if assumed.model:
-        reasons = {assumed.model: f"You chose `{assumed.model}`."}
+def _poisson_models(evidence: Evidence) -> list[str]:
+    """Those that may suit the log, the best first."""
+    cells, chosen = evidence.summary.statistics.moments, evidence.summary.assumptions.model
+    hides_zeros = cells.mean < SMALL_COUNTS and (evidence.models["hidden_zeros"].k or 0) >= 2
+    return [chosen] if chosen else [*["hidden_zeros"] * hides_zeros, "observed", "original"]
 
-    usable = [name for name in reasons if models[name].valid]
-    if assumed.k and not usable and cells.minimum >= 0:
-        usable = [n for n in reasons if n in components and not fault_of_priors(components[n])]
-    if not usable:
-        name = next(iter(reasons))
-        return _cannot_use(name, models[name].reason)
+
+def _poisson_estimate(evidence: Evidence) -> tuple[str, MomentK | None]:
+    names = _poisson_models(evidence)
+    name = next((name for name in names if evidence.models[name].valid), names[0])
+    fits = name == "observed" or (name == "hidden_zeros" and not evidence.exposure_is_uneven)
+    return name, MomentK.of(evidence.models[name], evidence.log, fits)
+
+
+def _poisson(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
+    summary, cells = evidence.summary, evidence.summary.statistics.moments
+    chosen, (name, moments) = summary.assumptions.model, _poisson_estimate(evidence)
+    is_valid, components = moments is not None, evidence.components
+    if spectrum and name == "original" and not chosen:
+        moments = None  # it takes unexposed cells for zeros, so any count is better
+    choice = _choice(evidence, task, moments, spectrum if is_valid or not chosen else None)
+    if choice is None and kind_of(summary) == "amounts" and not chosen:
+        choice = Choice(DEFAULT_K, "default", "K is not an estimate: no model fits these values.")
+    names = [name] if is_valid else _poisson_models(evidence) if cells.minimum >= 0 else []
+    usable = [n for n in names if n in components and not matching.fault_of_priors(components[n])]
+    if choice and not usable and (spectrum or task == "rank"):
+        mean = evidence.log.density * (cells.mean if cells.minimum >= 0 else 1)
+        mean = cells.mean if task == "predict" and cells.mean > 0 else mean
+        return _plain(name, task, choice, matching.plain_gamma_priors(mean, choice.k))
+    if not (choice and usable):
+        return _cannot_use(name, evidence.models[name].reason)
+
     name = usable[0]
-    k = assumed.k or whole_k(models[name].k or 1)
-    why = f"{reasons[name]} {'K is yours.' if assumed.k else TRUST_COUNTS}"
-    source = "given" if assumed.k else "estimate"
-    priors = gamma_priors(components[name], k)
+    priors, basis = matching.gamma_priors(components[name], choice.k), f"The priors match `{name}`"
     # The fallback takes unexposed cells for zeros, which makes its priors far too sparse.
-    fell_back = name == "original" and not assumed.model
-    if fell_back and min(priors.user.shape, priors.item.shape) < SAFE_SHAPE:
-        user, item = (side.with_shape_at_least(SAFE_SHAPE) for side in (priors.user, priors.item))
-        priors = GammaPriors(k, user, item)
-        why += f" Shapes are raised to {SAFE_SHAPE}, which trains better."
-    return Advice(name, "poisson", k, source, priors, why)
+    floor = matching.SAFE_SHAPE * (name == "original" and not chosen)
+    if min(priors.user.shape, priors.item.shape) < floor:
+        user, item = (side.with_shape_at_least(floor) for side in (priors.user, priors.item))
+        priors, basis = GammaPriors(choice.k, user, item), f"{basis}, with shapes raised to {floor}"
+    return _advised(name, task, choice, priors, f"{basis}.")

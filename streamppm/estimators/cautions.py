@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from streamppm.estimators.advice import SMALL_COUNTS
+from streamppm.estimators.choice import WIDE_INTERVAL, is_small
 from streamppm.estimators.hidden_zeros import exposure_is_uneven
 from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, SideSums
 
 NEAR_POLE = 0.05
-FEW_IDS, FEW_CELLS = 30, 1000
-WIDE_INTERVAL = 4
 
 
 def cautions(
@@ -18,8 +17,9 @@ def cautions(
     yield from _about_rows(estimate)
     yield from _about_theta(estimate, poles)
     yield from _about_advice(estimate)
-    advised = estimate.advice and estimate.advice.model
-    if advised == "hidden_zeros" and exposure_is_uneven(estimate, users, items):
+    advice, model = estimate.advice, estimate.models["hidden_zeros"]
+    relies_on_it = advice and (advice.model, advice.k_source) == ("hidden_zeros", "estimate")
+    if relies_on_it and exposure_is_uneven(model, estimate.log, users, items):
         yield Note(
             "uneven_exposure",
             "Some users or items have more cells than even exposure explains. `hidden_zeros` "
@@ -38,7 +38,9 @@ def cautions(
         if side.top_share > 0.5 and len(side.table) >= 5 * HANDFUL
     ]
     if heavy and not estimate.summary.statistics.moments.is_constant:
-        yield Note("dominant_ids", f"{' and '.join(heavy)} of the variance: K̂ hangs on them.")
+        yield Note(
+            "dominant_ids", f"{' and '.join(heavy)} of the variance: K̂ and the priors hang on them."
+        )
 
 
 def _about_rows(estimate: Estimate) -> Iterator[Note]:
@@ -51,6 +53,13 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
     ]
     if skipped:
         yield Note("skipped_rows", f"Skipped {' and '.join(skipped)}.")
+    if summary.meaning.spectrum and not summary.statistics.panel.limit:
+        yield Note(
+            "no_panel",
+            "Some of these rows were summarized without a panel of users, by an earlier release or "
+            "under --no-spectrum, so the advice is from the moments alone. To count the factors, "
+            "read the logs again into a new state.",
+        )
     if summary.irregular.get("rounded"):
         yield Note(
             "rounded_ids",
@@ -88,9 +97,9 @@ def _about_theta(estimate: Estimate, poles: list[float]) -> Iterator[Note]:
 def _about_advice(estimate: Estimate) -> Iterator[Note]:
     advice, cells = estimate.advice, estimate.summary.statistics.moments
     narrow_side = min(estimate.log.users, estimate.log.items)
-    if narrow_side < FEW_IDS or cells.n < FEW_CELLS:
+    if is_small(estimate.log):
         yield Note("small_log", "The log is too small to fix K: these figures are mostly noise.")
-    if advice is None:
+    if advice is None or advice.k_source != "estimate":
         return
     unlogged = advice.likelihood == "poisson" and not cells.zeros and cells.mean < SMALL_COUNTS
     if unlogged and advice.model != "hidden_zeros":
@@ -99,8 +108,6 @@ def _about_advice(estimate: Estimate) -> Iterator[Note]:
             "The counts are small and no zeros are logged: no model here is known to recover K "
             "from such a log.",
         )
-    if advice.k_source != "estimate":
-        return
     interval = estimate.models[advice.model].interval
     if interval and interval.high > WIDE_INTERVAL * interval.low:
         yield Note("wide_interval", "The interval is so wide that the log barely fixes K.")

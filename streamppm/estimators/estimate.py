@@ -1,23 +1,33 @@
-"""Runs every exposure model on a summary."""
+"""Runs every exposure model and the spectrum on a summary, and advises from them."""
 
 import math
 from dataclasses import replace
+from functools import cache
 
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import InputError
 from streamppm.estimators import exposure, matching
-from streamppm.estimators.advice import advise
+from streamppm.estimators.advice import Evidence, advise, task_of
 from streamppm.estimators.cautions import cautions
-from streamppm.estimators.hidden_zeros import solve_theta
+from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
 from streamppm.estimators.interval import interval_of
-from streamppm.estimators.results import Estimate, LogFacts, ModelEstimate, Note, ZeroFilled
+from streamppm.estimators.kinds import kind_of
+from streamppm.estimators.results import (
+    Estimate,
+    LogFacts,
+    ModelEstimate,
+    Note,
+    Spectrum,
+    ZeroFilled,
+)
 from streamppm.estimators.sides import side_of
-from streamppm.options import MODELS, Assumptions
+from streamppm.estimators.spectrum.measure import spectrum_of
+from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
 
 
-def estimate_from(summary: Summary) -> Estimate:
+def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     cells, assumed = summary.statistics.moments, summary.assumptions
     users, items = (
         side_of(summary.statistics.users, cells),
@@ -53,33 +63,28 @@ def estimate_from(summary: Summary) -> Estimate:
         interval = interval_of(components["observed"], assumed.noise_sd, cells, users, items)
         models["observed"] = replace(models["observed"], interval=interval)
 
-    advice = advise(summary, components, models, assumed)
+    @cache
+    def spectrum(of: str) -> Spectrum | None:
+        compressed = kind_of(summary) != "ratings"
+        return spectrum_of(summary.statistics, of, compressed, threads or cores())
+
+    sizes = (summary.rows, summary.skipped_rows, cells.n, *shape)
+    log = LogFacts(*sizes, density, cells.mean, cells.variance, summary.repeat_share)
+    is_uneven = exposure_is_uneven(models["hidden_zeros"], log, users, items)
+    evidence = Evidence(summary, log, components, models, is_uneven, spectrum)
+    task, of = task_of(evidence)
+    advice, notes = advise(evidence, task, spectrum(of))
+    filled = _zero_filled(logged, cells, density)
+    estimate = Estimate(log, filled, models, spectrum(of), advice, notes, summary)
+    warnings = [*notes, *cautions(estimate, users, items, exposure.poles(logged))]
+    return replace(estimate, warnings=warnings)
+
+
+def _zero_filled(logged: Components, cells: Moments, density: float) -> ZeroFilled:
     # Not `logged.variance`: that is undefined wherever one of its parts is.
     variance = exposure.zero_filled_variance(cells, density)
-    estimate = Estimate(
-        LogFacts(
-            summary.rows,
-            summary.skipped_rows,
-            cells.n,
-            *shape,
-            density,
-            cells.mean,
-            cells.variance,
-            summary.repeat_share,
-        ),
-        ZeroFilled(
-            logged.mean,
-            variance,
-            _defined(ratio(logged.user_variance, variance)),
-            _defined(ratio(logged.item_variance, variance)),
-        ),
-        models,
-        None if isinstance(advice, Note) else advice,
-        [advice] if isinstance(advice, Note) else [],
-        summary,
-    )
-    warnings = [*estimate.warnings, *cautions(estimate, users, items, exposure.poles(logged))]
-    return replace(estimate, warnings=warnings)
+    user, item = (ratio(part, variance) for part in (logged.user_variance, logged.item_variance))
+    return ZeroFilled(logged.mean, variance, _defined(user), _defined(item))
 
 
 def _shape(summary: Summary, given: tuple[int, int] | None) -> tuple[int, int]:

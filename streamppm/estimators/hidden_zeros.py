@@ -8,7 +8,7 @@ import numpy as np
 
 from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
-from streamppm.estimators.results import Estimate
+from streamppm.estimators.results import LogFacts, ModelEstimate
 from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio
 
@@ -51,12 +51,13 @@ def _bisect(holds: Callable[[float], bool], inside: float, outside: float) -> fl
     return inside
 
 
-def exposure_is_uneven(estimate: Estimate, users: SideSums, items: SideSums) -> bool:
+def exposure_is_uneven(
+    model: ModelEstimate, log: LogFacts, users: SideSums, items: SideSums
+) -> bool:
     """Whether cells crowd onto some users or items more than the fitted model can explain.
 
     The model takes such crowding for variance in relevance, and its K̂ is then far too low.
     """
-    model, log = estimate.models["hidden_zeros"], estimate.log
     if not (model.k and model.mean and model.user_variance and model.item_variance):
         return False
     a, c, log_rates = _matched(model.k, model.mean, model.user_variance, model.item_variance)

@@ -6,6 +6,9 @@ from streamppm.estimators.results import Note
 from streamppm.predictive.forward import Components, ratio
 from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
 
+SAFE_SHAPE = 0.3
+SHIFTED_MEAN = 4  # standard deviations: λ depends on where the scale's zero lies
+
 
 def interaction(relevance: Components, noise_sd: float | None) -> float:
     """K σp² σq²: the residual variance that the noise does not explain."""
@@ -71,3 +74,16 @@ def gaussian_priors(relevance: Components, k: int, offset: float = 0.0) -> Gauss
     if noise <= 0:
         return None
     return GaussianPriors.with_moments(k, (mean, user), (mean, item), noise, offset)
+
+
+def plain_gamma_priors(mean: float, k: int) -> GammaPriors:
+    """They match the mean alone."""
+    prior = GammaPrior.with_shape(SAFE_SHAPE, SAFE_SHAPE / math.sqrt(mean / k))
+    return GammaPriors(k, prior, prior)
+
+
+def plain_gaussian_priors(mean: float, variance: float, k: int) -> GaussianPriors:
+    """A sixth of the variance goes to users and a sixth to items, as is usual for ratings."""
+    shifted = SHIFTED_MEAN * math.sqrt(variance)
+    prior = (math.sqrt(shifted / k), variance / 6 / shifted)
+    return GaussianPriors.with_moments(k, prior, prior, variance * 2 / 3, shifted - mean)

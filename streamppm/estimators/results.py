@@ -65,13 +65,35 @@ class ModelEstimate:
 
 
 @dataclass(frozen=True)
+class PanelFacts:
+    users: int
+    cells: int
+    share: float  # of the log's users
+    k: int
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    of: str  # "presence" or "values"
+    k: int  # for the whole log; 0 if no factors show
+    ending: str  # "cliff", "fades" or "capped"
+    interval: Interval
+    panel: PanelFacts
+    singular_values: list[float] = field(repr=False)
+    held_out: list[float] = field(repr=False)
+    # Not in the JSON. A factor shows if its share of the variance is well above 1 / linkage.
+    linkage: float = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Advice:
     model: str
     likelihood: str
     k: int
-    k_source: str  # "estimate", "given" or "default"
+    k_source: str  # "spectrum", "projected", "estimate", "given" or "default"
     priors: Priors
     why: str
+    task: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,7 @@ class Estimate:
     log: LogFacts
     zero_filled: ZeroFilled
     models: dict[str, ModelEstimate]
+    spectrum: Spectrum | None
     advice: Advice | None
     warnings: list[Note]
     summary: Summary = field(repr=False, compare=False)

@@ -9,7 +9,6 @@ import numpy as np
 
 from streamppm.accumulators.hashes import in_sample, sample_ceiling
 from streamppm.errors import InputError
-from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Note
 from streamppm.evaluation import baselines
 from streamppm.evaluation.holdout import Measure, Ranking, rmse, select, split
@@ -55,7 +54,7 @@ class Findings:
 
 def verify_log(source: Source, options: Options, seed: int, workers: Workers) -> Findings:
     with scanned(source, options) as log:
-        advisor = Advisor(estimate_from(log.summary))
+        advisor = Advisor(log.summary, workers.threads, None)
         cells = _sample_users(log, options.meaning.max_users)
     start = setting_of(default_trainer(advisor.has_ratings), {}, advisor, advisor.k)
     users, items = len(np.unique(cells[0])), len(np.unique(cells[1]))

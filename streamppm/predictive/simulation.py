@@ -31,6 +31,7 @@ class Simulation:
     noise_sd: float | None = None  # Gaussian values, in place of Poisson counts
     gaussian_factors: bool = False  # with the priors' means and variances
     dispersion: float = 0.0  # d > 0 gives negative-binomial counts, of variance μ + d μ²
+    clicks: bool = False  # a 1 for each count above 0, and no other row
     seed: int = 0
 
     def blocks(self) -> Iterator[tuple[Ints, Ints, Floats]]:
@@ -45,7 +46,8 @@ class Simulation:
             user, item = _exposed_cells(rng, activity, popularity)
             mean = _dot_rows(self._factors(rng, self.user_prior, size), item_factors, user, item)
             value = self._values(rng, mean)
-            logged = slice(None) if self.log_zeros else value != 0
+            value = value.clip(max=1) if self.clicks else value
+            logged = slice(None) if self.log_zeros and not self.clicks else value != 0
             yield user[logged] + first + 1, item[logged] + 1, value[logged]
 
     def _factors(self, rng: np.random.Generator, prior: GammaPrior, ids: int) -> Floats:

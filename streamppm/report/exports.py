@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from streamppm.errors import InputError, UsageError
 from streamppm.estimators.advice import TINY_SHAPE
+from streamppm.estimators.estimate import estimate_from
+from streamppm.estimators.kinds import lacks_large_counts
 from streamppm.estimators.results import Advice, Estimate
 from streamppm.predictive.priors import GammaPriors
-from streamppm.report.terminal import why_no_advice
+from streamppm.report.wording import why_no_advice
 
 
 def export_code(estimate: Estimate, library: str) -> str:
     """Python that builds `model`. Refuses a library that does not suit the log."""
     if library not in _LIBRARIES:
         raise UsageError(f"--export cannot be {library!r}. Choose from {', '.join(_LIBRARIES)}.")
+    likelihood, write = _LIBRARIES[library]
+    estimate = _suited_to(likelihood, estimate)
     advice = estimate.advice
     if advice is None:
         raise InputError(f"There is nothing to export. {why_no_advice(estimate)}")
-    likelihood, write = _LIBRARIES[library]
     if advice.likelihood != likelihood:
         suited = [name for name, (each, _) in _LIBRARIES.items() if each == advice.likelihood]
         raise InputError(
@@ -28,11 +32,22 @@ def export_code(estimate: Estimate, library: str) -> str:
     return write(estimate, advice)
 
 
+def _suited_to(likelihood: str, estimate: Estimate) -> Estimate:
+    """Where the values could be taken either way, the choice of a library says which is meant."""
+    summary, assumed, advice = estimate.summary, estimate.assumptions, estimate.advice
+    is_settled = assumed.task or assumed.likelihood or assumed.noise_sd is not None
+    if is_settled or (advice and advice.likelihood == likelihood):
+        return estimate
+    if lacks_large_counts(summary) != (likelihood == "gaussian"):
+        return estimate
+    return estimate_from(replace(summary, assumptions=replace(assumed, likelihood=likelihood)))
+
+
 def _surprise(estimate: Estimate, advice: Advice) -> str:
     cells = estimate.summary.statistics.moments
     sd = math.sqrt(cells.variance)
     # Stopped early, stochastic gradient descent gains from many more factors than ALS does.
-    factors = 100 if advice.k_source == "default" else advice.k
+    factors = advice.k if advice.k_source in ("given", "estimate") else max(advice.k, 100)
     return f"""\
 # Heuristic: the advised priors do not carry over to Surprise's gradient descent, so these
 # settings are scaled by the ratings' standard deviation ({sd:.4g}) instead.
@@ -57,7 +72,7 @@ model = SVD(
 
 def _spark(estimate: Estimate, advice: Advice) -> str:
     log, residual = estimate.log, estimate.models[advice.model].residual_variance
-    assert residual is not None
+    residual = residual if residual and residual > 0 else log.variance
     statistics = estimate.summary.statistics  # ids that occur, whatever shape was declared
     thinness = sum(
         math.sqrt(side.distinct / log.cells) for side in (statistics.users, statistics.items)
@@ -84,6 +99,8 @@ def _hpfrec(estimate: Estimate, advice: Advice) -> str:
     caution = ""
     if min(user.shape, item.shape) < TINY_SHAPE:
         caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
+    if estimate.summary.statistics.moments.minimum < 0:
+        caution += "# Some values are negative: give every logged pair a count of 1 instead.\n"
     return f"""\
 # Exact: the advised K and Gamma priors. a_prime and c_prime hold hpfrec's hierarchy at these rates.
 {caution}from hpfrec import HPF

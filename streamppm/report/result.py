@@ -5,21 +5,24 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from streamppm.estimators.results import Estimate, History
-from streamppm.report.terminal import report, warning_lines
+from streamppm.report import next_step, terminal, wording
 from streamppm.version import SCHEMA, __version__
 from streamppm_connectors.options import ROLES
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Estimate):
-    """`log`, `zero_filled`, `models`, `advice` and `warnings`, with the fields of the JSON."""
+    """`log`, `zero_filled`, `models`, `spectrum`, `advice` and `warnings`, as in the JSON."""
 
     source: str = ""
     history: History = ()  # of a state, for the page
+    _next: tuple[str, str] = ("", "")  # what to do next, and its command
 
     @classmethod
-    def of(cls, estimate: Estimate, source: str, history: History = ()) -> Self:
-        return cls(**vars(estimate), source=source, history=history)
+    def of(cls, estimate: Estimate, source: str, history: History = (), log: Any = None) -> Self:
+        step = next_step.for_log(estimate, next_step.paths_of(log))
+        step = next_step.for_state(estimate, source) if history else step
+        return cls(**vars(estimate), source=source, history=history, _next=step)
 
     @property
     def options(self) -> SimpleNamespace:
@@ -32,6 +35,8 @@ class Result(Estimate):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
+        spectrum = asdict(self.spectrum) if self.spectrum else {}
+        spectrum.pop("linkage", None)
         return {
             "schema": SCHEMA,
             "version": __version__,
@@ -39,6 +44,7 @@ class Result(Estimate):
             "log": asdict(self.log),
             "zero_filled": asdict(self.zero_filled),
             "models": {name: asdict(model) for name, model in self.models.items()},
+            "spectrum": spectrum or None,
             "advice": self.advice and asdict(self.advice),
             "warnings": [asdict(warning) for warning in self.warnings],
         }
@@ -47,12 +53,13 @@ class Result(Estimate):
         """What `--html` writes: one page, which needs no other file."""
         from streamppm.report.html.page import page
 
-        return page(self, self.source, self.history)
+        return page(self, self.source, self.history, self._next)
 
     def _repr_html_(self) -> str:
         from streamppm.report.html.page import fragment
 
-        return fragment(self, self.source, self.history)
+        return fragment(self, self.source, self.history, self._next)
 
     def __repr__(self) -> str:
-        return "\n".join([report(self), *warning_lines(self.warnings)])
+        warnings = terminal.warning_lines(wording.further_warnings(self))
+        return "\n".join([terminal.report(self), *warnings, terminal.next_step(*self._next)])

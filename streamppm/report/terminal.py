@@ -3,20 +3,11 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 
-from streamppm.estimators.results import Advice, Estimate, History, Interval, ModelEstimate, Note
-from streamppm.predictive.priors import GammaPriors
+from streamppm.estimators.results import Estimate, History, ModelEstimate, Note
+from streamppm.report import wording
+from streamppm.report.wording import number, printable, span
 
 WIDTH = 80
-K_SOURCES = {"estimate": "estimated", "given": "as given", "default": "a default, not an estimate"}
-
-
-def number(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
-
-
-def printable(text: str) -> str:
-    """A user's text, with no character that could steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def labelled(label: str, text: str, indent: int = 11) -> str:
@@ -34,48 +25,24 @@ def warning_lines(warnings: Iterable[Note]) -> list[str]:
 
 
 def report(estimate: Estimate) -> str:
-    sections = [_answer(estimate), _models(estimate.models), _log(estimate)]
-    return "\n\n".join("\n".join(section) for section in sections)
+    models = [labelled("", wording.about_models(estimate), 0), *_models(estimate.models)]
+    return "\n\n".join(map("\n".join, [_answer(estimate) + _log(estimate), models]))
+
+
+def next_step(purpose: str, command: str) -> str:
+    """The command stays on one line, however long, so that it can be pasted."""
+    return f"\nNext, {purpose}:\n  {printable(command)}"
 
 
 def _answer(estimate: Estimate) -> list[str]:
     advice = estimate.advice
     if advice is None:
-        return [labelled("", why_no_advice(estimate), 0)]
-    source, likelihood = K_SOURCES[advice.k_source], advice.likelihood.title()
-    lead = f"Use K = {advice.k:,} ({source}) with a {likelihood} likelihood."
-    return [lead, *(labelled(*term) for term in advice_terms(estimate, advice).items())]
-
-
-def why_no_advice(estimate: Estimate) -> str:
-    return next(warning.message for warning in estimate.warnings if warning.code == "no_advice")
-
-
-def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
-    """The priors, why they were chosen and how far to trust them, each under its label."""
-    priors = advice.priors
-    if isinstance(priors, GammaPriors):
-        terms = {
-            side: f"Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
-            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-        }
-    else:
-        terms = {
-            side: f"Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
-            f"λ = {number(prior.regularization)} toward that mean"
-            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-        }
-        shift = f"; add {number(priors.offset, 4)} to every value first" if priors.offset else ""
-        terms["Noise"] = f"variance {number(priors.noise_variance)}{shift}"
-    terms["Why"] = advice.why
-    interval = estimate.models[advice.model].interval
-    if interval and advice.k_source == "estimate":
-        terms["Trust"] = f"{span(interval)}: sampling noise only, not a wrong model."
-    return terms
-
-
-def span(interval: Interval) -> str:
-    return f"{interval.level:.0%} interval {number(interval.low)} to {number(interval.high)}"
+        return [labelled("", wording.why_no_advice(estimate), 0)]
+    terms = wording.advice_terms(estimate, advice)
+    return [
+        labelled("", wording.headline(estimate, advice), 0),
+        *map(labelled, terms, terms.values()),
+    ]
 
 
 def _models(models: Mapping[str, ModelEstimate]) -> list[str]:

@@ -7,9 +7,10 @@ from typing import Any
 from streamppm.evaluation.holdout import Measure
 from streamppm.evaluation.trials import Findings
 from streamppm.evaluation.verdict import LABELS, Trial
-from streamppm.report.terminal import labelled, number, warning_lines
+from streamppm.report.terminal import labelled, warning_lines
+from streamppm.report.wording import number
 from streamppm.version import SCHEMA, __version__
-from streamppm_connectors.options import flag
+from streamppm_connectors.options import written
 
 
 class Verification:
@@ -91,9 +92,7 @@ def _trial_to_dict(trial: Trial) -> dict[str, Any]:
 
 
 def _flags(fit: Mapping[str, Any]) -> str:
-    return " ".join(
-        flag(name) + ("" if value is True else f" {value}") for name, value in fit.items()
-    )
+    return " ".join(word for option in fit.items() for word in written(*option))
 
 
 def _table(findings: Findings) -> list[str]:

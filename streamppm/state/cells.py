@@ -8,10 +8,11 @@ from streamppm.accumulators.statistics import Statistics
 from streamppm.engine.cell_files import CellFile, CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.runner import Runner
-from streamppm.engine.scratch import SharedFolder
+from streamppm.engine.scan import open_runner
+from streamppm.engine.scratch import SharedFolder, open_scratch
 from streamppm.engine.sinks import StatisticsSink
 from streamppm.engine.spill import Spill
-from streamppm.options import Meaning
+from streamppm.options import Meaning, Resources
 from streamppm.state.manifest import State
 
 LARGEST_DELTA = 1 / 8  # of the base
@@ -48,6 +49,20 @@ def extend(
         statistics, delta = rewrite(folder, job, runner, spill.scratch)
         return statistics, state.base, delta
     return *rewrite(folder, Combining(meaning, [*stores, spill]), runner, spill.scratch), []
+
+
+def with_panel(folder: str, state: State, resources: Resources) -> State:
+    """A state of format 1 has no panel. If it holds its cells, they give one."""
+    summary, meaning = state.summary, state.summary.meaning
+    if summary.statistics.panel.limit or not (meaning.spectrum and meaning.combines):
+        return state
+    job, sink = Combining(meaning, stores_of(state, folder)), StatisticsSink(meaning)
+    with (
+        open_runner(resources) as runner,
+        open_scratch(resources.temp_dir, runner.check_scratch) as scratch,
+    ):
+        combine(job, [sink], runner, scratch)
+    return replace(state, summary=summary.with_panel(sink.statistics.panel))
 
 
 def _shared(folder: str) -> SharedFolder:

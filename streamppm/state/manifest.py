@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+from streamppm.accumulators.panel import NO_PANEL
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
 from streamppm.estimators.results import Estimate
 from streamppm.state.folder import MANIFEST
 from streamppm.storage.folders import check_manifest
 
-FORMAT = 1
+FORMAT = 2
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 
@@ -64,4 +65,4 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
             )
     except (ValueError, TypeError, KeyError):
         raise damaged(folder, f"{MANIFEST} is not a state's manifest") from None
-    return document
+    return document if version > 1 else document | {"panel": NO_PANEL.facts}

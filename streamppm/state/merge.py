@@ -19,7 +19,7 @@ from streamppm.state import cells
 from streamppm.state.folder import FIRST_UPDATE, MANIFEST
 from streamppm.state.ledger import Ledger
 from streamppm.state.manifest import State
-from streamppm.state.store import manifest_bytes, read_state, write_state, writing
+from streamppm.state.store import read_state, steadily, write_state, writing
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
@@ -28,27 +28,24 @@ def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[Stat
     unfinished = os.path.exists(f"{out}/{FIRST_UPDATE}") and not os.path.exists(f"{out}/{MANIFEST}")
     if os.path.lexists(out) and not unfinished:
         raise _exists(out)
-    while True:
-        manifests = list(map(manifest_bytes, folders))
-        try:
-            return _merge(out, folders, given)
-        except StateError:
-            # An update may have replaced a state's cells while they were being read.
-            if list(map(manifest_bytes, folders)) == manifests:
-                raise
+    return steadily(folders, lambda: _merge(out, folders, given))
 
 
 def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
     states = [read_state(folder) for folder in folders]
     for ours, theirs in combinations(zip(folders, states, strict=True), 2):
         _check_pair(*ours, *theirs)
-    first = states[0].summary.under(given, folders[0])
+    spectrum = any(state.summary.meaning.spectrum for state in states)
+    first = replace(
+        states[0].summary, meaning=replace(states[0].summary.meaning, spectrum=spectrum)
+    )
+    first = first.under(given, folders[0])
     with writing(out) as found:
         if found is not None:
             raise _exists(out)
         try:
             state = _joined(out, folders, states, first, given.resources)
-            estimate = estimate_from(state.summary)
+            estimate = estimate_from(state.summary, given.resources.threads)
             write_state(out, state := state.recorded(estimate, "merge"))
         except BaseException:
             if not os.path.exists(f"{out}/{MANIFEST}"):
@@ -73,12 +70,13 @@ def _joined(
             )
     else:
         statistics = Statistics.merge(*(state.summary.statistics for state in states))
-    summary = replace(summary, statistics=statistics)
+    summary, spectrum = replace(summary, statistics=statistics), summary.meaning.spectrum
     for state in states[1:]:
         summary = summary.followed_by(state.summary, statistics)
+    summary = summary if spectrum else summary.without_spectrum()
     summary.check_repeats("The merged states")
     return State(
-        states[0].options | {"repeats": summary.meaning.repeats},
+        states[0].options,
         summary,
         [entry for state in states for entry in state.inputs],
         [batch for state in states for batch in state.batch_ids],

@@ -3,10 +3,10 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -23,6 +23,8 @@ from streamppm.version import __version__
 from streamppm_connectors.options import Reading
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
+Read = TypeVar("Read")
+
 
 def read_state(folder: str) -> State:
     """A whole state, without a lock: if a writer replaces it midway, it is read again."""
@@ -33,6 +35,17 @@ def read_state(folder: str) -> State:
         except FileNotFoundError as error:
             if manifest_bytes(folder) == data:
                 raise damaged(folder, f"{Path(error.filename).name} is missing") from None
+
+
+def steadily(folders: Sequence[str], read: Callable[[], Read]) -> Read:
+    """Tries again if an update replaced a state's cells while they were being read."""
+    while True:
+        manifests = list(map(manifest_bytes, folders))
+        try:
+            return read()
+        except StateError:
+            if list(map(manifest_bytes, folders)) == manifests:
+                raise
 
 
 def manifest_bytes(folder: str) -> bytes:
@@ -129,7 +142,8 @@ def write_state(folder: str, state: State) -> None:
         "format": FORMAT,
         "hash": HASH,
         "written_by": __version__,
-        "options": state.options,
+        "options": state.options
+        | {"repeats": summary.meaning.repeats, "spectrum": summary.meaning.spectrum},
         "log": {name: getattr(summary, name) for name in ("rows", "shape", "irregular")}
         | {"columns": summary.meaning.columns},
         "tables": {},

@@ -10,6 +10,7 @@ from streamppm.engine.scan import checked, log_for, open_runner, summary_of
 from streamppm.engine.scratch import open_scratch, using_scratch
 from streamppm.engine.sinks import StatisticsSink
 from streamppm.engine.spill import SpillSink
+from streamppm.errors import InputError
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options
@@ -30,12 +31,12 @@ def update_state(
 ) -> tuple[State, Estimate]:
     batch_id = None if batch_id is None else str(batch_id)
     source = find_log(given)  # so that a mistyped path leaves no folder behind
-    with writing(folder) as old, ExitStack() as stack:
-        if old:
-            old = replace(old, summary=old.summary.under(options, folder))
+    threads = options.resources.threads
+    with writing(folder) as saved, ExitStack() as stack:
+        if old := saved and _reopened(folder, saved, options):
             options = options._replace(meaning=old.summary.meaning, reading=old.summary.reading)
             if batch_id in old.batch_ids:
-                return old, estimate_from(old.summary)
+                return old, estimate_from(old.summary, threads)
         # Listed again: while this waited for the lock, another writer may have read further.
         if all(part.stored_in and not part.stays_local for part in source.parts):
             source = find_log(given)
@@ -50,21 +51,31 @@ def update_state(
             new, tally = _extended(folder, old, log, options)
         new = replace(
             new,
-            options=new.options | {"repeats": new.summary.meaning.repeats},
             summary=checked(new.summary, source.name),
             inputs=ledger.after(tally),
             batch_ids=new.batch_ids if batch_id is None else [*new.batch_ids, batch_id],
         )
-        estimate = estimate_from(new.summary)
+        estimate = estimate_from(new.summary, threads)
         if tally.rows:
             new = new.recorded(estimate, "update")
-        if old is None or tally.rows or _bookkeeping(new) != _bookkeeping(old):
+        if saved is None or tally.rows or _bookkeeping(new) != _bookkeeping(saved):
             write_state(folder, new)
     return new, replace(estimate, warnings=[*ledger.notes, *estimate.warnings])
 
 
+def _reopened(folder: str, state: State, given: Options) -> State:
+    if state.summary.statistics.panel.limit and not given.meaning.spectrum:
+        raise InputError(
+            f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
+            "option out, or build a new state with it."
+        )
+    state = replace(state, summary=state.summary.under(given, folder))
+    return cells.with_panel(folder, state, given.resources)
+
+
 def _bookkeeping(state: State) -> list[Any]:
-    return [state.options, state.inputs, state.batch_ids]
+    meaning, panel = state.summary.meaning, state.summary.statistics.panel
+    return [meaning.repeats, meaning.spectrum, panel.limit, state.inputs, state.batch_ids]
 
 
 def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitStack) -> Source:

@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
-from streamppm.estimators.advice import DEFAULT_K, looks_like_ratings
+from streamppm.accumulators.summary import Summary
+from streamppm.estimators.advice import is_gaussian
+from streamppm.estimators.choice import DEFAULT_K
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate, Note
+from streamppm.estimators.kinds import lacks_large_counts
+from streamppm.estimators.results import Note
+from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
 MOST_ADVISED_K = 256
@@ -14,10 +18,19 @@ LADDER = (1, 0.25, 0.5, 2, 4)  # the multiples of K that are worth a trial, the 
 class Advisor:
     """Gives K and priors for one log, and collects the warnings that they earn."""
 
-    def __init__(self, estimate: Estimate) -> None:
-        self._summary, self._advice = estimate.summary, estimate.advice
-        self.moments, self.assumed = estimate.summary.statistics.moments, estimate.assumptions
-        self.warnings = list(estimate.warnings)
+    def __init__(self, summary: Summary, threads: int | None, for_ratings: bool | None) -> None:
+        """`for_ratings` is that of the method, if one was chosen."""
+        self.moments, self.assumed = summary.statistics.moments, summary.assumptions
+        self._summary = summary.without_spectrum()  # enough to match priors at any K
+        asked = _asked_of(summary, for_ratings)
+        estimate = estimate_from(
+            replace(self._summary if asked.k else summary, assumptions=asked), threads
+        )
+        self._advice = estimate.advice
+        self.has_ratings = is_gaussian(replace(summary, assumptions=asked), asked.task)
+        # Whether plain priors matter is for the method to say.
+        self.warnings = [each for each in estimate.warnings if each.code != "default_priors"]
+        self._is_matched = len(self.warnings) == len(estimate.warnings)
         self.largest_k = min(MOST_ADVISED_K, estimate.log.users, estimate.log.items)
         self.title = "the advice" if self._advice else "the default"
         self.k = self.assumed.k or (self._advice.k if self._advice else DEFAULT_K)
@@ -29,13 +42,6 @@ class Advisor:
             )
             self.k = self.largest_k
 
-    @property
-    def has_ratings(self) -> bool:
-        if likelihood := self._advice.likelihood if self._advice else self.assumed.likelihood:
-            return likelihood == "gaussian"
-        gaussian = self.assumed.noise_sd is not None or looks_like_ratings(self._summary)
-        return gaussian and not self.moments.is_constant
-
     def ladder(self, *steps: float) -> list[int]:
         """These multiples of K, within its cap."""
         return [min(max(1, round(step * self.k)), max(self.k, self.largest_k)) for step in steps]
@@ -43,11 +49,13 @@ class Advisor:
     def priors(self, likelihood: str, k: int, is_needed: bool) -> Priors | None:
         """Priors matched at K, else those of the advised K: too large a K leaves no noise."""
         advice = self._advice
-        if advice and (advice.likelihood, advice.k) == (likelihood, k):
+        if advice and self._is_matched and (advice.likelihood, advice.k) == (likelihood, k):
             return advice.priors
         for matched_k in (k, None):
             assumed = replace(self.assumed, likelihood=likelihood, noise_sd=None, k=matched_k)
-            if advice := estimate_from(replace(self._summary, assumptions=assumed)).advice:
+            estimate = estimate_from(replace(self._summary, assumptions=assumed))
+            is_plain = any(warning.code == "default_priors" for warning in estimate.warnings)
+            if advice := None if is_plain else estimate.advice:
                 break
         if is_needed and not (advice and advice.k == k):
             instead = f"the variances and noise of K = {advice.k}" if advice else "plain defaults"
@@ -61,3 +69,13 @@ class Advisor:
     def warn(self, code: str, message: str) -> None:
         if all(warning.code != code for warning in self.warnings):
             self.warnings.append(Note(code, message))
+
+
+def _asked_of(summary: Summary, for_ratings: bool | None) -> Assumptions:
+    """Without a task, the likelihood is the method's, or else that of the log's default method."""
+    assumed = summary.assumptions
+    if assumed.task or assumed.likelihood or summary.statistics.moments.is_constant:
+        return assumed
+    for_ratings = lacks_large_counts(summary) if for_ratings is None else for_ratings
+    likelihood = "gaussian" if for_ratings or assumed.noise_sd is not None else "poisson"
+    return replace(assumed, likelihood=likelihood)

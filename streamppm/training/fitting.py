@@ -15,7 +15,6 @@ from streamppm.engine.scan import log_for, scan
 from streamppm.engine.scratch import open_scratch
 from streamppm.engine.sinks import Sink
 from streamppm.engine.spill import SpillSink
-from streamppm.estimators.estimate import estimate_from
 from streamppm.options import Options
 from streamppm.progress import progress
 from streamppm.training.advised import Advisor
@@ -51,7 +50,8 @@ def fit_log(
 ) -> Trained:
     with Workers(options.resources.threads) as workers, ExitStack() as scratch:
         summary, chunks = scratch.enter_context(scanned(source, options, labels := LabelSink()))
-        advisor = Advisor(estimate_from(summary.sampled(options.meaning.max_users)))
+        sample = summary.sampled(options.meaning.max_users)
+        advisor = Advisor(sample, workers.threads, trainer.for_ratings if trainer else None)
         trainer = trainer or default_trainer(advisor.has_ratings)
         setting = setting_of(trainer, given, advisor, advisor.k)
         sides = [_census(summary.statistics.users), _census(summary.statistics.items)]

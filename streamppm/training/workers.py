@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from streamppm.engine.runner import cores
+from streamppm.options import cores
 from streamppm.training.matrix import RowBlock, SparseRows
 from streamppm_connectors.values.arrays import Floats
 

@@ -14,5 +14,5 @@ def drawn(prior, k=25, **log):
     return [np.concatenate(column) for column in zip(*blocks, strict=True)]
 
 
-def estimated(cells, max_users=None, **options):
-    return estimate_from(summary_of(accumulate(*cells, max_users), **options))
+def estimated(cells, max_users=None, spectrum=False, **options):
+    return estimate_from(summary_of(accumulate(*cells, max_users, spectrum=spectrum), **options))

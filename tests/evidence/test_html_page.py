@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from known_logs import drawn, estimated
 from matplotlib.figure import Figure
+from oracle import codes
 from scipy import stats
 
 import streamppm
@@ -35,7 +36,7 @@ class Document(HTMLParser):
 
 
 def result_of(cells, **options):
-    return Result.of(estimated(cells, **options), "log.csv")
+    return Result.of(estimated(cells, spectrum=True, **options), "log.csv")
 
 
 def cells_of(*rows):
@@ -59,7 +60,7 @@ def test_the_page_leads_with_the_advice_and_needs_nothing_else(counts):
     markup = result.to_html()
     document = Document(markup)
     assert markup.index(f"Use K = {result.advice.k} ") < markup.index("<img")
-    assert document.tags.count("img") == 5
+    assert document.tags.count("img") == 6
     assert "script" not in document.tags
     assert "url(" not in markup
     assert all(link.startswith("data:") for link in document.links)
@@ -77,7 +78,7 @@ def test_names_stay_text_and_styles_stay_inside_the_fragment():
     result = replace(streamppm.estimate(log, user=name), source=name + "\udcff")
     document = Document(result.to_html().encode().decode())
     assert "script" not in document.tags
-    assert document.text.count(name) == 3
+    assert document.text.count(name) == 4
 
     markup = result._repr_html_()
     assert not {"html", "body", "title"} & set(Document(markup).tags)
@@ -103,10 +104,12 @@ AWKWARD = {
 def test_an_awkward_result_shows_every_warning_and_no_undefined_number(case, counts):
     result = AWKWARD[case](counts)
     document = Document(result.to_html())
-    assert document.tags.count("figure") == 5
+    assert document.tags.count("figure") == 6
     assert ("No advice" in document.text) == (result.advice is None)
     assert not re.search(r"\b(nan|inf|None)\b", document.text)
-    for note in [*result.warnings, *(m.reason for m in result.models.values() if m.reason)]:
+    assert ("no factors" in document.text) >= ("no_factors" in codes(result))
+    warnings = [each for each in result.warnings if each.code != "no_factors"]
+    for note in [*warnings, *(m.reason for m in result.models.values() if m.reason)]:
         assert note.message.replace("`", "") in document.text
 
 
@@ -121,8 +124,15 @@ def test_a_state_shows_k_over_time(tmp_path, counts):
 
     history = tuple(results[-1].history[n % 3] | {"update": n + 1} for n in range(1000))
     markup = replace(results[-1], history=history).to_html()
-    assert Document(markup).tags.count("img") == 6
+    assert Document(markup).tags.count("img") == 7
     assert len(markup) < 1e6
+
+
+def test_the_spectrum_is_drawn_with_its_count_marked():
+    result = result_of(drawn("F", 5, users=800, items=400, theta=0.3))
+    lines = lines_of(plots_k.spectrum(result))
+    assert list(lines["held out"][:, 1]) == result.spectrum.held_out[:20]
+    assert lines["count: 5"][0, 0] == 5.5
 
 
 def test_the_curve_of_k_and_its_pole_match_the_estimates_at_those_thetas(counts):

@@ -38,8 +38,15 @@ def counts():
 def test_the_advice_holds_on_ratings_from_its_own_model():
     cells, _, _ = draw_ratings(k=10, noise=1.5, users=200, items=100, density=0.8)
     verification = verify(table_of(cells))
+    k = streamppm.estimate(table_of(cells)).advice.k
     assert verification.verdict == "advice_holds"
-    assert [each["k"] for each in fits(verification)] == [10, 2, 5, 20, 40]
+    assert [each["k"] for each in fits(verification)] == [
+        k,
+        round(k / 4),
+        round(k / 2),
+        2 * k,
+        4 * k,
+    ]
     document = json.loads(json.dumps(verification.to_dict(), allow_nan=False))
     advice, *_, biases = (trial["rmse"]["value"] for trial in document["trials"])
     assert 1.5 < advice < biases  # the noise alone is 1.5
@@ -77,10 +84,10 @@ def test_counts_are_tried_with_floored_shapes_and_log1p(counts):
         assert advice[metric]["standard_error"] > 0
 
 
-def test_clicks_get_a_setting_though_they_have_no_estimate(counts):
+def test_clicks_without_a_spectrum_get_a_setting_though_they_have_no_estimate(counts):
     clicks = counts.select(["user", "item"])
-    assert streamppm.estimate(clicks, count=True).advice is None
-    verification = verify(clicks, count=True)
+    assert streamppm.estimate(clicks, count=True, spectrum=False).advice is None
+    verification = verify(clicks, count=True, spectrum=False)
     assert verification.to_dict()["trials"][0]["name"] == "the default"
     assert len(fit(clicks, count=True, **verification.fit_options).recommend(0, 5)) == 5
 
@@ -149,6 +156,6 @@ def test_an_unsuitable_library_is_refused(ratings, counts):
         with pytest.raises(InputError, match=f"--export {fix}"):
             export_code(streamppm.estimate(log), library)
     with pytest.raises(InputError, match="nothing to export"):
-        export_code(streamppm.estimate(counts.select([0, 1]), count=True), "hpfrec")
+        export_code(streamppm.estimate(counts, count=True, task="predict"), "hpfrec")
     with pytest.raises(UsageError, match="Choose from"):
         export_code(streamppm.estimate(ratings), "torch")

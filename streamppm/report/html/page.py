@@ -9,9 +9,12 @@ from streamppm.estimators.results import Estimate, History, ModelEstimate
 from streamppm.report.html.canvas import Plot, svg
 from streamppm.report.html.plots import plots
 from streamppm.report.html.style import STYLE
-from streamppm.report.terminal import (
-    K_SOURCES,
+from streamppm.report.wording import (
+    ASSUMPTIONS,
+    about_models,
     advice_terms,
+    further_warnings,
+    headline,
     number,
     printable,
     span,
@@ -19,16 +22,8 @@ from streamppm.report.terminal import (
 )
 from streamppm.version import __version__
 
-ASSUMPTIONS = {
-    "original": "absent cells are true zeros",
-    "dependent": "exposures are perfectly correlated (Model 1)",
-    "independent": "exposures are independent (Model 2)",
-    "hidden_zeros": "independent exposures, with zero counts not logged",
-    "observed": "exposure is unrelated to relevance, with any popularity skew",
-}
 
-
-def page(estimate: Estimate, source: str, history: History) -> str:
+def page(estimate: Estimate, source: str, history: History, step: tuple[str, str]) -> str:
     """A whole document, with no script and nothing to fetch."""
     return f"""\
 <!DOCTYPE html>
@@ -40,18 +35,17 @@ def page(estimate: Estimate, source: str, history: History) -> str:
 <link rel="icon" href="data:,">
 </head>
 <body>
-{fragment(estimate, source, history)}
+{fragment(estimate, source, history, step)}
 </body>
 </html>
 """
 
 
-def fragment(estimate: Estimate, source: str, history: History) -> str:
+def fragment(estimate: Estimate, source: str, history: History, step: tuple[str, str]) -> str:
     """The same report, to stand inside a notebook."""
     warnings = [
         f'<p class="ppm-box ppm-warning"><b>Warning.</b> {_prose(warning.message)}</p>'
-        for warning in estimate.warnings
-        if warning.code != "no_advice"  # it stands in the advice's place
+        for warning in further_warnings(estimate)
     ]
     return "\n".join(
         [
@@ -66,6 +60,7 @@ def fragment(estimate: Estimate, source: str, history: History) -> str:
             "</div>",
             _models(estimate),
             _log(estimate),
+            f"<h2>Next, {step[0]}</h2><p><code>{_text(step[1])}</code></p>",
             f'<p class="ppm-quiet">streamppm {__version__}</p>',
             "</div>",
         ]
@@ -92,10 +87,8 @@ def _advice(estimate: Estimate) -> str:
     if advice is None:
         cause = _prose(why_no_advice(estimate))
         return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
-    terms = {"Likelihood": advice.likelihood.title(), **advice_terms(estimate, advice)}
-    terms = {label: _prose(text) for label, text in terms.items()}
-    heading = f"<h1>Use K = {advice.k:,} <small>({K_SOURCES[advice.k_source]})</small></h1>"
-    return f'<div class="ppm-box">{heading}{_terms(terms)}</div>'
+    terms = {label: _prose(text) for label, text in advice_terms(estimate, advice).items()}
+    return f'<div class="ppm-box"><h1>{headline(estimate, advice)}</h1>{_terms(terms)}</div>'
 
 
 def _figure(plot: Plot) -> str:
@@ -120,7 +113,8 @@ def _models(estimate: Estimate) -> str:
         for name, model in estimate.models.items()
     ]
     return (
-        "<h2>The five exposure models</h2><table><thead><tr><th>Model, and what it assumes</th>"
+        f"<h2>The five exposure models</h2><p>{_prose(about_models(estimate))}</p>"
+        "<table><thead><tr><th>Model, and what it assumes</th>"
         f"<th>θ</th><th>K̂, given {likelihood}</th></tr></thead>"
         f"<tbody>{''.join(rows)}</tbody></table>"
     )

@@ -10,14 +10,14 @@ from streamppm.estimators.results import Estimate, History
 from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPriors
 from streamppm.report.html import plots_k
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
-from streamppm.report.terminal import number
+from streamppm.report.wording import number
 from streamppm_connectors.values.arrays import Floats
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
 
 
 def plots(estimate: Estimate, history: History) -> list[Plot]:
-    makers = [plots_k.by_model, variance, activity, plots_k.against_theta, priors]
+    makers = [plots_k.spectrum, plots_k.by_model, variance, activity, plots_k.against_theta, priors]
     return [make(estimate) for make in makers] + ([plots_k.over_time(history)] if history else [])
 
 

@@ -1,4 +1,4 @@
-"""The plots of K̂: by model, against θ, and over a state's updates."""
+"""The plots of K: the spectrum, and K̂ by model, against θ, and over a state's updates."""
 
 import math
 
@@ -9,11 +9,47 @@ from matplotlib.ticker import MaxNLocator
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.results import Estimate, History
 from streamppm.predictive.forward import Components
-from streamppm.report.html.canvas import GREY, INK, K_HAT, MODEL_COLOURS, Plot, legend, log_axis
-from streamppm.report.terminal import number
+from streamppm.report.html.canvas import (
+    GREY,
+    INK,
+    K_HAT,
+    MODEL_COLOURS,
+    USERS,
+    Plot,
+    legend,
+    log_axis,
+)
+from streamppm.report.wording import number
 
 PALE_GREEN = "#b3e2d5"  # not a transparent green: a thousand bars would add up to a dark one
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
+
+
+def spectrum(estimate: Estimate) -> Plot:
+    title, found = "The spectrum", estimate.spectrum
+    if found is None:
+        return Plot(title, "There is none: no panel of users was kept, or all its values are 0.")
+    count = found.panel.k
+    shown = min(len(found.held_out), max(3 * count, 20))
+    curves = {"learned": found.singular_values[:shown], "held out": found.held_out[:shown]}
+
+    def draw(axes: Axes) -> None:
+        for (name, curve), colour in zip(curves.items(), (GREY, USERS), strict=True):
+            axes.plot(range(1, shown + 1), curve, ".-" if shown < 80 else "-", c=colour, label=name)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.axvline(count + 0.5, color=INK, linestyle=":", label=f"count: {count}")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set(xlabel="direction, strongest first", ylabel="singular value")
+        legend(axes)
+
+    subject = "who has which items" if found.of == "presence" else "the values, less their biases"
+    caption = (
+        f"The main directions in {subject}, for {found.panel.users:,} users. A direction counts as "
+        "a factor while it keeps about a tenth of its strength on cells that were held out."
+    )
+    if found.k > count:
+        caption += f" The count is projected to {found.k} for all users."
+    return Plot(title, caption, draw, f"The spectrum, with the count marked at {count}")
 
 
 def by_model(estimate: Estimate) -> Plot:

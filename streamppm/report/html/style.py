@@ -6,8 +6,6 @@ STYLE = """
   overflow-wrap: anywhere}
 .streamppm p {margin: 8px 0; text-align: left}
 .streamppm h1 {margin: 0 0 8px; font-size: 26px; line-height: 1.2; color: inherit}
-.streamppm h1 small {display: inline-block; font-size: 16px; font-weight: 400;
-  color: #55606b}
 .streamppm h2 {margin: 24px 0 6px; font-size: 18px; color: inherit}
 .streamppm code {padding: 0 3px; border-radius: 3px; background: #e9edf0; color: inherit;
   font: 0.9em ui-monospace, monospace}

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from streamppm.errors import UsageError
-from streamppm.estimators.advice import SHIFTED_MEAN
+from streamppm.estimators.matching import plain_gaussian_priors
 from streamppm.options import NUMBER
 from streamppm.predictive.priors import GaussianPrior, GaussianPriors
 from streamppm.training.advised import Advisor
@@ -57,14 +57,10 @@ class RatingOptions(GaussianOptions):
     def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
         values = advisor.moments
         priors = advisor.priors("gaussian", k, not (self.user_prior and self.item_prior))
-        if isinstance(priors, GaussianPriors):
-            mean, noise = math.sqrt(priors.k / k) * priors.user.mean, priors.noise_variance
-            user, item, offset = priors.user.variance, priors.item.variance, priors.offset
-        else:  # a sixth of the variance to users and a sixth to items, as is usual for ratings
-            shifted = SHIFTED_MEAN * math.sqrt(values.variance)
-            user = item = values.variance / 6 / shifted
-            mean, noise = math.sqrt(shifted / k), values.variance * 2 / 3
-            offset = shifted - values.mean
+        if not isinstance(priors, GaussianPriors):
+            priors = plain_gaussian_priors(values.mean, values.variance, k)
+        mean, noise = math.sqrt(priors.k / k) * priors.user.mean, priors.noise_variance
+        user, item, offset = priors.user.variance, priors.item.variance, priors.offset
         if self.zero_mean:
             mean, offset = 0.0, -values.mean
         offset = offset if self.offset is None else self.offset

@@ -13,7 +13,8 @@ from scipy.special import digamma, gammaln
 
 from streamppm.accumulators.moments import Moments
 from streamppm.errors import UsageError
-from streamppm.estimators.advice import SAFE_SHAPE, TINY_SHAPE
+from streamppm.estimators.advice import TINY_SHAPE
+from streamppm.estimators.matching import SAFE_SHAPE
 from streamppm.predictive.priors import GammaPrior, GammaPriors
 from streamppm.training.advised import LADDER, Advisor
 from streamppm.training.factors import Factors, FactorSide

@@ -1,0 +1,66 @@
+"""From a cross-validated curve to the number of directions that are signal."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamppm.estimators.spectrum.subspace import Curve
+from streamppm_connectors.values.arrays import Floats
+
+LEAST_SIGNAL = 0.1  # the share of its singular value that a direction must keep on held-out cells
+# A fading curve crosses any one threshold at a place that chance moves, so many are averaged.
+THRESHOLDS = np.linspace(0.5, 1.5, 21) * LEAST_SIGNAL
+STANDARD_ERRORS = 3
+WINDOW, CLIFF_DROP = 5, 0.35  # of the mean share of signal, from five directions to the next five
+LOWEST_CLIFF = 3  # real logs often have one or two directions far above the rest
+DRAWS, LEVEL = 100, 0.9
+
+
+class Count(NamedTuple):
+    k: int
+    is_cliff: bool
+
+
+def count(curve: Curve, trivial: int) -> Count:
+    """No factors are counted unless more than chance lies beyond the `trivial` directions."""
+    singular_values, held_out, variance = curve
+    k = _fade(singular_values, held_out)
+    beyond = slice(trivial, k)
+    if held_out[beyond].sum() <= STANDARD_ERRORS * math.sqrt(variance[beyond].sum()):
+        return Count(0, False)
+    cliff = _cliff(curve, k)
+    return Count(cliff or k, cliff is not None)
+
+
+def spread(curve: Curve, trivial: int) -> tuple[int, int]:
+    """The counts between which other hold-outs would keep most runs."""
+    # Doubled, since another hold-out also turns the directions, which `variance` leaves out.
+    random, errors = np.random.default_rng(0), 2 * np.sqrt(curve.variance)
+    draws = (curve._replace(held_out=random.normal(curve.held_out, errors)) for _ in range(DRAWS))
+    counts = sorted(count(each, trivial).k for each in draws)
+    tail, k = round(DRAWS * (1 - LEVEL) / 2), count(curve, trivial).k
+    return min(counts[tail], k), max(counts[-1 - tail], k)
+
+
+def _fade(singular_values: Floats, held_out: Floats) -> int:
+    """The mean, over the thresholds t, of the k that maximises Σ (hⱼ − t sⱼ) for j ≤ k."""
+    gains = np.cumsum(held_out) - THRESHOLDS[:, None] * np.cumsum(singular_values)
+    return round(float(((gains.argmax(axis=1) + 1) * (gains.max(axis=1) > 0)).mean()))
+
+
+def _cliff(curve: Curve, near: int) -> int | None:
+    """Where the share of signal falls at once, if it does so just before it has faded."""
+    lengths = curve.singular_values.clip(min=1e-30)
+    shares, errors = curve.held_out / lengths, np.sqrt(curve.variance) / lengths
+    shares = shares.clip(0, 1)  # dense cells drive the noise's share below zero, which is no fall
+    falls = {}
+    for k in range(max(min(near - WINDOW, near // 2), LOWEST_CLIFF), min(near + 2, len(shares))):
+        before, after = shares[max(k - WINDOW, 0) : k].mean(), shares[k : k + WINDOW].mean()
+        step, chance = shares[k - 1] - shares[k], math.hypot(*errors[k - 1 : k + 1])
+        # A curve that has been falling this fast all along is fading.
+        slope = -np.diff(shares[max(k - 2 * WINDOW, 0) : k]).mean()
+        is_sharp = step >= max(LEAST_SIGNAL, 2 * after, STANDARD_ERRORS * chance, 4 * slope)
+        if is_sharp or (k >= WINDOW and before - after >= max(CLIFF_DROP, 1.5 * WINDOW * slope)):
+            falls[k] = step + before - after
+    return max(falls, key=falls.__getitem__, default=None)

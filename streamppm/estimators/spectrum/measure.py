@@ -1,0 +1,92 @@
+"""Takes the panel's spectrum, as far as it goes, and projects its count to the whole log."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from streamppm.accumulators.hashes import ALL_HASHES, in_sample
+from streamppm.accumulators.statistics import Statistics
+from streamppm.estimators.results import Interval, PanelFacts, Spectrum
+from streamppm.estimators.spectrum.count import LEVEL, count, spread
+from streamppm.estimators.spectrum.matrix import FOLDS, PanelMatrix
+from streamppm.estimators.spectrum.subspace import Curve, Mapper, cross_validate
+
+MOST_FACTORS = 512
+WIDTHS = (64, 192, 576)  # directions sought; the last ninth only helps the others converge
+ITERATIONS = {"presence": 5, "values": 8}
+WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
+STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
+MOST_GROWTH = 0.5  # as a power of the number of users
+
+
+def spectrum_of(
+    statistics: Statistics, of: str, compressed: bool, threads: int, seed: int = 0
+) -> Spectrum | None:
+    """`compressed` takes the cube root of the values, whose noise grows with their size."""
+    panel = statistics.panel
+    logged = panel.value != 0 if of == "presence" else slice(None)
+    user, item, value = panel.user[logged], panel.item[logged], panel.value[logged]
+    if not len(user):
+        return None
+    value = np.cbrt(value) if compressed else value
+
+    def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
+        return PanelMatrix.of(user[rows], item[rows], value[rows] if of == "values" else None, seed)
+
+    users = int(in_sample(statistics.users.records["key"], panel.ceiling).sum())
+    share = 1.0 if panel.ceiling == ALL_HASHES else min(users / statistics.users.distinct, 1)
+    with ThreadPoolExecutor(threads) as pool:
+        matrix = matrix_of(slice(None))
+        curve, trivial = _curve(matrix, of, pool.map), matrix.trivial_directions
+        found, growth = count(curve, trivial), 1.0
+        is_capped = found.k >= min(len(curve.held_out), MOST_FACTORS)
+        if share < 1 and found.k and not (found.is_cliff or is_capped):
+            quarter = in_sample(user, panel.ceiling // 4)
+            fewer = (
+                count(_curve(matrix_of(quarter), of, pool.map), trivial).k if quarter.any() else 0
+            )
+            growth = share ** -_growth_rate(fewer, found.k)
+    most = min(MOST_FACTORS, statistics.users.distinct, len(statistics.items))
+    k, low, high = (min(round(n * growth), most) for n in (found.k, *spread(curve, trivial)))
+    return Spectrum(
+        of,
+        k,
+        "cliff" if found.is_cliff else "capped" if is_capped else "fades",
+        Interval(low, high, LEVEL),
+        PanelFacts(users, len(panel.user), share, found.k),
+        curve.singular_values.tolist(),
+        curve.held_out.tolist(),
+        matrix.linkage,
+    )
+
+
+def _growth_rate(quarter: int, whole: int) -> float:
+    """The power of the number of users that the count has followed, which only slows."""
+    return min(max(math.log(whole / max(quarter, 0.5), 4), 0), MOST_GROWTH)
+
+
+def _curve(matrix: PanelMatrix, of: str, each: Mapper) -> Curve:
+    """The mean over as many folds as the work allows."""
+    widths = sorted({min(width, matrix.shape[1]) for width in WIDTHS})
+    while True:
+        width = widths.pop(0)
+        first = _fold(matrix, of, width, each, 0)
+        if not widths or count(first, 0).k < 0.7 * len(first.held_out):
+            break
+        if first.held_out[-8:].sum() > STRONG_TAIL * first.singular_values[-8:].sum():
+            widths = widths[-1:]
+    folds = min(max(WORK // (len(matrix.rows) * width), 1), FOLDS)
+    others = each(partial(_fold, matrix, of, width, map), range(1, folds))
+    singular_values, held_out, variance = np.mean([first, *others], axis=0)
+    # Two cells in different folds each score what the other taught, so folds are not independent.
+    return Curve(singular_values, held_out, variance * (1 + (folds - 1) / (FOLDS - 1)) / folds)
+
+
+def _fold(matrix: PanelMatrix, of: str, width: int, each: Mapper, fold: int) -> Curve:
+    basis = np.random.default_rng(fold).random((matrix.shape[1], width), np.float32)
+    basis -= 0.5
+    curve = cross_validate(*matrix.split(fold), basis, ITERATIONS[of], each)
+    kept = width if width == matrix.shape[1] else width - width // 9
+    return Curve._make(column[:kept] for column in curve)

@@ -1,0 +1,52 @@
+"""The command to run after an estimate. Users' paths and options go into it as quoted words."""
+
+import os
+import shlex
+from typing import Any
+
+from streamppm.estimators.kinds import lacks_large_counts
+from streamppm.estimators.results import Estimate
+from streamppm_connectors.options import written
+
+MOST_PATHS = 100
+
+
+def paths_of(log: Any) -> list[str]:
+    """Empty unless another command could read the log again."""
+    given = log if isinstance(log, list | tuple) else [log]
+    if len(given) > MOST_PATHS or not all(isinstance(each, str | os.PathLike) for each in given):
+        return []
+    paths = list(map(os.fspath, given))
+    is_pipe = (os.path.exists(p) and not (os.path.isfile(p) or os.path.isdir(p)) for p in paths)
+    return [] if "-" in paths or any(is_pipe) else paths
+
+
+def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
+    """What the command is for, and the command."""
+    summary, advice = estimate.summary, estimate.advice
+    options = summary.meaning.given() | summary.reading.given() | summary.assumptions.given()
+    options.pop("spectrum", None)
+    if options.get("repeats") == ("sum" if summary.meaning.counted else "check"):
+        del options["repeats"]
+    if advice and advice.task == "rank" and summary.statistics.moments.minimum < 0:
+        options |= {"value": None, "count": True, "repeats": None}  # returns cannot be counts
+    elif advice and (advice.likelihood == "gaussian") != lacks_large_counts(summary):
+        options |= {} if options.keys() & {"likelihood", "noise_sd"} else {"task": advice.task}
+    purpose = "test it by training" if advice else "look for a K by training"
+    if not paths:
+        return f"{purpose}, with the log in place of LOG", _command("verify", ["LOG"], options)
+    return purpose, _command("verify", paths, options)
+
+
+def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
+    if estimate.advice is None:
+        return "see how the estimate has moved", _command("history", [folder], {})
+    library = {"gaussian": "surprise", "poisson": "hpfrec"}[estimate.advice.likelihood]
+    options = estimate.assumptions.given() | {"export": library}
+    return "print code that trains it", _command("estimate", [folder], options)
+
+
+def _command(name: str, paths: list[str], options: dict[str, Any]) -> str:
+    words = [f"./{path}" if path.startswith("-") else path for path in paths]
+    words += [word for each in options.items() if each[1] is not None for word in written(*each)]
+    return shlex.join(["streamppm", name, *words])

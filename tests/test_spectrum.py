@@ -1,0 +1,144 @@
+"""The count against dense linear algebra, other code, and logs whose K is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from oracle import codes, table_of
+
+import streamppm
+from benchmarks.spectrum.real import plain_count
+from benchmarks.spectrum.simulated import log_of, settings
+from streamppm.estimators.spectrum.matrix import PanelMatrix
+from streamppm.estimators.spectrum.subspace import cross_validate
+
+
+def columns_of(log):
+    return [column.to_numpy() for column in log.columns]
+
+
+def with_values(log, values):
+    return log.set_column(2, "value", pa.array(values))
+
+
+def fading_ratings(users=4000, items=400, density=0.15):
+    """Each of 60 factors is weaker than the one before."""
+    random = np.random.default_rng(0)
+    user, item = np.nonzero(random.random((users, items)) < density)
+    left, right = random.normal(size=(users, 60)), random.normal(size=(items, 60))
+    values = (left[user] * right[item]) @ (1 / np.arange(3, 63)) + random.normal(0, 0.4, len(user))
+    return pa.table({"user": user, "item": item, "value": values})
+
+
+@pytest.mark.parametrize("of", ["presence", "values"])
+def test_the_curve_matches_a_dense_svd(of):
+    small = replace(settings(4)["ratings"], users=300, items=70, theta=0.4, long_tail=True)
+    user, item, value = columns_of(log_of(small))
+    matrix = PanelMatrix.of(user, item, value if of == "values" else None, 0)
+    halves = matrix.split(3)
+    training, held_out = dense = np.zeros((2, *matrix.shape))
+    for table, (starts, columns, entries) in zip(dense, halves, strict=True):
+        table[np.repeat(np.arange(len(table)), np.diff(starts)), columns] = entries
+    assert np.count_nonzero(held_out) / len(user) == pytest.approx(0.1, abs=0.015)
+    assert np.count_nonzero(training + held_out) == len(user)
+
+    left, lengths, right = np.linalg.svd(training, full_matrices=False)
+    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], 40), np.float32)
+    curve = cross_validate(*halves, basis, 20, map)
+    assert curve.singular_values[:10] == pytest.approx(lengths[:10], rel=1e-4)
+    assert curve.held_out[:10] == pytest.approx(
+        9 * np.diag(left.T @ held_out @ right.T)[:10], abs=2e-3
+    )
+
+
+@pytest.mark.parametrize("long_tail", [False, True])
+@pytest.mark.parametrize("name", ["clicks", "ratings", "counts, dispersion 0.3"])
+def test_the_count_finds_a_known_k(name, long_tail):
+    result = streamppm.estimate(log_of(replace(settings(10)[name], long_tail=long_tail)))
+    advice, spectrum = result.advice, result.spectrum
+    assert (advice.k, advice.k_source) == (pytest.approx(10, abs=2), "spectrum")
+    assert (spectrum.k, spectrum.ending, advice.priors.k) == (advice.k, "cliff", advice.k)
+    expected = ("rank", "presence") if name == "clicks" else ("predict", "values")
+    assert (advice.task, spectrum.of) == expected
+    assert ("overdispersed" in codes(result)) == ("counts" in name)
+
+
+def test_poisson_counts_keep_their_k_hat():
+    poisson = replace(settings(10)["counts, dispersion 0.3"], dispersion=0)
+    result = streamppm.estimate(log_of(poisson))
+    assert (result.advice.k, result.advice.k_source) == (
+        round(result.models["observed"].k),
+        "estimate",
+    )
+    assert "overdispersed" not in codes(result)
+
+
+def test_large_counts_without_a_zero_are_not_taken_for_choices():
+    prior = replace(settings(25)["clicks"].user_prior, shape=10.0)
+    large = replace(settings(25)["clicks"], user_prior=prior, item_prior=prior, clicks=False)
+    advice = streamppm.estimate(log_of(replace(large, theta=0.02))).advice
+    assert (advice.task, advice.k_source, advice.k) == (
+        "predict",
+        "estimate",
+        pytest.approx(25, abs=3),
+    )
+
+
+@pytest.mark.parametrize("long_tail", [False, True])
+def test_noise_shows_no_factors(long_tail):
+    log = log_of(replace(settings(1)["ratings"], users=2000, items=1000, long_tail=long_tail))
+    user, item, _ = columns_of(log)
+    stars = np.random.default_rng(0).normal(3 + np.sin(user) + np.cos(item)).round().clip(1, 5)
+    for task, words in {"predict": "biases are enough", "rank": "popularity is enough"}.items():
+        result = streamppm.estimate(with_values(log, stars), task=task)
+        assert (result.spectrum.k, result.advice.k, result.advice.k_source) == (0, 1, "spectrum")
+        assert "no_factors" in codes(result)
+        assert words in str(result).splitlines()[0]
+
+
+def test_a_thin_panel_does_not_deny_the_factors_of_the_log(monkeypatch):
+    log = log_of(settings(10)["clicks"])
+    monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 1500)
+    result = streamppm.estimate(log)
+    assert {"thin_panel", "no_factors"} & set(codes(result)) == {"thin_panel"}
+    assert result.advice.k_source == "default"
+
+
+def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkeypatch):
+    log = fading_ratings()
+    whole = streamppm.estimate(log).spectrum
+    assert (whole.ending, whole.panel.share) == ("fades", 1)
+    assert whole.k == pytest.approx(plain_count(*columns_of(log), 60, 0), rel=0.25)
+    assert whole.interval.low <= whole.k <= whole.interval.high
+
+    monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", len(log) // 4)
+    result = streamppm.estimate(log)
+    assert result.spectrum.panel.share == pytest.approx(0.25, abs=0.01)
+    assert result.spectrum.panel.k < result.advice.k == pytest.approx(whole.k, rel=0.5)
+    assert result.advice.k_source == "projected"
+    assert "projection" in str(result)
+
+
+def test_a_cliff_is_not_projected(monkeypatch):
+    monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 250_000)
+    result = streamppm.estimate(log_of(settings(10)["ratings"]))
+    assert result.spectrum.panel.share < 0.6
+    assert (result.advice.k, result.advice.k_source) == (10, "spectrum")
+
+
+def test_order_threads_and_the_unit_of_the_values_change_nothing():
+    log = fading_ratings(1000, 200)
+    expected = streamppm.estimate(log, threads=1).spectrum
+    shuffled = log.take(np.random.default_rng(0).permutation(len(log)))
+    assert streamppm.estimate(shuffled, threads=3).spectrum == expected
+    for scale, shift in [(1e-30, 0), (1e6, 0), (1, 1e9)]:
+        found = streamppm.estimate(with_values(log, log["value"].to_numpy() * scale + shift))
+        assert found.spectrum.held_out[:10] == pytest.approx(expected.held_out[:10], abs=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(40, 40), (2000, 31), (31, 2000)])
+def test_a_full_matrix_without_noise_has_nothing_to_rank_by(shape):
+    rows = [(user, item, user % 3 + item % 4 / 2) for user, item in np.ndindex(shape)]
+    assert streamppm.estimate(table_of(rows), count=True).spectrum.k == 0
+    assert streamppm.estimate(table_of(rows)).spectrum.k == 0
