@@ -82,9 +82,10 @@ def table_5(files: Sequence[Path]) -> str:
     logs = [("synthetic, dense, in memory", pa.table(columns, ["user", "item", "value"]))]
     rows = []
     for name, log in logs + [(_name(path), path) for path in files]:
-        summary = streamppm.summarize(log)  # also loads the compiled kernels, before any timing
+        summarize = partial(streamppm.summarize, log, spectrum=False)
+        summary = summarize()  # also loads the compiled kernels, before any timing
         facts = streamppm.estimate(summary).log
-        scan = _milliseconds(partial(streamppm.summarize, log))
+        scan = _milliseconds(summarize)
         estimate = _milliseconds(partial(streamppm.estimate, summary))
         if theirs := printed.TABLE_5.get((facts.users, facts.items)):
             scan += f" ({1e3 * theirs[3]:,.0f})"

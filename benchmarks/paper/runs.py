@@ -31,7 +31,9 @@ def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
 def run(case: Case) -> list[dict]:
     log = case.simulation
     limits = {view.max_users for view in case.views}
-    meanings = {limit: Meaning(repeats="sum", max_users=limit) for limit in limits}  # none repeat
+    meanings = {
+        n: Meaning(repeats="sum", max_users=n, spectrum=False) for n in limits
+    }  # none repeat
     accumulators = {limit: Accumulators(meaning) for limit, meaning in meanings.items()}
     for block in log.blocks():
         for accumulator in accumulators.values():

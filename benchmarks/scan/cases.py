@@ -54,7 +54,7 @@ class Bench:
         if not path.exists():
             make = f"logs.Log({name!r}, **{shape!r}).make(logs.Path({str(self.folder)!r}))"
             once([sys.executable, "-c", f"from benchmarks.scan import logs; {make}"])
-        once(streamppm("estimate", path, "--repeats", "keep"))
+        once(streamppm("estimate", path, "--repeats", "keep", "--no-spectrum"))
         return path
 
 
@@ -75,6 +75,14 @@ def combine(bench: Bench, name: str) -> dict[str, Timing]:
     timings = side_by_side({"streamppm": ours, "duckdb": peer("duckdb-combine", path)}, bench.runs)
     check_against_peer(*timings.values())
     return timings
+
+
+def panel(bench: Bench, name: str) -> dict[str, Timing]:
+    """The scan alone, with a panel and without."""
+    call = f"import streamppm; streamppm.summarize({str(bench.log(name))!r}, spectrum=%s)"
+    kinds = {"streamppm": True, "no panel": False}
+    commands = {who: [sys.executable, "-c", call % kept] for who, kept in kinds.items()}
+    return side_by_side(commands, 3 * bench.runs)  # the gap is less than one run's noise
 
 
 def layout(bench: Bench, name: str) -> dict[str, Timing]:
@@ -163,6 +171,7 @@ def capped(bench: Bench, name: str) -> dict[str, Timing]:
 
 CASES = {
     "netflix": ("100M rows", scan, "netflix.parquet", ("duckdb", "decode", "polars", "dask")),
+    "panel": ("100M rows, the scan alone", panel, "netflix.parquet"),
     "billion": ("1B rows", scan, "billion.parquet", ("duckdb", "decode")),
     "counts": ("100M rows, 64-bit user ids, large counts", scan, "counts.parquet"),
     "text": ("100M rows, text ids", scan, "text.parquet"),
