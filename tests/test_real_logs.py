@@ -77,3 +77,27 @@ def test_online_retail_at_once_and_a_day_at_a_time(tmp_path):
     assert log.variance == pytest.approx(0.3472308022, rel=1e-9)
     assert result.models["original"].k == pytest.approx(8.9270523, rel=1e-7)
     assert_same(result, streamppm.estimate(REAL_LOGS / "online-retail", **RETAIL))
+
+
+@pytest.mark.parametrize(
+    ("path", "task", "prototype"),
+    [
+        ("ratings/ml-1m", "predict", 45),
+        ("ratings/amazon-hin", "predict", 7),
+        ("clicks/douban-book", "rank", 205),
+    ],
+)
+def test_counts_are_near_those_of_a_numpy_prototype(path, task, prototype):
+    advice = streamppm.estimate(REAL_LOGS / f"benchmark/{path}.parquet").advice
+    assert (advice.task, advice.k_source) == (task, "spectrum")
+    assert advice.k == pytest.approx(prototype, rel=0.35)
+
+
+def test_yelp_shows_no_factors_and_a_shop_is_not_called_ratings():
+    assert "biases are enough" in str(
+        streamppm.estimate(REAL_LOGS / "benchmark/ratings/yelp-hin.parquet")
+    )
+    quantities = RETAIL | {"count": False, "value": "Quantity", "repeats": "sum"}
+    for where in (None, "Quantity > 0"):
+        advice = streamppm.estimate(REAL_LOGS / "online-retail", **quantities, where=where).advice
+        assert (advice.task, advice.likelihood, advice.k_source) == ("rank", "poisson", "spectrum")

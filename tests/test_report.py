@@ -28,6 +28,7 @@ VALUES = {
         lambda random, n: random.geometric(0.1, n) * random.choice([1, 1, -1], n),
     ),
     "plays": ("counts", lambda random, n: random.geometric(0.01, n)),
+    "quantities": ("counts", lambda random, n: random.choice([1, 2, 3], n, p=[0.8, 0.15, 0.05])),
     "visits": ("counts", lambda random, n: random.geometric(0.8, n)),
     "ones": ("clicks", lambda random, n: np.ones(n)),
 }
@@ -88,13 +89,15 @@ def test_the_task_picks_the_spectrum_and_clicks_have_nothing_to_predict():
     ranked = streamppm.estimate(log_with("stars"), task="rank")
     assert (ranked.advice.k, ranked.advice.task) == (streamppm.estimate(CLICKS).advice.k, "rank")
     assert streamppm.estimate(log_with("hours"), task="predict").spectrum.of == "values"
-    assert streamppm.estimate(CLICKS, task="predict").advice is None
+    assert "--task rank" in streamppm.estimate(CLICKS, task="predict").warnings[0].message
+    assert streamppm.estimate(CLICKS, model="original").advice.k == ranked.advice.k
 
 
 def test_amounts_still_train_and_export_as_ratings_unless_a_task_is_given(tmp_path):
     hours = log_with("hours")
-    methods = [streamppm.fit(hours, sweeps=1, task=task).method for task in (None, "rank")]
-    assert methods == ["pmf", "poisson"]
+    fits = [streamppm.fit(hours, sweeps=1, task=task) for task in (None, "rank")]
+    assert [model.method for model in fits] == ["pmf", "poisson"]
+    assert ["taken_for_ratings" in str(model.to_dict()) for model in fits] == [True, False]
     pyarrow.csv.write_csv(hours, tmp_path / "hours.csv")
     for library, model in {"surprise": "SVD", "spark": "ALS", "hpfrec": "HPF"}.items():
         assert (

@@ -105,6 +105,25 @@ def test_a_thin_panel_does_not_deny_the_factors_of_the_log(monkeypatch):
     assert result.advice.k_source == "default"
 
 
+def test_a_few_users_do_not_speak_for_all():
+    result = streamppm.estimate(log_of(settings(25)["ratings"]), max_users=150)
+    assert (result.spectrum.k, result.advice.k_source) == (0, "default")
+    assert "thin_panel" in codes(result)
+
+
+def test_the_advised_k_leaves_room_for_the_biases():
+    random = np.random.default_rng(0)
+    table = random.normal(0, 0.6, (600, 4)) @ random.normal(0, 0.6, (4, 300))
+    table += 3 + random.normal(0, 0.5, (600, 1)) + random.normal(0, 0.5, 300)
+    user, item = np.nonzero(random.random(table.shape) < 0.3)
+    model = streamppm.fit(
+        pa.table({"user": user, "item": item, "value": random.normal(table[user, item], 0.5)})
+    )
+    errors = model.predict(*np.indices(table.shape).reshape(2, -1)) - table.ravel()
+    assert model.k == 5
+    assert errors.std() < 0.3  # the weakest factor alone would leave over 0.3
+
+
 def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkeypatch):
     log = fading_ratings()
     whole = streamppm.estimate(log).spectrum
@@ -118,13 +137,14 @@ def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkey
     assert result.spectrum.panel.k < result.advice.k == pytest.approx(whole.k, rel=0.5)
     assert result.advice.k_source == "projected"
     assert "projection" in str(result)
+    assert result.spectrum.interval.low <= whole.k <= result.spectrum.interval.high
 
 
 def test_a_cliff_is_not_projected(monkeypatch):
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 250_000)
     result = streamppm.estimate(log_of(settings(10)["ratings"]))
     assert result.spectrum.panel.share < 0.6
-    assert (result.advice.k, result.advice.k_source) == (10, "spectrum")
+    assert (result.advice.k, result.advice.k_source) == (11, "spectrum")
 
 
 def test_order_threads_and_the_unit_of_the_values_change_nothing():

@@ -81,8 +81,10 @@ def arpack(data: Path, runs: int) -> str:
                 plain_count(panel.user, panel.item, values, 2 * found.k + 10, seed)
                 for seed in range(runs)
             ]
-            rows.append([name, found.panel.k, f"{min(theirs)}–{max(theirs)}"])
-    return table(["log", "count", "by svds"], rows)
+            rows.append(
+                [name, found.panel.k - (found.of == "values"), f"{min(theirs)}–{max(theirs)}"]
+            )
+    return table(["log", "directions", "by svds"], rows)
 
 
 def plain_count(user, item, value, directions: int, seed: int) -> int:

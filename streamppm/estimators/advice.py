@@ -31,7 +31,7 @@ def task_of(evidence: Evidence) -> tuple[str, str]:
     """The task, and the spectrum that serves it."""
     summary, assumed = evidence.summary, evidence.summary.assumptions
     kind, task = kind_of(summary), assumed.task
-    if task is None and kind != "clicks" and (_asks_gaussian(summary) or assumed.model):
+    if task is None and (_asks_gaussian(summary) or (assumed.model and kind == "counts")):
         task = "predict"
     task = task or {"clicks": "rank", "amounts": "rank", "ratings": "predict"}.get(kind)
     name, moments = _poisson_estimate(evidence)
@@ -51,13 +51,20 @@ def task_of(evidence: Evidence) -> tuple[str, str]:
 def advise(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
     summary, cells = evidence.summary, evidence.summary.statistics.moments
     spectrum = None if is_small(evidence.log) else spectrum
-    can_rank = task == "rank" and cells.maximum > 0 and (spectrum or summary.assumptions.k)
-    if cells.is_constant and (_asks_gaussian(summary) or not can_rank):
-        return _no_advice(
-            f"every value is {cells.maximum:g}, so there is nothing to predict, and the moments "
-            "cannot fix K. The spectrum finds it for ranking, given a panel of 1,000 cells or more"
-        )
+    if cells.is_constant and (cause := _fault_of_clicks(summary, task, spectrum)):
+        return _no_advice(f"every value is {cells.maximum:g}, {cause}")
     return (_gaussian if is_gaussian(summary, task) else _poisson)(evidence, task, spectrum)
+
+
+def _fault_of_clicks(summary: Summary, task: str, spectrum: Spectrum | None) -> str | None:
+    if summary.statistics.moments.maximum <= 0:
+        return "which is no click. Give --count if each row is one"
+    if task == "predict" or _asks_gaussian(summary):
+        return "so there is nothing to predict. Give --task rank, and no Gaussian likelihood"
+    if spectrum or summary.assumptions.k:
+        return None
+    cause = "this log is too small for one" if summary.statistics.panel.limit else "none was kept"
+    return f"so only the spectrum of a panel can fix K, and {cause}"
 
 
 def is_gaussian(summary: Summary, task: str | None) -> bool:
@@ -158,7 +165,9 @@ def _poisson(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advise
     is_valid, components = moments is not None, evidence.components
     if spectrum and name == "original" and not chosen:
         moments = None  # it takes unexposed cells for zeros, so any count is better
-    choice = _choice(evidence, task, moments, spectrum if is_valid or not chosen else None)
+    choice = _choice(
+        evidence, task, moments, spectrum if is_valid or task == "rank" or not chosen else None
+    )
     if choice is None and kind_of(summary) == "amounts" and not chosen:
         choice = Choice(DEFAULT_K, "default", "K is not an estimate: no model fits these values.")
     names = [name] if is_valid else _poisson_models(evidence) if cells.minimum >= 0 else []

@@ -11,7 +11,7 @@ FEW_IDS, FEW_CELLS = 30, 1000
 WIDE_INTERVAL = 4
 CLIFF_ERROR = 2  # factors
 UNKNOWN_ERROR = 1.5  # as a ratio, for a K̂ that has no interval
-THIN_LINKAGE = 15
+THIN_LINKAGE, THIN_SAMPLE = 15, 100  # a sample must also rule out the factors that all users show
 
 
 class MomentK(NamedTuple):
@@ -45,7 +45,8 @@ def is_small(log: LogFacts) -> bool:
 
 def is_thin(spectrum: Spectrum) -> bool:
     """Whether it shows no factors, and would hardly show them if they were there."""
-    return not spectrum.k and spectrum.linkage < THIN_LINKAGE
+    least = THIN_LINKAGE if spectrum.panel.share == 1 else THIN_SAMPLE
+    return not spectrum.k and spectrum.linkage < least
 
 
 def choose_k(moments: MomentK | None, spectrum: Spectrum | None) -> Choice | None:
@@ -75,7 +76,6 @@ def _contradicts(spectrum: Spectrum, moments: MomentK) -> bool:
 
 def _counted(spectrum: Spectrum) -> Choice:
     panel, is_presence = spectrum.panel, spectrum.of == "presence"
-    target = "who has the other items" if is_presence else "the other values"
     if is_thin(spectrum):
         if panel.share == 1:
             cause = "This log has too few cells for each user and item to show or train factors."
@@ -84,30 +84,28 @@ def _counted(spectrum: Spectrum) -> Choice:
             )
         cause = (
             f"The panel of {panel.users:,} users ({panel.share:.2%}) has too few cells for each "
-            "item to show factors. The log may have some: try --where on its more popular items."
+            "item to show factors. The log may have some: raise any --max-users, or keep its more "
+            "popular items with --where."
         )
         return Choice(DEFAULT_K, "default", "K is not an estimate.", (Note("thin_panel", cause),))
     if not spectrum.k:
         enough = "popularity is" if is_presence else "biases are"
         found = Note("no_factors", f"The log shows no factors: {enough} enough.")
-        return Choice(
-            1,
-            "spectrum",
-            f"None, learned from nine tenths of the cells, helps to predict {target}.",
-            (found,),
-        )
+        return Choice(1, "spectrum", "No factor helps to predict held-out cells.", (found,))
     if spectrum.k > panel.k:
         why = f"A sample of users shows {panel.k} factors, and more users show more."
         return Choice(spectrum.k, "projected", why)
-    why = f"That many, learned from nine tenths of the cells, help to predict {target}."
+    first = "popularity" if is_presence else "the biases"
+    why = f"One carries {first}, and the others help to predict held-out cells."
     return Choice(spectrum.k, "spectrum", why)
 
 
 def _overdispersed(spectrum: Spectrum, moments: MomentK) -> Note:
     return Note(
         "overdispersed",
-        f"The factors end sharply at {spectrum.k}, yet K̂ is {moments.k:,.0f}: the values are "
-        "noisier than Poisson counts, or than --noise-sd says. K̂ takes that noise for factors.",
+        f"The factors end sharply at {spectrum.k}, yet K̂ is {moments.k:,.0f}. Counts that are "
+        "noisier than Poisson do this, since K̂ takes the noise for factors. So does too low a "
+        "--noise-sd, or a scale whose zero is arbitrary.",
     )
 
 

@@ -29,6 +29,8 @@ def _is_rating_scale(cells: Moments) -> bool:
     has_tail = above > max(LOPSIDED * below, TAIL * is_short)
     if cells.fractional:
         return not has_tail and above + below < WIDEST_SCALE
+    if is_short and cells.minimum == 1:
+        return above <= LOPSIDED * below  # quantities are mostly 1
     if is_short:
         return not has_tail or cells.maximum - cells.minimum == 1  # likes may well be rare
     return cells.maximum in LONG_SCALES and above < SCALE_END and cells.minimum >= -cells.maximum

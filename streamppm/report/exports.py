@@ -18,7 +18,7 @@ def export_code(estimate: Estimate, library: str) -> str:
     if library not in _LIBRARIES:
         raise UsageError(f"--export cannot be {library!r}. Choose from {', '.join(_LIBRARIES)}.")
     likelihood, write = _LIBRARIES[library]
-    estimate = _suited_to(likelihood, estimate)
+    reported, estimate = estimate, _suited_to(likelihood, estimate)
     advice = estimate.advice
     if advice is None:
         raise InputError(f"There is nothing to export. {why_no_advice(estimate)}")
@@ -29,7 +29,8 @@ def export_code(estimate: Estimate, library: str) -> str:
             f"Give --export {' or '.join(suited)}, or --likelihood {likelihood} if the values "
             f"are {_DATA[likelihood]}."
         )
-    return write(estimate, advice)
+    other = f"# This takes the values for {_DATA[likelihood]}, so K is not that of the report.\n"
+    return write(estimate, advice) + other * (estimate is not reported)
 
 
 def _suited_to(likelihood: str, estimate: Estimate) -> Estimate:
@@ -46,11 +47,11 @@ def _suited_to(likelihood: str, estimate: Estimate) -> Estimate:
 def _surprise(estimate: Estimate, advice: Advice) -> str:
     cells = estimate.summary.statistics.moments
     sd = math.sqrt(cells.variance)
-    # Stopped early, stochastic gradient descent gains from many more factors than ALS does.
     factors = advice.k if advice.k_source in ("given", "estimate") else max(advice.k, 100)
     return f"""\
 # Heuristic: the advised priors do not carry over to Surprise's gradient descent, so these
 # settings are scaled by the ratings' standard deviation ({sd:.4g}) instead.
+# Stopped early, gradient descent gains from more factors than the log shows.
 from surprise import SVD, Reader
 
 reader = Reader(rating_scale=({float(cells.minimum)!r}, {float(cells.maximum)!r}))

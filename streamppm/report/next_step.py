@@ -28,7 +28,11 @@ def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     options.pop("spectrum", None)
     if options.get("repeats") == ("sum" if summary.meaning.counted else "check"):
         del options["repeats"]
-    if advice and advice.task == "rank" and summary.statistics.moments.minimum < 0:
+    cells = summary.statistics.moments
+    if cells.is_constant:
+        options |= dict.fromkeys(["task", "likelihood", "noise_sd"])
+    is_counts = advice.likelihood == "poisson" if advice else cells.is_constant
+    if is_counts and (cells.minimum < 0 or cells.maximum <= 0):
         options |= {"value": None, "count": True, "repeats": None}  # returns cannot be counts
     elif advice and (advice.likelihood == "gaussian") != lacks_large_counts(summary):
         options |= {} if options.keys() & {"likelihood", "noise_sd"} else {"task": advice.task}

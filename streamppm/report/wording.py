@@ -1,5 +1,6 @@
 """What the terminal and the page both say of an estimate, for a reader new to the method."""
 
+from streamppm.estimators.choice import is_small
 from streamppm.estimators.kinds import kind_of
 from streamppm.estimators.results import Advice, Estimate, Interval, Note, Spectrum
 from streamppm.predictive.priors import GammaPriors
@@ -94,7 +95,8 @@ def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
 
 
 def _trust(estimate: Estimate, advice: Advice) -> str:
-    spectrum, interval = estimate.spectrum, estimate.models[advice.model].interval
+    spectrum = None if is_small(estimate.log) else estimate.spectrum
+    interval = estimate.models[advice.model].interval
     if _is_discredited(estimate, advice):
         return f"Little: see the warnings. The priors below are for K = {advice.k:,}."
     if advice.k_source == "estimate":
@@ -109,7 +111,10 @@ def _trust(estimate: Estimate, advice: Advice) -> str:
 
 def _trust_in_count(spectrum: Spectrum) -> str:
     if not spectrum.k:
-        return "More data may show factors that are too weak to see now."
+        sample = f"This is from {spectrum.panel.share:.1%} of the users. " * (
+            spectrum.panel.share < 1
+        )
+        return f"{sample}More data may show factors that are too weak to see now."
     if spectrum.k > spectrum.panel.k:
         ending = f"As a projection from {spectrum.panel.share:.1%} of the users, it may be far off."
     else:

@@ -6,12 +6,13 @@ from streamppm.accumulators.summary import Summary
 from streamppm.estimators.advice import is_gaussian
 from streamppm.estimators.choice import DEFAULT_K
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.kinds import lacks_large_counts
+from streamppm.estimators.kinds import kind_of, lacks_large_counts
 from streamppm.estimators.results import Note
 from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
 MOST_ADVISED_K = 256
+MOST_PAST_COUNT = 64  # factors that the spectrum does not show are tried only while they are cheap
 LADDER = (1, 0.25, 0.5, 2, 4)  # the multiples of K that are worth a trial, the advice first
 
 
@@ -31,6 +32,18 @@ class Advisor:
         # Whether plain priors matter is for the method to say.
         self.warnings = [each for each in estimate.warnings if each.code != "default_priors"]
         self._is_matched = len(self.warnings) == len(estimate.warnings)
+        by_default = for_ratings is None and asked != self.assumed
+        if (
+            by_default
+            and self.has_ratings
+            and self.assumed.noise_sd is None
+            and kind_of(summary) != "ratings"
+        ):
+            self.warn(
+                "taken_for_ratings",
+                f"Without --task, these {kind_of(summary)} are predicted as ratings are, with a K "
+                "to suit. To rank items by them, give --task rank.",
+            )
         self.largest_k = min(MOST_ADVISED_K, estimate.log.users, estimate.log.items)
         self.title = "the advice" if self._advice else "the default"
         self.k = self.assumed.k or (self._advice.k if self._advice else DEFAULT_K)
@@ -44,7 +57,9 @@ class Advisor:
 
     def ladder(self, *steps: float) -> list[int]:
         """These multiples of K, within its cap."""
-        return [min(max(1, round(step * self.k)), max(self.k, self.largest_k)) for step in steps]
+        is_counted = self._advice and self._advice.k_source in ("spectrum", "projected")
+        cap = min(self.largest_k, MOST_PAST_COUNT) if is_counted else self.largest_k
+        return [min(max(1, round(step * self.k)), max(self.k, cap)) for step in steps]
 
     def priors(self, likelihood: str, k: int, is_needed: bool) -> Priors | None:
         """Priors matched at K, else those of the advised K: too large a K leaves no noise."""

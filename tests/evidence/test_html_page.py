@@ -132,7 +132,8 @@ def test_the_spectrum_is_drawn_with_its_count_marked():
     result = result_of(drawn("F", 5, users=800, items=400, theta=0.3))
     lines = lines_of(plots_k.spectrum(result))
     assert list(lines["held out"][:, 1]) == result.spectrum.held_out[:20]
-    assert lines["count: 5"][0, 0] == 5.5
+    directions = result.spectrum.k - 1  # the biases are not among them
+    assert lines[f"count: {directions}"][0, 0] == directions + 0.5 == pytest.approx(5, abs=0.5)
 
 
 def test_the_curve_of_k_and_its_pole_match_the_estimates_at_those_thetas(counts):

@@ -18,7 +18,7 @@ WIDTHS = (64, 192, 576)  # directions sought; the last ninth only helps the othe
 ITERATIONS = {"presence": 5, "values": 8}
 WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
-MOST_GROWTH = 0.5  # as a power of the number of users
+MOST_GROWTH = 0.6  # as a power of the number of users
 
 
 def spectrum_of(
@@ -42,20 +42,24 @@ def spectrum_of(
         curve, trivial = _curve(matrix, of, pool.map), matrix.trivial_directions
         found, growth = count(curve, trivial), 1.0
         is_capped = found.k >= min(len(curve.held_out), MOST_FACTORS)
-        if share < 1 and found.k and not (found.is_cliff or is_capped):
-            quarter = in_sample(user, panel.ceiling // 4)
-            fewer = (
-                count(_curve(matrix_of(quarter), of, pool.map), trivial).k if quarter.any() else 0
-            )
+        may_grow = share < 1 and found.k > 0 and not (found.is_cliff or is_capped)
+        if may_grow and (quarter := in_sample(user, panel.ceiling // 4)).any():
+            fewer = count(_curve(matrix_of(quarter), of, pool.map), trivial).k
             growth = share ** -_growth_rate(fewer, found.k)
-    most = min(MOST_FACTORS, statistics.users.distinct, len(statistics.items))
-    k, low, high = (min(round(n * growth), most) for n in (found.k, *spread(curve, trivial)))
+
+    def factors(directions: float) -> int:
+        biases = of == "values" and directions > 0  # they were taken out, and need one of their own
+        sides = (statistics.users.distinct, len(statistics.items))
+        return min(round(directions) + biases, MOST_FACTORS, *sides)
+
+    low, high = spread(curve, trivial)
     return Spectrum(
         of,
-        k,
+        factors(found.k * growth),
         "cliff" if found.is_cliff else "capped" if is_capped else "fades",
-        Interval(low, high, LEVEL),
-        PanelFacts(users, len(panel.user), share, found.k),
+        # A count may stop growing, or grow as fast as the users.
+        Interval(factors(low), factors(high / share if may_grow else high), LEVEL),
+        PanelFacts(users, len(panel.user), share, factors(found.k)),
         curve.singular_values.tolist(),
         curve.held_out.tolist(),
         matrix.linkage,

@@ -29,7 +29,7 @@ def spectrum(estimate: Estimate) -> Plot:
     title, found = "The spectrum", estimate.spectrum
     if found is None:
         return Plot(title, "There is none: no panel of users was kept, or all its values are 0.")
-    count = found.panel.k
+    count = max(found.panel.k - (found.of == "values"), 0)
     shown = min(len(found.held_out), max(3 * count, 20))
     curves = {"learned": found.singular_values[:shown], "held out": found.held_out[:shown]}
 
@@ -47,7 +47,8 @@ def spectrum(estimate: Estimate) -> Plot:
         f"The main directions in {subject}, for {found.panel.users:,} users. A direction counts as "
         "a factor while it keeps about a tenth of its strength on cells that were held out."
     )
-    if found.k > count:
+    caption += " The biases take one more." * (count < found.panel.k)
+    if found.k > found.panel.k:
         caption += f" The count is projected to {found.k} for all users."
     return Plot(title, caption, draw, f"The spectrum, with the count marked at {count}")
 
