@@ -21,7 +21,7 @@ from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 PANEL_CELLS = 1 << 20
 USER_CELLS = 1 << 12  # so that a crawler cannot fill the panel
-BUCKET_BITS = 16
+BUCKET_BITS = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +78,11 @@ NO_PANEL = Saved({"limit": 0}, {})
 
 
 class _Keeper:
-    """Fills a buffer a third larger than the panel, and lowers the ceiling whenever it is full."""
+    """Fills a buffer 40% larger than the panel, and lowers the ceiling whenever it is full."""
 
     def __init__(self, limit: int, max_users: int | None, ceiling: int = ALL_HASHES) -> None:
         self._limit, self._max_users, self._ceiling, self._size = limit, max_users, ceiling, 0
-        self._room = limit + limit // 3 + 1
+        self._room = limit * 7 // 5 + 1
         users, items = np.empty(self._room, np.int64), np.empty(self._room, np.int64)
         self._columns: tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
         self._columns = users, items, np.empty(self._room)
@@ -158,13 +158,15 @@ def _append(
     ceiling: np.uint64,
 ) -> tuple[int, int]:
     """Stops when the buffer is full. Returns the rows that it passed, and the new size."""
-    wanted, rows = np.empty(len(user), np.uint8), np.empty(len(user) + 1, np.uint32)
+    words, rows = np.zeros(len(user) // 8 + 1, np.uint64), np.empty(len(user) + 8, np.uint32)
+    wanted, found = words.view(np.uint8), u64(0)
     for row in range(len(user)):  # a loop of its own, so that it uses vector registers
         wanted[row] = id_hash(np.int64(user[row])) <= ceiling
-    found = u64(0)
-    for row in range(len(user)):
-        rows[found] = row
-        found += u64(wanted[row])
+    for word in range(len(words)):
+        if words[word]:  # in a large log, most runs of eight rows hold none that is wanted
+            for row in range(8 * word, 8 * word + 8):
+                rows[found] = row
+                found += u64(wanted[u64(row)])
     rows[found] = len(user)
     taken = min(i64(found), len(users) - size)
     for step in range(taken):

@@ -22,14 +22,14 @@ class Count(NamedTuple):
     is_cliff: bool
 
 
-def count(curve: Curve, trivial: int) -> Count:
+def count(curve: Curve, trivial: int, seeks_cliff: bool = True) -> Count:
     """No factors are counted unless more than chance lies beyond the `trivial` directions."""
     singular_values, held_out, variance = curve
     k = _fade(singular_values, held_out)
     beyond = slice(trivial, k)
     if held_out[beyond].sum() <= STANDARD_ERRORS * math.sqrt(variance[beyond].sum()):
         return Count(0, False)
-    cliff = _cliff(curve, k)
+    cliff = _cliff(curve, k) if seeks_cliff else None
     return Count(cliff or k, cliff is not None)
 
 
@@ -38,8 +38,8 @@ def spread(curve: Curve, trivial: int) -> tuple[int, int]:
     # Doubled, since another hold-out also turns the directions, which `variance` leaves out.
     random, errors = np.random.default_rng(0), 2 * np.sqrt(curve.variance)
     draws = (curve._replace(held_out=random.normal(curve.held_out, errors)) for _ in range(DRAWS))
-    counts = sorted(count(each, trivial).k for each in draws)
-    tail, k = round(DRAWS * (1 - LEVEL) / 2), count(curve, trivial).k
+    tail, (k, is_cliff) = round(DRAWS * (1 - LEVEL) / 2), count(curve, trivial)
+    counts = sorted(count(each, trivial, is_cliff).k for each in draws)
     return min(counts[tail], k), max(counts[-1 - tail], k)
 
 

@@ -15,7 +15,7 @@ from streamppm.estimators.spectrum.subspace import Curve, Mapper, cross_validate
 
 MOST_FACTORS = 512
 WIDTHS = (64, 192, 576)  # directions sought; the last ninth only helps the others converge
-ITERATIONS = {"presence": 5, "values": 8}
+ITERATIONS = {"presence": 4, "values": 8}
 WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
 MOST_GROWTH = 0.6  # as a power of the number of users

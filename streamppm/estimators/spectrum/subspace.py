@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamppm.accumulators.id_table import LOOKAHEAD, aligned_zeros
 from streamppm.estimators.spectrum.matrix import FOLDS, Weighted
-from streamppm_connectors.native import inline, kernel, u64
+from streamppm_connectors.native import inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats
 
 SLAB, CHUNK = 32, 2048  # directions and ids a task: fixed, so that threads change no digit
@@ -36,7 +37,9 @@ def cross_validate(
     chunks = [slice(start, start + CHUNK) for start in range(0, len(basis), CHUNK)]
 
     def multiply(shift: float, slab: slice) -> None:
-        basis[:, slab] = _gram_product(training, np.ascontiguousarray(basis[:, slab]), shift)
+        block = _aligned(basis[:, slab])
+        _add_gram_product(training, block, product := _aligned(block, -shift))
+        basis[:, slab] = product
 
     def rotate(rotation: Dense, chunk: slice) -> None:
         basis[chunk] = basis[chunk] @ rotation
@@ -54,13 +57,20 @@ def cross_validate(
             shift = max(shift, (shift + float(lengths[0])) / 2)
 
     def score(slab: slice) -> Floats:
-        return _score(training, held_out, np.ascontiguousarray(basis[:, slab]))
+        return _score(training, held_out, _aligned(basis[:, slab]))
 
     squares, products, spread = np.concatenate(list(each(score, slabs)), axis=1)
     lengths = np.sqrt(squares)
     scale = np.divide(FOLDS - 1, lengths, np.zeros(len(lengths)), where=lengths > 1e-3 * lengths[0])
     order = np.argsort(-lengths, kind="stable")
     return Curve(lengths[order], (products * scale)[order], (spread * scale**2)[order])
+
+
+def _aligned(block: Dense, scale: float = 1) -> Dense:
+    """A scaled copy in which a full slab's row is two cache lines, and not three."""
+    memory = aligned_zeros(block.size // 2 + 1).view(np.float32)[: block.size]
+    scaled: Dense = np.multiply(block, np.float32(scale), memory.reshape(block.shape))
+    return scaled
 
 
 @inline
@@ -84,17 +94,20 @@ def _project(matrix: Weighted, row: int, block: Dense, out: Dense) -> None:
 
 
 @partial(kernel, fastmath=True)
-def _gram_product(matrix: Weighted, block: Dense, shift: float) -> Dense:
-    """(MᵀM − shift) times the block, a row of M at a time, so the longer side is never held."""
+def _add_gram_product(matrix: Weighted, block: Dense, product: Dense) -> None:
+    """MᵀM times the block, a row of M at a time, so that the longer side is never held."""
     starts, columns, entries = matrix
-    product, projection = block * np.float32(-shift), np.empty(block.shape[1], np.float32)
+    projection, last = np.empty(block.shape[1], np.float32), u64(len(columns) - 1)
     for row in range(len(starts) - 1):
         _project(matrix, row, block, projection)
         for cell in range(u64(starts[row]), u64(starts[row + 1])):
+            ahead = u64(columns[min(cell + u64(LOOKAHEAD), last)]) * u64(len(projection))
+            for start in (ahead, ahead + u64(SLAB // 2)):
+                prefetch(block, start)
+                prefetch(product, start)
             column, entry = columns[cell], entries[cell]
             for k in range(len(projection)):
                 product[column, k] += entry * projection[k]
-    return product
 
 
 @partial(kernel, fastmath=True)
