@@ -27,6 +27,10 @@ COUNTS = {
     "Online Retail": ("online-retail", {"user": "CustomerID", "item": "StockCode", "count": True}),
     "10x": ("tenx/matrix.mtx.gz", {}),
 }
+LARGER = {
+    "MovieLens 1M": ("benchmark/ratings/ml-1m.parquet", {}),
+    "CiteULike": ("benchmark/clicks/citeulike-a.parquet", {}),
+}
 # Not 0, which `verify` uses for its own split of the training cells.
 SPLIT_SEEDS = (101, 102, 103)
 
@@ -60,7 +64,7 @@ class Split:
 
 
 def splits(data, name):
-    path, options = (RATINGS | COUNTS)[name]
+    path, options = (RATINGS | COUNTS | LARGER)[name]
     with scanned(find_log(data / path), Options.of(options)) as log:
         users, items, values = map(
             np.concatenate, zip(*(read() for read in log.chunks), strict=True)

@@ -66,7 +66,7 @@ if __name__ == "__main__":
     for log in arguments.logs:
         # Once split, a log no longer shows that its rows were counted, and would pass for ratings.
         runs = [
-            measure(data, arguments.peers, {"likelihood": "poisson"})
+            measure(data, arguments.peers, {"likelihood": "poisson", "spectrum": False})
             for data in splits(arguments.data, log)
         ]
         print_means(log, runs)

@@ -9,7 +9,7 @@ DEFAULTS = {"surprise": "model = SVD()", "spark": "model = ALS(coldStartStrategy
 
 
 def jobs_of(data, library):
-    code = export_code(streamppm.estimate(data.table), library)
+    code = export_code(streamppm.estimate(data.table, spectrum=False), library)
     return [(code, data), (code + DEFAULTS[library], data)]
 
 
