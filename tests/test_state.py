@@ -102,10 +102,11 @@ def test_any_sequence_of_updates_and_merges_equals_a_batch_run(
 def test_a_thousand_updates_neither_drift_nor_pile_up_files(repeats, tmp_path):
     rows = [(u, i, v + 1000.1) for u, i, v in random_rows(1000, 25, 20, repeats=True)]
     for row in rows:
-        result = streamppm.update(tmp_path, table_of([row]), repeats=repeats)
+        result = streamppm.update(tmp_path, table_of([row]), repeats=repeats, spectrum=False)
     cells = rows if repeats == "keep" else combined(rows, "last")
-    assert_same(result, batch_run(cells, repeats="keep"), ignoring=["rows", "repeat_share"])
-    assert len(os.listdir(tmp_path)) <= 8
+    expected = batch_run(cells, repeats="keep", spectrum=False)
+    assert_same(result, expected, ignoring=["rows", "repeat_share"])
+    assert len(os.listdir(tmp_path)) <= 7
     assert [entry["rows"] for entry in streamppm.history(tmp_path)] == list(range(1, 1001))
 
 
