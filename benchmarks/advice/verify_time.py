@@ -6,7 +6,7 @@ import sys
 import time
 
 from benchmarks.advice.common import COUNTS, RATINGS, parse_arguments
-from streamppm_connectors.options import flag
+from streamppm_connectors.options import written
 
 LOGS = (
     RATINGS
@@ -24,9 +24,7 @@ if __name__ == "__main__":
     print("| log | seconds | verdict | pick |\n| --- | --- | --- | --- |")
     for name in arguments.logs:
         path, options = LOGS[name]
-        flags = [
-            flag(key) + ("" if value is True else f"={value}") for key, value in options.items()
-        ]
+        flags = [word for option in options.items() for word in written(*option)]
         command = [sys.executable, "-m", "streamppm", "verify", arguments.data / path, "--json"]
         start = time.perf_counter()
         output = subprocess.run([*command, *flags, "--quiet"], stdout=subprocess.PIPE, check=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from streamppm.estimators.advice import SMALL_COUNTS
 from streamppm.estimators.choice import WIDE_INTERVAL, is_small
-from streamppm.estimators.hidden_zeros import exposure_is_uneven
 from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, SideSums
 
@@ -12,14 +11,14 @@ NEAR_POLE = 0.05
 
 
 def cautions(
-    estimate: Estimate, users: SideSums, items: SideSums, poles: list[float]
+    estimate: Estimate, users: SideSums, items: SideSums, poles: list[float], is_uneven: bool
 ) -> Iterator[Note]:
     yield from _about_rows(estimate)
     yield from _about_theta(estimate, poles)
     yield from _about_advice(estimate)
-    advice, model = estimate.advice, estimate.models["hidden_zeros"]
+    advice = estimate.advice
     relies_on_it = advice and (advice.model, advice.k_source) == ("hidden_zeros", "estimate")
-    if relies_on_it and exposure_is_uneven(model, estimate.log, users, items):
+    if relies_on_it and is_uneven:
         yield Note(
             "uneven_exposure",
             "Some users or items have more cells than even exposure explains. `hidden_zeros` "

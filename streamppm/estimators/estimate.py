@@ -76,7 +76,7 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     advice, notes = advise(evidence, task, spectrum(of))
     filled = _zero_filled(logged, cells, density)
     estimate = Estimate(log, filled, models, spectrum(of), advice, notes, summary)
-    warnings = [*notes, *cautions(estimate, users, items, exposure.poles(logged))]
+    warnings = [*notes, *cautions(estimate, users, items, exposure.poles(logged), is_uneven)]
     return replace(estimate, warnings=warnings)
 
 

@@ -20,8 +20,10 @@ class Result(Estimate):
 
     @classmethod
     def of(cls, estimate: Estimate, source: str, history: History = (), log: Any = None) -> Self:
-        step = next_step.for_log(estimate, next_step.paths_of(log))
-        step = next_step.for_state(estimate, source) if history else step
+        if history:
+            step = next_step.for_state(estimate, source)
+        else:
+            step = next_step.for_log(estimate, next_step.paths_of(log))
         return cls(**vars(estimate), source=source, history=history, _next=step)
 
     @property

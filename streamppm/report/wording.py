@@ -5,13 +5,6 @@ from streamppm.estimators.kinds import kind_of
 from streamppm.estimators.results import Advice, Estimate, Interval, Note, Spectrum
 from streamppm.predictive.priors import GammaPriors
 
-ASSUMPTIONS = {
-    "original": "absent cells are true zeros",
-    "dependent": "exposures are perfectly correlated (Model 1)",
-    "independent": "exposures are independent (Model 2)",
-    "hidden_zeros": "independent exposures, with zero counts not logged",
-    "observed": "exposure is unrelated to relevance, with any popularity skew",
-}
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
 IN_THE_HEADLINE = {"no_advice", "no_factors"}
 DISCREDITING = {"wide_interval", "k_exceeds_shape", "uneven_exposure", "small_log", "small_counts"}

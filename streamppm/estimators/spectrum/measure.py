@@ -30,7 +30,7 @@ def spectrum_of(
     user, item, value = panel.user[logged], panel.item[logged], panel.value[logged]
     if not len(user):
         return None
-    value = np.cbrt(value) if compressed else value
+    value = np.cbrt(value) if compressed and of == "values" else value
 
     def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
         return PanelMatrix.of(user[rows], item[rows], value[rows] if of == "values" else None, seed)

@@ -10,7 +10,6 @@ from streamppm.report.html.canvas import Plot, svg
 from streamppm.report.html.plots import plots
 from streamppm.report.html.style import STYLE
 from streamppm.report.wording import (
-    ASSUMPTIONS,
     about_models,
     advice_terms,
     further_warnings,
@@ -21,6 +20,14 @@ from streamppm.report.wording import (
     why_no_advice,
 )
 from streamppm.version import __version__
+
+ASSUMPTIONS = {
+    "original": "absent cells are true zeros",
+    "dependent": "exposures are perfectly correlated (Model 1)",
+    "independent": "exposures are independent (Model 2)",
+    "hidden_zeros": "independent exposures, with zero counts not logged",
+    "observed": "exposure is unrelated to relevance, with any popularity skew",
+}
 
 
 def page(estimate: Estimate, source: str, history: History, step: tuple[str, str]) -> str:

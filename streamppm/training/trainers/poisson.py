@@ -14,7 +14,7 @@ from scipy.special import digamma, gammaln
 from streamppm.accumulators.moments import Moments
 from streamppm.errors import UsageError
 from streamppm.estimators.advice import TINY_SHAPE
-from streamppm.estimators.matching import SAFE_SHAPE
+from streamppm.estimators.matching import SAFE_SHAPE, plain_gamma_priors
 from streamppm.predictive.priors import GammaPrior, GammaPriors
 from streamppm.training.advised import LADDER, Advisor
 from streamppm.training.factors import Factors, FactorSide
@@ -42,9 +42,9 @@ class PoissonOptions(TrainerOptions):
         if advisor.assumed.noise_sd is not None:
             raise UsageError("poisson cannot train with --noise-sd. Drop it.")
         priors = advisor.priors("poisson", k, not (self.user_prior and self.item_prior))
-        mean, shapes = math.sqrt(advisor.moments.mean / k), (SAFE_SHAPE, SAFE_SHAPE)
-        if isinstance(priors, GammaPriors):
-            mean, shapes = priors.user.mean, (priors.user.shape, priors.item.shape)
+        if not isinstance(priors, GammaPriors):
+            priors = plain_gamma_priors(advisor.moments.mean, k)
+        mean, shapes = priors.user.mean, (priors.user.shape, priors.item.shape)
         mean = math.sqrt(math.log1p(k * mean * mean) / k) if self.log1p else mean
         user, item = (
             GammaPrior.with_moments(*own or (mean, mean * mean / shape)).with_shape_at_least(
