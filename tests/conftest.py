@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
-from oracle import NO_REAL_LOGS
+from oracle import NO_REAL_LOGS, text_of
+from states import ROWS
 
 settings.register_profile(
     "seeded",
@@ -53,3 +54,15 @@ def s3():
         fsspec.filesystem("s3").call_s3("create_bucket", Bucket="logs")
         yield "s3://logs"
     server.stop()
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs" / "a.csv").write_text(text_of(ROWS[:600]))
+    return tmp_path / "logs" / "a.csv"

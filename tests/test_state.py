@@ -1,10 +1,8 @@
-import gzip
-import hashlib
-import json
+"""Updates and merges equal a batch run, or are refused and change nothing."""
+
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -12,29 +10,10 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from oracle import assert_same, codes, combined, random_rows, refused, table_of, text_of
+from oracle import assert_same, combined, random_rows, refused, table_of, text_of
+from states import ROWS, append, batch_run, contents
 
 import streamppm
-
-ROWS = random_rows(1200, 60, 50)
-FIXTURES = Path(__file__).parent / "fixtures"
-
-
-def batch_run(rows, **options):
-    return streamppm.estimate(table_of(rows), **options)
-
-
-def append(path, text):
-    with open(path, "a", newline="") as file:
-        file.write(text)
-
-
-def make_still(path):
-    os.utime(path, (time.time() - 61,) * 2)
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 class Updates(RuleBasedStateMachine):
@@ -116,118 +95,6 @@ def test_a_replaced_outlier_leaves_no_trace(tmp_path):
     assert_same(result, batch_run(ROWS), ignoring=["rows", "repeat_share"])
 
 
-@pytest.fixture
-def state(tmp_path):
-    return tmp_path / "state"
-
-
-@pytest.fixture
-def log(tmp_path):
-    (tmp_path / "logs").mkdir()
-    (tmp_path / "logs" / "a.csv").write_text(text_of(ROWS[:600]))
-    return tmp_path / "logs" / "a.csv"
-
-
-def test_a_moved_copied_or_touched_file_is_skipped(state, log):
-    streamppm.update(state, log.parent)
-    shutil.copy(log, log.with_name("copy.csv"))
-    make_still(log)
-    streamppm.update(state, log.parent)
-    log.rename(log.with_name("moved.csv"))
-    assert streamppm.update(state, log.parent).log.rows == 600
-    assert len(streamppm.history(state)) == 1
-
-
-def test_a_copy_within_one_batch_counts_once(state, log):
-    shutil.copy(log, log.with_name("b.csv"))
-    result = streamppm.update(state, log.parent)
-    assert (result.log.rows, codes(result)[0]) == (600, "duplicate_file")
-
-
-def test_a_rotated_log_is_followed(state, log):
-    streamppm.update(state, log.parent)
-    append(log, text_of(ROWS[600:700], None))
-    log.rename(log.with_name("a.csv.1"))
-    log.write_text(text_of([]))
-    assert streamppm.update(state, log.parent).log.rows == 700
-    append(log, text_of(ROWS[700:], None))
-    assert_same(streamppm.update(state, log.parent), batch_run(ROWS))
-
-
-def test_a_log_that_is_compressed_on_rotation_counts_once(state, log):
-    streamppm.update(state, log.parent)
-    append(log, text_of(ROWS[600:700], None))
-    log.with_name("a.csv.1.gz").write_bytes(gzip.compress(log.read_bytes()))
-    log.write_text(text_of(ROWS[700:]))
-    for _ in range(2):
-        assert_same(streamppm.update(state, log.parent), batch_run(ROWS))
-
-
-def test_a_state_may_be_kept_beside_its_logs(log):
-    for _ in range(2):
-        assert streamppm.update(log.parent / "state", log.parent).log.rows == 600
-
-
-def test_equal_files_in_different_hive_folders_both_count(state, tmp_path):
-    for user in ("a", "b"):
-        (folder := tmp_path / "logs" / f"user={user}").mkdir(parents=True)
-        (folder / "part.csv").write_text("item,rating\n1,2\n2,5\n")
-        result = streamppm.update(state, tmp_path / "logs")
-    assert (result.log.rows, result.log.users) == (4, 2)
-
-
-FORMS = {
-    "csv": text_of(ROWS[:12]),
-    "crlf": text_of(ROWS[:12], None, "\t", "\r\n"),
-    "quoted": text_of([(*row, '"a\nb"') for row in ROWS[:12]], "user,item,rating,note"),
-    "json": "".join(
-        json.dumps({"user": u, "item": i, "rating": v}) + "\n" for u, i, v in ROWS[:12]
-    ),
-    "netflix": "".join(f"{i}:\n{u},{v},2005-01-02\n" for u, i, v in ROWS[:12]),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_a_file_may_be_cut_anywhere_while_it_grows(form, state, tmp_path, tiny_pieces):
-    text, path = FORMS[form], tmp_path / "log"
-    append(path, text[: len(text) // 2])
-    for character in text[len(text) // 2 :]:
-        streamppm.update(state, path, threads=2)
-        append(path, character)
-    assert_same(streamppm.update(state, path), batch_run(ROWS[:12]))
-
-
-def test_a_last_line_without_an_end_waits_for_a_minute(state, log):
-    append(log, "900,1,2")
-    for _ in range(2):
-        result = streamppm.update(state, log)
-        assert (result.log.rows, codes(result)[0]) == (600, "unfinished_line")
-    make_still(log)
-    assert [streamppm.update(state, log).log.rows for _ in range(2)] == [601, 601]
-    shutil.copytree(state, state.with_name("copy"))
-    before = log.read_text()
-    append(log, "\n900,2,3\n")
-    assert streamppm.update(state, log).log.rows == 602
-    log.write_text(before + ".5\n")
-    with refused("line 602: this line was counted"):
-        streamppm.update(state.with_name("copy"), log)
-
-
-def test_a_gzip_file_may_grow_by_members(state, tmp_path):
-    for text in (text_of(ROWS[:600]), text_of(ROWS[600:], None)):
-        with gzip.open(tmp_path / "log.gz", "at") as file:
-            file.write(text)
-        result = streamppm.update(state, tmp_path / "log.gz")
-    assert_same(result, batch_run(ROWS))
-
-
-def test_an_error_in_a_new_tail_names_its_line(state, log, tiny_pieces):
-    streamppm.update(state, log, threads=3)
-    append(log, "1,1,1\n1,1,oops\n")
-    with refused("line 603"):
-        streamppm.update(state, log)
-
-
 @pytest.mark.parametrize("repeats", ["check", "sum"])
 @pytest.mark.parametrize(
     ("name", "text", "options", "message"),
@@ -294,76 +161,3 @@ def test_a_folder_of_other_files_is_not_made_a_state(log):
     with refused("holds other files"):
         streamppm.update(log.parent, log)
     assert os.listdir(log.parent) == ["a.csv"]
-
-
-@pytest.mark.parametrize("kind", ["manifest", "users", "items", "pairs", "cells"])
-@pytest.mark.parametrize("harm", ["removed", "cut", "flipped"])
-def test_a_damaged_state_is_refused(kind, harm, state):
-    streamppm.update(state, table_of(ROWS), repeats="sum")
-    path = next(state.glob(f"{kind}*"))
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data[:-9] if harm == "cut" else data)
-    if harm == "removed":
-        path.unlink()
-    before = contents(state)
-    with refused("is damaged"):
-        streamppm.update(state, table_of(ROWS[:5]))
-    assert contents(state) == before
-
-
-@pytest.mark.parametrize("repeats", ["sum", "mean", "last"])
-def test_no_flipped_byte_of_a_cells_file_goes_unnoticed(repeats, tmp_path):
-    """A byte that nothing reads, such as one of the writer's name, may change nothing."""
-    streamppm.update(before := tmp_path / "before", table_of(ROWS[:4]), repeats=repeats)
-    [path] = before.glob("cells-*")
-    data, expected, refusals = path.read_bytes(), batch_run(ROWS[:6], repeats=repeats), []
-    for at in range(len(data) - 1, 0, -3):
-        state = shutil.copytree(before, tmp_path / str(at))
-        (state / path.name).write_bytes(
-            data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
-        )
-        try:
-            assert_same(streamppm.update(state, table_of(ROWS[4:6])), expected)
-        except streamppm.StreamPPMError as error:
-            assert f"{path.name} is damaged" in str(error)
-            refusals.append(at)
-    assert refusals[0] == len(data) - 1
-
-
-def test_a_state_of_another_hash_is_refused(state, tmp_path):
-    streamppm.update(state, table_of(ROWS))
-    manifest = json.loads((state / "manifest.json").read_text()) | {"hash": "xxh3"}
-    del manifest["checksum"]
-    checksum = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
-    (state / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum}))
-    before = contents(state)
-    for call in (
-        lambda: streamppm.update(state, table_of(ROWS[:1])),
-        lambda: streamppm.merge(tmp_path / "out", state),
-        lambda: streamppm.estimate(state),
-    ):
-        with refused("the hash 'xxh3'"):
-            call()
-    assert contents(state) == before
-
-
-def test_a_newer_format_is_refused(state):
-    streamppm.update(state, table_of(ROWS))
-    manifest = json.loads((state / "manifest.json").read_text())
-    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
-    with refused("format 3.*Upgrade"):
-        streamppm.estimate(state)
-
-
-@pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-@pytest.mark.parametrize("version", [1, 2])
-def test_saved_states_open_and_take_updates(version, name, state):
-    """These states must never be written again: they stand for those on users' disks."""
-    shutil.copytree(FIXTURES / f"format-{version}" / name, state)
-    logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
-    options = {"repeats": name.split("-")[0], "max_users": 10 if "sampled" in name else None}
-    options["spectrum"] = name in ("sum", "mean", "last") or (version, name) == (2, "keep-sampled")
-    assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
-    assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
-    assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))

@@ -1,0 +1,84 @@
+"""A state on disk opens whole, or is refused: damaged, foreign, newer or older."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+from oracle import assert_same, refused, table_of
+from states import FIXTURES, ROWS, batch_run, contents
+
+import streamppm
+
+
+@pytest.mark.parametrize("kind", ["manifest", "users", "items", "pairs", "cells"])
+@pytest.mark.parametrize("harm", ["removed", "cut", "flipped"])
+def test_a_damaged_state_is_refused(kind, harm, state):
+    streamppm.update(state, table_of(ROWS), repeats="sum")
+    path = next(state.glob(f"{kind}*"))
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data[:-9] if harm == "cut" else data)
+    if harm == "removed":
+        path.unlink()
+    before = contents(state)
+    with refused("is damaged"):
+        streamppm.update(state, table_of(ROWS[:5]))
+    assert contents(state) == before
+
+
+@pytest.mark.parametrize("repeats", ["sum", "mean", "last"])
+def test_no_flipped_byte_of_a_cells_file_goes_unnoticed(repeats, tmp_path):
+    """A byte that nothing reads, such as one of the writer's name, may change nothing."""
+    streamppm.update(before := tmp_path / "before", table_of(ROWS[:4]), repeats=repeats)
+    [path] = before.glob("cells-*")
+    data, expected, refusals = path.read_bytes(), batch_run(ROWS[:6], repeats=repeats), []
+    for at in range(len(data) - 1, 0, -3):
+        state = shutil.copytree(before, tmp_path / str(at))
+        (state / path.name).write_bytes(
+            data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
+        )
+        try:
+            assert_same(streamppm.update(state, table_of(ROWS[4:6])), expected)
+        except streamppm.StreamPPMError as error:
+            assert f"{path.name} is damaged" in str(error)
+            refusals.append(at)
+    assert refusals[0] == len(data) - 1
+
+
+def test_a_state_of_another_hash_is_refused(state, tmp_path):
+    streamppm.update(state, table_of(ROWS))
+    manifest = json.loads((state / "manifest.json").read_text()) | {"hash": "xxh3"}
+    del manifest["checksum"]
+    checksum = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    (state / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum}))
+    before = contents(state)
+    for call in (
+        lambda: streamppm.update(state, table_of(ROWS[:1])),
+        lambda: streamppm.merge(tmp_path / "out", state),
+        lambda: streamppm.estimate(state),
+    ):
+        with refused("the hash 'xxh3'"):
+            call()
+    assert contents(state) == before
+
+
+def test_a_newer_format_is_refused(state):
+    streamppm.update(state, table_of(ROWS))
+    manifest = json.loads((state / "manifest.json").read_text())
+    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
+    with refused("format 3.*Upgrade"):
+        streamppm.estimate(state)
+
+
+@pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_saved_states_open_and_take_updates(version, name, state):
+    """These states must never be written again: they stand for those on users' disks."""
+    shutil.copytree(FIXTURES / f"format-{version}" / name, state)
+    logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
+    options = {"repeats": name.split("-")[0], "max_users": 10 if "sampled" in name else None}
+    options["spectrum"] = name in ("sum", "mean", "last") or (version, name) == (2, "keep-sampled")
+    assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
+    assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
+    assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))
