@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-pymc test-numpyro bench
+.PHONY: demo test test-pymc test-numpyro test-anndata bench
 
 demo: .venv/product.ok
 	@$(BIN)/streamppm demo
@@ -16,6 +16,11 @@ test: .venv/dev.ok
 test-pymc test-numpyro: test-%: .venv/product.ok build/%/installed.ok
 	LIBRARY=$* STREAMPPM=$(BIN)/streamppm PYTHONPATH=connectors \
 	build/$*/bin/pytest -sv --noconftest tests/languages
+
+# It would hold the other tests' pandas back.
+test-anndata: build/anndata/installed.ok
+	build/anndata/bin/python -m pip install --quiet --disable-pip-version-check -e . hypothesis
+	build/anndata/bin/pytest -q tests/test_layouts.py -k anndata
 
 build/%/installed.ok:
 	$(PYTHON) -m venv build/$*

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from streamppm.errors import InputError, UsageError
 from streamppm_connectors.options import (
+    NO_TIME,
     SWITCH,
     Domain,
     Reading,
@@ -70,9 +71,10 @@ class Meaning(Selection):
         """Refuses the options in `given` that contradict it, unless they only ask for less."""
         ours, accepted = self.values() | {"count": self.counted}, {}
         for name, value in given.given().items():
-            if value == ours[name] or (name, ours[name], value) in RELAXATIONS:
+            is_same = value == ours[name] or self._is_its_column(name, value)
+            if is_same or (name, ours[name], value) in RELAXATIONS:
                 accepted[name] = value
-            elif not self._is_its_column(name, value):
+            elif name != "time" or self.repeats == "last":
                 built = self.columns.get(name) or ours[name]
                 how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
                 raise InputError(
@@ -83,10 +85,9 @@ class Meaning(Selection):
         return replace(self, **accepted)
 
     def _is_its_column(self, role: str, asked: Any) -> bool:
-        if role == "time" and self.repeats != "last":
-            return True
-        column = self.columns.get(role)
-        return column is not None and simplified(column) in (simplified(asked), f"column{asked}")
+        if (column := self.columns.get(role)) is None:
+            return (role, asked) == ("time", NO_TIME)
+        return simplified(column) in (simplified(asked), f"column{asked}")
 
     def joined_with(self, other: Self, both: str) -> Self:
         """The meaning of two logs as one. Refuses two whose statistics do not mean the same."""

@@ -195,3 +195,12 @@ def test_simulate_draws_clicks_and_negative_binomial_counts(tmp_path):
 def test_the_demo_lands_near_its_truth():
     truth, estimate = (line.split() for line in invoke("demo").stdout.splitlines()[-2:])
     assert (truth[0], float(estimate[1])) == ("Truth", pytest.approx(float(truth[1]), rel=0.15))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_under_the_output_gives_one_message(log):
+    with open("/dev/full", "w") as full:
+        command = [*PROGRAM, "estimate", log, "--json"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "No space left" in done.stderr

@@ -2,9 +2,12 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import distributed
+import pandas as pd
 import pytest
 import typer.main
 from oracle import random_rows, text_of
@@ -27,6 +30,18 @@ def address():
         yield cluster.scheduler_address
 
 
+def write_inputs(page):
+    """The files that a page's examples take as given."""
+    ratings = pd.read_csv("ratings.csv")
+    if "shop.db" in page:
+        with closing(sqlite3.connect("shop.db")) as database:
+            ratings.to_sql("ratings", database, index=False)
+    if "pivot.csv" in page:
+        ratings.pivot(index="user", columns="item", values="rating").to_csv("pivot.csv")
+        lists = ratings.groupby("user")["item"].agg(list)
+        Path("train.txt").write_text(text_of([[u, *i] for u, i in lists.items()], None, " "))
+
+
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if re.search(r"```(sh|python)", page.read_text())],
@@ -35,6 +50,7 @@ def address():
 def test_examples_run(page, address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("ratings.csv").write_text(text_of(random_rows(2000, 80, 60)))
+    write_inputs(page.read_text())
     names = {"users": [1, 2], "items": [3, 4], "user": 1}
     exec("import streamppm", names)
     for language, code in BLOCK.findall(page.read_text().replace(EXAMPLE_ADDRESS, address)):

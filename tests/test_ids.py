@@ -1,11 +1,15 @@
+import shutil
+import uuid
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import codes, table_of
+from oracle import codes, refused, table_of
+from states import FIXTURES
 
 import streamppm
 from streamppm_connectors.values.ids import MISSING, id_keys
@@ -71,9 +75,81 @@ def test_a_key_does_not_depend_on_its_neighbours(texts):
 
 
 @pytest.mark.parametrize(
-    "ids", [np.array([2.0**60, 1]), np.array([2**25, 1], np.float32), ["1.23457E+11", "1"]]
+    "ids",
+    [
+        np.array([2.0**60, 1]),
+        np.array([2**25, 1], np.float32),
+        *([text, "1"] for text in ("1.23457E+11", "9,78292E+12", "1e+15")),
+    ],
 )
 def test_ids_that_lost_digits_are_warned_of(ids):
     assert "rounded_ids" in codes(
         streamppm.estimate(table_of(zip(ids, [1, 2], [3, 4], strict=True)))
     )
+
+
+@pytest.mark.parametrize("kind", [pa.binary(8), pa.binary(), pa.large_binary()], ids=str)
+def test_bytes_are_not_trimmed(kind):
+    assert len(set(keys(*(n.to_bytes(8) for n in range(1, 100_001)), kind=kind))) == 100_000
+
+
+SPACES = [b" ", b"\t", b"\xc2\xa0", b"\xef\xbb\xbf"]
+
+
+@given(
+    st.sets(
+        st.lists(st.sampled_from([*SPACES, b"7", b".", b"0", b"\xff"]), min_size=1, max_size=4).map(
+            b"".join
+        ),
+        min_size=20,
+    )
+)
+def test_different_bytes_are_different_ids(entries):
+    assert len(set(keys(*entries)) - {MISSING}) == len(entries)
+
+
+def test_bytes_that_are_text_are_that_text():
+    assert keys(b"7", "Björk".encode(), b"a b", b"", None) == keys("7", "Björk", "a b", "", None)
+
+
+def test_a_uuid_is_its_text_and_is_shown_so(tmp_path):
+    ids = [uuid.UUID(bytes=b"printable bytes!"), uuid.UUID(int=32), uuid.UUID(int=2**127 + 9)]
+    table = pa.table(
+        {
+            "user": pa.array([u.bytes for u in ids], pa.uuid()),
+            "item": [b" ", b"a", b"a"],
+            "plays": [1, 2, 3],
+        }
+    )
+    pq.write_table(table, tmp_path / "log.parquet", store_schema=False)
+    as_text = table.set_column(0, "user", [list(map(str, ids))])
+    assert streamppm.estimate([tmp_path, as_text], repeats="sum").log.users == 3
+    model = streamppm.fit(tmp_path, k=1, sweeps=1)
+    assert set(model.user_ids) == set(map(str, ids))
+    assert model.recommend(ids[1]) == model.recommend(str(ids[1])) == ["0x20"]
+
+
+def test_saved_keys_of_bytes_keep_their_meaning(state, tmp_path):
+    """The fixtures' release took these ids for text."""
+    ids = pa.array([bytes([32 * (n % 2), *range(n, n + 15)]) for n in range(6)], pa.uuid())
+    log = pa.table({"user": ids, "item": [1, 2] * 3, "rating": range(1, 7)})
+    shutil.copytree(FIXTURES / "format-2" / "uuids", state)
+    result = streamppm.update(state, log.set_column(1, "item", [[3] * 6]))
+    assert (result.log.rows, result.log.users, codes(result)[0]) == (12, 6, "old_keys")
+    streamppm.update(tmp_path / "new", log)
+    with refused("key ids stored as bytes differently"):
+        streamppm.merge(tmp_path / "both", state, tmp_path / "new")
+    model = streamppm.load_model(FIXTURES / "model-of-uuids")
+    assert [model.recommend(user) for user in ids.storage.to_pylist()] == [[2], [1]] * 3
+
+
+@pytest.mark.parametrize("bad_line", ["", "{\n"], ids=["quickly", "line by line"])
+def test_a_json_id_is_what_was_written(bad_line, tmp_path):
+    same = [("1.50", '"1.50"'), ("1e3", '"1e3"'), ("true", '"true"'), ("7.0", "7")]
+    same += [('"\\ud83d"', '"\\uD83D"'), ('"\\ud83d\\ude00"', '"😀"')]
+    others = ["1.5", "1000", '"\\ud83e"', '"a\\": 1"', str(10**25), str(10**25 + 1), '{"a": 1}']
+    users = [*(user for pair in same for user in pair), *others]
+    lines = [f'{{"user": {user}, "item": {n}}}\n' for n, user in enumerate(users)]
+    (log := tmp_path / "log.jsonl").write_text("".join(lines) + bad_line, encoding="utf-8")
+    found = streamppm.estimate(log, bad_rows="skip").log
+    assert (found.rows, found.users) == (len(users), len(same) + len(others))

@@ -66,8 +66,8 @@ def test_a_state_of_another_hash_is_refused(state, tmp_path):
 def test_a_newer_format_is_refused(state):
     streamppm.update(state, table_of(ROWS))
     manifest = json.loads((state / "manifest.json").read_text())
-    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
-    with refused("format 3.*Upgrade"):
+    (state / "manifest.json").write_text(json.dumps(manifest | {"format": 99}))
+    with refused("format 99.*Upgrade"):
         streamppm.estimate(state)
 
 

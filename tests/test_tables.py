@@ -90,16 +90,6 @@ def test_a_file_that_lacks_a_column_is_named(second, tmp_path):
         streamppm.estimate(tmp_path)
 
 
-@pytest.mark.parametrize("marker", ["_delta_log/0.json", "metadata/v1.metadata.json"])
-@pytest.mark.parametrize("given", ["", "table", "table/data/day=1", "table/data/*/*.parquet"])
-def test_delta_and_iceberg_tables_are_refused(marker, given, tmp_path):
-    write(TABLE, tmp_path / "table/data/day=1/part.parquet")
-    (tmp_path / "table" / marker).parent.mkdir()
-    (tmp_path / "table" / marker).write_text("{}")
-    with refused("(Delta|Iceberg) table.*Arrow stream"):
-        streamppm.estimate(f"{tmp_path}/{given}")
-
-
 def test_damaged_parquet_is_refused(tmp_path):
     data = write(TABLE, tmp_path / "log.parquet", write_page_checksum=True).read_bytes()
     for damaged in (data[:-20], data[:60] + bytes(40) + data[100:]):
@@ -173,16 +163,18 @@ def test_missing_entries_of_a_frame_are_skipped():
     assert_reads_as(frame, ROWS, skipped=2)
 
 
-def test_a_sparse_matrix_keeps_its_shape_and_its_stored_zeros():
-    matrix = scipy.sparse.coo_array(([1, 2, 0, 4], ([0, 0, 1, 2], [0, 0, 1, 1])), shape=(5, 9))
-    log = streamppm.estimate(matrix).log
-    assert (log.users, log.items, log.cells, log.mean) == pytest.approx((5, 9, 3, 7 / 3))
-    assert matrix.nnz == 4
+def test_an_unrelated_manifest_does_not_make_a_state(tmp_path):
+    write(TABLE, tmp_path / "logs" / "part.parquet")
+    (tmp_path / "logs" / "manifest.json").write_text('{"format": "parquet", "files": 1}')
+    assert_reads_as(tmp_path / "logs", ROWS)
+    assert streamppm.update(tmp_path / "state", tmp_path / "logs").log.rows == len(ROWS)
+    with refused("is no state"):
+        streamppm.update(tmp_path / "logs", TABLE)
 
 
 @pytest.mark.parametrize(
     "source",
-    [np.ones((3, 3)), [(1, 2, 3)], None, [], TABLE.slice(0, 0), pd.DataFrame()],
+    [np.ones(3), [(1, 2, 3)], None, [], TABLE.slice(0, 0), pd.DataFrame()],
     ids=range(6),
 )
 def test_what_is_no_log_is_refused(source):

@@ -200,6 +200,9 @@ REFUSED = {
     "zip of two": (zipped(a=CLEAN, b=CLEAN), "2 files"),
     "cut matrix": (SAME["matrix market"].rsplit("\n", 2)[0], "declares 300 entries and holds 299"),
     "outside the matrix": (SAME["matrix market"].replace("30 25", "29 25"), "outside the declared"),
+    "vast matrix": (SAME["matrix market"].replace("30 25", "9" * 5000 + " 25"), "no matrix has"),
+    "too many columns": (("7," * 100_000 + "7\n") * 30, "more than 20,000 fields.*--layout wide"),
+    "blank for too long": (gzip.compress(b"\n" * (20 << 20) + CLEAN.encode(), 1), "first 16 MB"),
     "symmetric matrix": (SAME["matrix market"].replace("general", "symmetric"), "scipy.io.mmread"),
     **{f"cut {name}": (data[:-30], "truncated or corrupt") for name, data in PACKED.items()},
 }
@@ -218,6 +221,11 @@ def test_is_refused_with_its_cause(name, saved, tiny_pieces):
 def test_an_endless_line_is_refused(before, saved):
     with refused("16 MB"):
         streamppm.estimate(saved(gzip.compress(before.encode() + b"7" * (40 << 20), 1)))
+
+
+def test_more_lines_to_skip_than_any_file_has(saved):
+    with refused("is empty below"):
+        streamppm.estimate(saved(CLEAN), skip_rows=10**30)
 
 
 @given(st.lists(st.text('ab,"\n\r 1\\', max_size=12), min_size=1), st.integers(1, 7))

@@ -1,29 +1,47 @@
 """From any connector's batches to checked cells: the one place that decides what a row means."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.errors import InputError, quoted
-from streamppm_connectors.formats.table import Batch, Bookmark, Table
-from streamppm_connectors.options import Reading, Selection
-from streamppm_connectors.schema.columns import choose_columns, listed
+from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
+from streamppm_connectors.formats.table import Batch, LateColumns, Table
+from streamppm_connectors.options import NO_TIME, Reading, Selection
+from streamppm_connectors.schema.columns import choose_columns, listed, missed_role
 from streamppm_connectors.schema.names import is_placeholder, simplified
-from streamppm_connectors.values.arrays import Ints, Mask, is_text, rows_where
+from streamppm_connectors.tally import Tally, larger_shape
+from streamppm_connectors.values.arrays import (
+    Ints,
+    Mask,
+    decoded,
+    is_list,
+    is_text,
+    plain,
+    rows_where,
+    text_from,
+)
+from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
+from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import MISSING, id_keys, read_ids
+from streamppm_connectors.values.learned import settle
 from streamppm_connectors.values.numbers import NumberReader
-from streamppm_connectors.values.times import UNREADABLE, YEAR_LAST, read_times
+from streamppm_connectors.values.times import UNREADABLE, TimeReader
 
 if TYPE_CHECKING:
     from streamppm_connectors.schema.where import Condition
 
 LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
-SKIP_HINT = "Mend the row, or leave such rows out with --bad-rows skip."
+WANTED = {
+    "value": f"a finite number (at most {LARGEST_VALUE:g} in size)",
+    "time": "an epoch number or a date (ISO, or as in 31 Jan 2024) in the years 1678 to 2261",
+}
+IF_MANY = {
+    "value": "Choose another column with --value, or give --count",
+    "time": f"Choose another column with --time, or give --time {NO_TIME} to go by the rows' order",
+}
 
 
 class Cells(NamedTuple):
@@ -36,48 +54,29 @@ class Cells(NamedTuple):
     ids: Callable[[str], pa.Array] | None = None  # behind the "user" or "item" keys, as read
 
 
-def larger_shape(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int]:
-    return max(one[0], other[0]), max(one[1], other[1])
-
-
-@dataclass
-class Tally:
-    """The rows that reading gave, and what else it found."""
-
-    rows: int = 0
-    counts: Counter[str] = field(default_factory=Counter)  # "empty", "bad" and "rounded"
-    shape: tuple[int, int] = (0, 0)
-    bookmarks: dict[str, Bookmark] = field(default_factory=dict)
-    with_rows: set[str] = field(default_factory=set)  # the tables that have any, used or not
-
-    def __add__(self, other: Self) -> "Tally":
-        bookmarks = self.bookmarks | other.bookmarks
-        for name in self.bookmarks.keys() & other.bookmarks.keys():  # two parts of one file
-            lines = self.bookmarks[name].lines + other.bookmarks[name].lines
-            bookmarks[name] = bookmarks[name]._replace(lines=lines)
-        return Tally(
-            self.rows + other.rows,
-            self.counts + other.counts,
-            larger_shape(self.shape, other.shape),
-            bookmarks,
-            self.with_rows | other.with_rows,
-        )
-
-
 class CellReader:
     def __init__(
         self, table: Table, reading: Reading, selection: Selection, timed: bool, tally: Tally
     ) -> None:
-        self.table, self.reading, self.where, self.tally = table, reading, selection.where, tally
+        self.table, self.reading, self.selection, self.tally = table, reading, selection, tally
         self.all_names = [*table.header.names, *table.folder_columns]
-        self.roles = choose_columns(
-            table.name, table.header, selection, timed, [*table.folder_columns]
+        self.roles, self.doubts, self.time_is_guessed = choose_columns(
+            table.name, table.header, selection, timed, [*table.folder_columns], reading.layout
         )
-        self.names = {role: self.all_names[index] for role, index in self.roles.items()}
-        self.numbers = self._number_reader()
+        wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
+        self.unfilled = [role for role in wanted if role not in self.roles]
+        self.bytes_as_text = False
+        self._number_readers: dict[str, NumberReader] = {}
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {role: self.all_names[index] for role, index in self.roles.items()}
 
     def check_columns(self, expected: Mapping[str, str]) -> None:
         table = self.table
+        if self.time_is_guessed and "time" not in expected:
+            del self.roles["time"]
+            self.doubts.add("unused_time")
         for role in ("value", "time"):
             ours, theirs = self.names.get(role), expected.get(role)
             if ours is not None and theirs is None:
@@ -93,21 +92,31 @@ class CellReader:
                     f"has. Its columns are: {listed(table.header.names)}. Mend it or leave it out."
                 )
 
-    def _number_reader(self) -> NumberReader:
-        mark = "," if self.reading.decimal_comma else "." if self.reading.decimal_point else None
-        return NumberReader(mark, self.table.doubt_points)
+    def _numbers(self, name: str) -> NumberReader:
+        if name not in self._number_readers:
+            reading, table = self.reading, self.table
+            mark = "," if reading.decimal_comma else "." if reading.decimal_point else None
+            self._number_readers[name] = NumberReader(mark, table.doubt_points, table.learned, name)
+        return self._number_readers[name]
+
+    def _times(self, name: str) -> TimeReader:
+        return TimeReader(self.table.learned, name)
 
     def batches(self) -> Iterator[tuple[Cells, float]]:
         """Each with the share of the table that has been read."""
-        condition = None
-        if self.where is not None:
+        table, condition = self.table, None
+        settle(table.learned, "columns", self.names, table.name, "--user, --item and --value")
+        if (sql := self.selection.where) is not None:
             from streamppm_connectors.schema.where import Condition
 
-            condition = Condition(self.where, self.table.name, self.all_names, self._number_reader)
+            readers = (self._numbers, self._times)
+            condition = Condition(sql, table.name, self.all_names, table.header.temporal, *readers)
         needed = sorted({*self.roles.values(), *(condition.indices if condition else [])})
         stored = [index for index in needed if index < len(self.table.header.names)]
         for batch in self.table.batches(stored or [0]):
             self.tally.counts["bad"] += batch.malformed
+            if batch.late:
+                self._check_late(batch.late)
             columns = dict(zip(stored, batch.columns, strict=False))
             size = len(batch.columns[0])
             if size or batch.malformed:
@@ -121,9 +130,21 @@ class CellReader:
                 cells = self._check({role: columns[n] for role, n in self.roles.items()}, batch)
                 self.tally.rows += len(cells.user)
                 yield cells, batch.done
-        self.tally.shape = larger_shape(self.tally.shape, self.table.shape or (0, 0))
+        shape = table.sizes.get(self.roles["user"], 0), table.sizes.get(self.roles["item"], 0)
+        self.tally.shape = larger_shape(self.tally.shape, shape)
+        self.tally.counts.update([*self.doubts, *table.doubts.elements()])
         if self.table.bookmark:
             self.tally.bookmarks[self.table.name] = self.table.bookmark()
+
+    def _check_late(self, late: LateColumns) -> None:
+        for column, name in zip(late.header.sample, late.header.names, strict=True):
+            if role := missed_role(name, column, self.unfilled):
+                without = "--count to count each row" if role == "value" else f"--time {NO_TIME}"
+                raise NeedsOption(
+                    f"{late.place(column.index)}: the key {quoted(name)} first occurs here, and "
+                    f"may be the {role}",
+                    f"Name it with --{role} to read the lines that have it, or give {without}",
+                )
 
     def _filter(
         self, condition: "Condition", columns: dict[int, pa.Array], batch: Batch
@@ -131,12 +152,19 @@ class CellReader:
         used = [columns[index] for index in condition.indices]
         keep, unreadable = condition.matches(used, len(batch.columns[0]), batch.place)
         bad = np.zeros(len(keep), bool)
-        for name, mask in unreadable.items():
+        for (name, kind), mask in unreadable.items():
             if mask.any() and self.reading.bad_rows == "error":
-                raise InputError(
-                    f"{batch.place(int(mask.argmax()))}: --where compares {quoted(name)} as a "
-                    f"number, and here it is not one. Compare it with 'text' in quotes or through "
-                    "CAST(... AS TEXT), or leave such rows out with --bad-rows skip."
+                row = int(mask.argmax())
+                entry = _entry(columns[condition.index_of(name)], row)
+                fix = "Compare it through CAST(... AS TEXT)"
+                if kind == "time":
+                    fix += ", or give its form, as in STRPTIME(..., '%m/%d/%Y %H:%M')"
+                elif any(mark in entry for mark in "-/:"):
+                    fix += " or CAST(... AS TIMESTAMP)"
+                raise bad_row(
+                    f"{batch.place(row)}: --where compares {quoted(name)} as a {kind}, and "
+                    f"{quoted(entry)} is not plainly one",
+                    *(fix, mask, fix),
                 )
             bad |= mask
         self.tally.counts["bad"] += int(bad.sum())
@@ -147,13 +175,16 @@ class CellReader:
     def _check(self, columns: dict[str, pa.Array], batch: Batch) -> Cells:
         for role, column in columns.items():
             self._check_type(role, column.type)
+        for role in (role for role in ("user", "item") if is_bytes(columns[role].type)):
+            self.doubts.add("byte_ids")
+            columns[role] = as_stored_text(columns[role]) if self.bytes_as_text else columns[role]
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
         self.tally.counts["rounded"] += user.rounded + item.rounded
         if "value" in columns:
-            value, empty = self.numbers.read(columns["value"], batch.place)
+            value, empty = self._numbers(self.names["value"]).read(columns["value"], batch.place)
         else:
             value, empty = np.ones(len(user.keys)), None
-        time = read_times(columns["time"]) if "time" in columns else None
+        time = self._times(self.names["time"]).read(columns["time"]) if "time" in columns else None
 
         if user.any_missing or item.any_missing:
             no_id = (user.keys == MISSING) | (item.keys == MISSING)
@@ -170,8 +201,7 @@ class CellReader:
         for role, faulty in faults.items():
             faulty = faulty if dropped is None else faulty & ~dropped
             if faulty.any():
-                row = int(faulty.argmax())
-                self._refuse(role, columns[role][row].as_py(), batch.place(row))
+                self._refuse(role, columns[role], faulty, batch)
             self.tally.counts["bad"] += int(faulty.sum())
             dropped = faulty if dropped is None else dropped | faulty
 
@@ -189,37 +219,37 @@ class CellReader:
     def _check_type(self, role: str, kind: pa.DataType) -> None:
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         scalar = is_text(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
-        scalar |= pa.types.is_primitive(kind) or pa.types.is_fixed_size_binary(kind)
-        number = not (pa.types.is_temporal(kind) or pa.types.is_fixed_size_binary(kind))
-        if not scalar or (role == "value" and not number):
-            raise InputError(
+        is_id = not scalar and is_bytes(kind)
+        scalar |= pa.types.is_primitive(kind) or (is_id and role in ("user", "item"))
+        if not scalar or (role == "value" and pa.types.is_temporal(kind)):
+            raise NeedsOption(
                 f"{self.table.name}: column {quoted(self.names[role])} holds {kind}, which cannot "
-                f"be the {role}. Choose another with --{role}."
+                f"be the {role}",
+                f"Choose another with --{role}" + ", or give --layout lists" * is_list(kind),
             )
 
     def _repeated_headers(self, user: Ints, item: Ints) -> Mask | None:
         """Files joined end to end carry their header again."""
-        if self.table.bookmark is None or self.table.header.sample:
+        if not self.table.header.in_text:
             return None
-        user_name, item_name = (id_keys(_text(self.names[role]))[0] for role in ("user", "item"))
+        user_name, item_name = id_keys(text_from(self.names["user"], self.names["item"]))
         repeated: Mask = user == user_name
         return repeated & (item == item_name) if repeated.any() else None
 
-    def _refuse(self, role: str, entry: object, place: str) -> None:
-        text = entry.decode(errors="replace") if isinstance(entry, bytes) else str(entry or "")
-        if role == "time" and YEAR_LAST.match(text.strip()):
-            raise InputError(
+    def _refuse(self, role: str, column: pa.Array, faulty: Mask, batch: Batch) -> None:
+        row = int(faulty.argmax())
+        text, place = _entry(column, row), batch.place(row)
+        if role == "time" and YEAR_LAST.match(text):
+            raise NeedsOption(
                 f"{place}: dates written like {quoted(text)} are ambiguous, as the day or the "
-                "month may come first. Write them as 2024-01-31, or as epoch seconds."
+                "month may come first",
+                f"Write them as 2024-01-31, or give --time {NO_TIME} to go by the rows' order",
             )
         if self.reading.bad_rows == "error":
-            kind = "an epoch number or an ISO date"
-            if role == "value":
-                kind = f"a finite number (at most {LARGEST_VALUE:g} in size)"
-            raise InputError(f"{place}: the {role} {quoted(text)} is not {kind}. {SKIP_HINT}")
+            cause = f"{place}: the {role} {quoted(text)} is not {WANTED[role]}"
+            raise bad_row(cause, "Mend the row", faulty, IF_MANY[role])
 
 
-def _text(name: str) -> pa.Array:
-    data = name.encode()
-    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.binary(), 1, buffers)
+def _entry(column: pa.Array, row: int) -> str:
+    entry = plain(column[row : row + 1])
+    return decoded(entry if is_text(entry.type) else entry.cast(pa.string()))[0]

@@ -1,5 +1,7 @@
 """The errors that a user can fix. Each message names the place, the cause and the fix."""
 
+from typing import Any
+
 
 class StreamPPMError(Exception):
     """The base of every error that streamppm raises on purpose."""
@@ -13,12 +15,35 @@ class UsageError(StreamPPMError):
     """An option is unknown or malformed, or contradicts another."""
 
 
+class NeedsOption(InputError):
+    """A fault that an option may mend. A caller that lacks the option can give another fix."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}."
+
+
 class NoRows(InputError):
     """A file, or a whole log, holds neither a row nor a header."""
 
 
 class BadSplit(Exception):
-    """The text file at `args[0]` was cut for parallel reading, and must be read whole instead."""
+    """A table was cut for parallel reading, and must be read whole instead."""
+
+    def __init__(self, table: str, subject: str = "form") -> None:
+        super().__init__(table, subject)
+        self.table, self.subject = table, subject  # on which its pieces disagree
+
+
+def bad_row(cause: str, fix: str, faulty: Any, if_many: str) -> NeedsOption:
+    """Offers to skip bad rows only where few would go. `faulty` is a mask of a batch's rows."""
+    since = faulty[faulty.argmax() :]
+    if faulty.mean() > 0.5 or (since.sum() >= 10 and since.mean() > 0.25):
+        return NeedsOption(cause + ", like many of the rows below" * (len(since) > 1), if_many)
+    return NeedsOption(cause, f"{fix}, or leave such rows out with --bad-rows skip")
 
 
 def quoted(text: str | bytes) -> str:

@@ -1,17 +1,19 @@
 """A log that is ready to read: its parts, its columns, and an even division among tasks."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from streamppm_connectors.cells import CellReader, Cells, Tally
-from streamppm_connectors.errors import NoRows
+from streamppm_connectors.cells import CellReader, Cells
+from streamppm_connectors.errors import BadSplit, InputError, NoRows
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
+from streamppm_connectors.tally import Tally
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
+KEPT_FOR_A_FILE = ("layout", "sep", "encoding", "skip_rows")
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,19 @@ class Log:
     selection: Selection
     timed: bool  # whether its consumer wants each cell's time, if it has one
     columns: Mapping[str, str]  # by role, as the first table names them
+    bytes_as_text: bool = False  # as the keys in an older state take ids that are stored as bytes
 
     @property
     def weight(self) -> int:
         return sum(part.weight for part in self.parts)
 
     def divide(self, tasks: int, unsplit: Collection[str] = ()) -> list[Self]:
-        """Logs of equal weight, in order. The files at the paths in `unsplit` stay whole."""
+        """Logs of equal weight, in order. The tables named in `unsplit` stay whole."""
         share = max(-(-self.weight // tasks), SMALLEST_TASK)
         groups: list[list[Part]] = [[]]
         room = share
         for part in self.parts:
-            whole = part.stored_in is not None and part.stored_in.path in unsplit
+            whole = self.reading.has_user_rows or part.origin in unsplit
             while not whole and part.weight > room + share // 16 and (two := part.split(room)):
                 if room > share // 16:
                     first, part = two
@@ -51,19 +54,43 @@ class Log:
         """Delivers every row as a cell, and reports the share done."""
         tally, total, done = Tally(), self.weight or 1, 0
         for part in self.parts:
-            with suppress(NoRows), part.open(self.reading, self.selection) as table:
-                reader = CellReader(table, self.reading, self.selection, self.timed, tally)
-                reader.check_columns(self.columns)
-                for cells, share in reader.batches():
+            with suppress(NoRows), closing(self._cells_of(part, tally)) as batches:
+                for cells, share in batches:
                     deliver(cells)
                     report((done + share * part.weight) / total)
             done += part.weight
         return tally
 
+    def _cells_of(self, part: Part, tally: Tally) -> Generator[tuple[Cells, float], None, None]:
+        reading = _as_before(part, self.reading)
+        try:
+            with part.open(reading, self.selection) as table:
+                reader = CellReader(table, reading, self.selection, self.timed, tally)
+                reader.bytes_as_text = self.bytes_as_text
+                reader.check_columns(self.columns)
+                yield from reader.batches()
+        except InputError:
+            if part.follows_a_cut:
+                # Only a read from the top knows the line, and whether the cut itself is at fault.
+                raise BadSplit(part.origin) from None
+            raise
+        tally.learn(part.origin, table.learned | {"options": reading.given()})
+
+
+def _as_before(part: Part, given: Reading) -> Reading:
+    """A file that has grown is read on as it was begun. Another decoding would lose its place."""
+    learned = part.stored_in.learned if part.stored_in else {}
+    if "options" not in learned:
+        return given
+    free = {name: value for name, value in given.given().items() if name not in KEPT_FOR_A_FILE}
+    before = Reading.of(learned["options"] | {"bad_rows": None, "sep": learned.get("separator")})
+    return before.overruled_by(Reading.of(free))
+
 
 def open_log(source: Source, reading: Reading, selection: Selection, timed: bool) -> Log:
     for number, part in enumerate(source.parts):
-        with suppress(NoRows), part.open(reading, selection) as table:
-            columns = CellReader(table, reading, selection, timed, Tally()).names
+        with suppress(NoRows), part.open(own := _as_before(part, reading), selection) as table:
+            columns = CellReader(table, own, selection, timed, Tally()).names
             return Log(source.name, source.parts[number:], reading, selection, timed, columns)
-    raise NoRows(f"{source.name} is empty. Give a log with at least one row.")
+    skipped = " below the lines that --skip-rows leaves out" * (reading.skip_rows > 0)
+    raise NoRows(f"{source.name} is empty{skipped}. Give a log with at least one row.")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from streamppm_connectors.errors import UsageError, quoted
 
 ROLES = ("user", "item", "value", "time")
+NO_TIME = "none"
 
 
 class Domain(NamedTuple):
@@ -96,7 +97,7 @@ class Selection(Record):
     user: str | None = option(COLUMN, "The user's column: a name, or a position.")
     item: str | None = option(COLUMN, "The item's column.")
     value: str | None = option(COLUMN, "The rating's or count's column.")
-    time: str | None = option(COLUMN, "The time's column, for --repeats last.")
+    time: str | None = option(COLUMN, f"The time's column, for --repeats last, or {NO_TIME}.")
     count: bool = option(SWITCH, "Count each row as 1, and read no value.", False)
     where: str | None = option(text("SQL"), "Keep the rows that match: 'Quantity > 0'.")
 
@@ -117,6 +118,9 @@ class UsersOnly(Selection):
 class Reading(Record):
     """How a log's files are written."""
 
+    layout: str | None = choice(
+        "cells", "lists", "wide", help="A row is a cell, a user's items, or a matrix's row."
+    )
     sep: str | None = option(text("TEXT"), "The separator, such as ';', tab or space.")
     encoding: str | None = option(text("NAME"), "The text's encoding, such as utf-16.")
     skip_rows: int = option(whole(0), "Lines to skip at the top of each file.", 0)
@@ -138,6 +142,11 @@ class Reading(Record):
                 raise UsageError(
                     f"--encoding {quoted(self.encoding)} is unknown. Try utf-16 or cp1252."
                 ) from None
+
+    @property
+    def has_user_rows(self) -> bool:
+        """Such a table may number its users by their rows, so it is never cut."""
+        return self.layout in ("lists", "wide")
 
     def overruled_by(self, other: Self) -> Self:
         decimal = other.decimal_comma or other.decimal_point

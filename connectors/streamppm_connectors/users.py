@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError, quoted
+from streamppm_connectors.errors import InputError, NeedsOption, quoted
 from streamppm_connectors.formats.table import Table
 from streamppm_connectors.options import Reading, UsersOnly
 from streamppm_connectors.schema.columns import choose_user
 from streamppm_connectors.schema.names import names_the_user, simplified
 from streamppm_connectors.sources.source import Source
-from streamppm_connectors.values.arrays import Ints, Mask, from_python
+from streamppm_connectors.values.arrays import Ints, Mask, decoded, from_python
 from streamppm_connectors.values.ids import id_keys
 
 FIX = "Save the users in UTF-8 with one id a line, or as a table with one column named user."
-_FIX_BY_OPTION = re.compile(r"\. [A-Z][^.]* --[a-z][^/]*$")
 
 
 def listed_users(source: Source, are_known: Callable[[Ints], Mask]) -> Iterator[pa.Array]:
@@ -25,8 +24,8 @@ def listed_users(source: Source, are_known: Callable[[Ints], Mask]) -> Iterator[
         for part in source.parts:
             with part.open(Reading(), selection) as table:
                 yield from _ids_in(table, are_known)
-    except InputError as error:  # the options that mend a log do not apply here
-        raise InputError(_FIX_BY_OPTION.sub(f". {FIX}", str(error))) from None
+    except NeedsOption as error:  # the options that mend a log do not apply here
+        raise InputError(f"{error.cause}. {FIX}") from None
 
 
 def _ids_in(table: Table, are_known: Callable[[Ints], Mask]) -> Iterator[pa.Array]:
@@ -38,7 +37,7 @@ def _ids_in(table: Table, are_known: Callable[[Ints], Mask]) -> Iterator[pa.Arra
         if is_bare and not any_known:
             any_known = bool((known := are_known(id_keys(ids))).any())
             if not number:
-                first = ids[0].as_py().decode(errors="replace")
+                first = decoded(ids[:1])[0]
                 is_header = not known[0] and (names_the_user(first) or simplified(first) == "id")
                 ids = ids[int(is_header) :]
         yield ids

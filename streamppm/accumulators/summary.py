@@ -10,8 +10,8 @@ from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.statistics import Statistics
 from streamppm.errors import InputError
 from streamppm.options import Assumptions, Meaning, Options
-from streamppm_connectors.cells import larger_shape
 from streamppm_connectors.options import Reading, flag
+from streamppm_connectors.tally import larger_shape
 
 MOST_REPEATS = 0.01
 
@@ -29,7 +29,7 @@ class Summary:
     assumptions: Assumptions = field(default_factory=Assumptions)
     reading: Reading = field(default_factory=Reading)
     shape: tuple[int, int] = (0, 0)  # as far as the files declare one
-    irregular: Mapping[str, int] = field(default_factory=dict)  # "empty", "bad", "rounded"
+    irregular: Mapping[str, int] = field(default_factory=dict)  # as in `Tally.counts`
 
     @property
     def skipped_rows(self) -> int:

@@ -40,7 +40,7 @@ def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
     """K and priors for a log, a summary or a saved state, from its spectrum and its moments.
 
     A log is a path, folder, glob or URL, or a list of them; a Polars, pandas, Arrow or Dask frame;
-    an Arrow stream; or a scipy.sparse matrix. The moments are matched as in "Prior Specification
+    an Arrow stream; or a matrix. The moments are matched as in "Prior Specification
     for Exposure-based Bayesian Matrix Factorization".
 
     >>> import pyarrow as pa, streamppm

@@ -19,6 +19,7 @@ class Keywords(TypedDict, total=False):
     repeats: Literal["check", "keep", "sum", "mean", "last"] | None
     max_users: int | None
     spectrum: bool
+    layout: Literal["cells", "lists", "wide"] | None
     sep: str | None
     encoding: str | None
     skip_rows: int

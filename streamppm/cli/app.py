@@ -1,5 +1,6 @@
 """The `streamppm` program."""
 
+import errno
 import gc
 import os
 import signal
@@ -13,7 +14,7 @@ from streamppm.cli import training
 from streamppm.cli.estimating import estimate, history, merge, update
 from streamppm.cli.options import with_flags
 from streamppm.cli.simulating import demo, simulate
-from streamppm.errors import StreamPPMError, UsageError
+from streamppm.errors import InputError, StreamPPMError, UsageError
 from streamppm.version import __version__
 
 INTERRUPTED = 130
@@ -57,6 +58,21 @@ def overview(
     """
 
 
+def _run() -> None:
+    try:
+        try:
+            program(sys.argv)(prog_name="streamppm")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EPIPE):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to write it again
+        raise InputError(
+            f"The output cannot be written: {error.strerror}. Send it elsewhere."
+        ) from None
+
+
 def main() -> None:
     # Imports make a great many objects and no garbage: collecting it would only slow the start.
     gc.set_threshold(200_000, 100, 100)
@@ -64,7 +80,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        program(sys.argv)(prog_name="streamppm")
+        _run()
     except StreamPPMError as error:
         from streamppm.report.wording import printable
 

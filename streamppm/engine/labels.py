@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.arrays import Ints, is_text, to_arrow
+from streamppm_connectors.values.arrays import Ints, is_text, plain, to_arrow
+from streamppm_connectors.values.binary_ids import spelled
 
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 LABELS = pa.schema({"key": pa.int64(), "id": pa.large_string()})
@@ -40,7 +41,7 @@ class LabelSink(Sink):
 
 
 def labels_of(ids: pa.Array, keys: Ints) -> pa.Table:
-    ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+    ids = spelled(plain(ids))
     entries = (ids.cast(pa.large_binary()) if is_text(ids.type) else ids).to_pylist()
     pairs = zip(keys.tolist(), map(_written, entries), strict=True)
     named = {key: text for key, text in pairs if text != str(key)}
@@ -59,6 +60,8 @@ def ids_of(keys: Ints, tables: list[pa.Table]) -> pa.Array:
 def _written(entry: object) -> str:
     if isinstance(entry, float) and entry.is_integer():
         return str(int(entry))
+    if isinstance(entry, bool):
+        return str(entry).lower()
     text = entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else str(entry)
     text = text.strip(" \t\n\v\f\r\xa0\ufeff")
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text

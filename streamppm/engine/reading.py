@@ -8,9 +8,10 @@ from typing import Any
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Runner
 from streamppm.engine.sinks import Sink, Task, run_tasks
-from streamppm_connectors.cells import Cells, Tally
-from streamppm_connectors.errors import BadSplit
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.errors import BadSplit, InputError
 from streamppm_connectors.log import Log
+from streamppm_connectors.tally import Tally
 
 
 def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> Tally:
@@ -26,7 +27,12 @@ def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> Tally:
         try:
             return sum(run_tasks("read", "Reading", [*map(_task, shares)], sinks, runner), Tally())
         except BadSplit as split:
-            unsplit.add(split.args[0])
+            if split.table in unsplit or is_computed:
+                raise InputError(
+                    f"The pieces of {split.table} differ in their {split.subject}. Make them "
+                    "alike, or say what is meant with the options for columns and decimal marks."
+                ) from None
+            unsplit.add(split.table)
 
 
 def _task(log: Log) -> Task:

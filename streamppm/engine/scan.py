@@ -14,9 +14,9 @@ from streamppm.engine.sinks import Sink, StatisticsSink
 from streamppm.engine.spill import SpillSink
 from streamppm.errors import InputError, UsageError
 from streamppm.options import Meaning, Options, Resources
-from streamppm_connectors.cells import Tally
 from streamppm_connectors.log import Log, open_log
 from streamppm_connectors.sources.source import Source
+from streamppm_connectors.tally import Tally
 
 
 @contextmanager

@@ -127,14 +127,18 @@ def rounded(setting: float) -> float:
     return float(f"{setting:.3g}")
 
 
+RETURNS = " Negative amounts may be returns or refunds: --where can leave those rows out."
+
+
 def click_cautions(summary: Summary) -> Iterator[Note]:
     cells = summary.statistics.moments
     if cells.minimum <= 0 < cells.maximum:
+        is_amounts = kind_of(summary) == "amounts"
         yield Note(
             "not_clicks",
             "For ranking, a value of 0 or less is no click, which leaves out "
             f"{'about ' * (cells.minimum < 0)}{1 - _share(summary):.1%} of the cells. Give --count "
-            "to take every row as a click.",
+            "to take every row as a click." + RETURNS * (cells.minimum < 0 and is_amounts),
         )
     if summary.meaning.repeats == "keep" and summary.repeat_share > MOST_REPEATS:
         yield Note(

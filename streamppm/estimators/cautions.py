@@ -8,6 +8,19 @@ from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, SideSums
 
 NEAR_POLE = 0.05
+# What the readers took one way and could have taken another.
+DOUBTS = {
+    "fixed_values": "The column taken for the value never varies for one item or one user, as a "
+    "category would not. If it is the value, name it with --value; if not, give --count.",
+    "numbered_row": "A first row of 0, 1, ... was read as data, which it fits. If it is the "
+    "header that pandas gives a frame, give --skip-rows 1; if not, give --no-header.",
+    "unused_time": "A column looks like a time, but the earlier rows had none, so the order of the "
+    "rows decides which is the latest. Give --time none to confirm that, or --time to a new run.",
+    "zeros_dropped": "The table has both zeros and empty cells, and both were taken as absent, "
+    "since zeros are the commoner. To keep the zeros, write a row for each cell.",
+    "zeros_kept": "The table has both zeros and empty cells. Empty ones are the commoner, so the "
+    "zeros were taken as values. If they are absent too, give --where 'value != 0'.",
+}
 
 
 def cautions(
@@ -58,6 +71,14 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             "Some of these rows were summarized without a panel of users, by an earlier release or "
             "under --no-spectrum, so the advice is from the moments alone. To count the factors, "
             "read the logs again into a new state.",
+        )
+    for doubt in (doubt for doubt in DOUBTS if doubt in summary.irregular):
+        yield Note("doubtful_reading", DOUBTS[doubt])
+    if summary.irregular.get("numbered_tables", 0) > 1:
+        yield Note(
+            "doubtful_reading",
+            "Several tables have no ids for their rows, so the first row of each was taken for one "
+            "user, and so on. If they hold different users, join them into one table first.",
         )
     if summary.irregular.get("rounded"):
         yield Note(

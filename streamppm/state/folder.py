@@ -1,17 +1,27 @@
 """Tells a state's folder from a log's."""
 
 import os
+import re
+from pathlib import Path
 from typing import Any
 
 from streamppm.errors import InputError
 from streamppm_connectors.sources.source import Source, find_source
 
 MANIFEST, LOCK, FIRST_UPDATE = "manifest.json", "streamppm.lock", "first-update"
+OUR_TABLE = re.compile(r"(users|items|cells)-[0-9a-f]{32}\.parquet")
 
 
 def is_state(path: str) -> bool:
-    """A state's folder is known by its manifest or, before its first commit, by its lock."""
-    return any(os.path.isfile(os.path.join(path, name)) for name in (MANIFEST, LOCK))
+    """A state is known by its lock, or by a manifest that no other program would have written."""
+    if os.path.isfile(os.path.join(path, LOCK)):
+        return True
+    try:
+        manifest = Path(path, MANIFEST).read_bytes()
+    except (OSError, ValueError):
+        return False
+    has_tables = any(map(OUR_TABLE.fullmatch, os.listdir(path)))
+    return has_tables or (b'"written_by"' in manifest and b'"checksum"' in manifest)
 
 
 def find_log(source: Any) -> Source:

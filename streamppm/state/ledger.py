@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
 from streamppm.state.fingerprints import PREFIX_SIZES, digests_of, look_at
-from streamppm_connectors.cells import Tally
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.tally import Tally
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 
@@ -23,6 +23,7 @@ class Entry:
     versions: dict[str, str]  # the digest at each size that was read
     marks: dict[str, str]  # the digest of each prefix of PREFIX_SIZES
     bookmark: list[Any] | None = None  # for text
+    learned: dict[str, Any] = field(default_factory=dict)  # from the rows above the bookmark
 
     @property
     def size(self) -> int:
@@ -124,7 +125,7 @@ class Ledger:
             return None
         self._index(entry)
         self._reading[entry] = file.name
-        return replace(file, bookmark=Bookmark(*entry.bookmark or ()))
+        return replace(file, bookmark=Bookmark(*entry.bookmark or ()), learned=entry.learned)
 
     def _note(self, code: str, message: str) -> None:
         self.notes.append(Note(code, message))
@@ -135,6 +136,8 @@ class Ledger:
         for entry, name in self._reading.items():
             if name in tally.bookmarks:
                 entry.bookmark = list(tally.bookmarks[name])
+                if entry.learned or name in tally.with_rows:
+                    entry.learned = tally.learned[name]
             if entry.waiting:
                 self._note(
                     "unfinished_line",

@@ -14,7 +14,7 @@ from streamppm.estimators.results import Estimate
 from streamppm.state.folder import MANIFEST
 from streamppm.storage.folders import check_manifest
 
-FORMAT = 2
+FORMAT = 3
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 
@@ -29,6 +29,8 @@ class State:
     base: list[dict[str, Any]] = field(default_factory=list)  # files of combined cells
     delta: list[dict[str, Any]] = field(default_factory=list)  # and of those added since
     history: list[dict[str, Any]] = field(default_factory=list)
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # Delta's, by their ids
+    bytes_as_text: bool = False  # how a state begun before format 3 keys ids stored as bytes
 
     def recorded(self, estimate: Estimate, kind: str) -> Self:
         """With the estimate added to its history."""
@@ -65,4 +67,8 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
             )
     except (ValueError, TypeError, KeyError):
         raise damaged(folder, f"{MANIFEST} is not a state's manifest") from None
-    return document if version > 1 else document | {"panel": NO_PANEL.facts}
+    if version < 2:
+        document["panel"] = NO_PANEL.facts
+    if version < 3:
+        document["bytes_as_text"] = True
+    return document

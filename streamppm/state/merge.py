@@ -82,6 +82,8 @@ def _joined(
         [batch for state in states for batch in state.batch_ids],
         [origin for state in states for origin in state.origins],
         base,
+        tables={key: record for state in states for key, record in state.tables.items()},
+        bytes_as_text=any(state.bytes_as_text for state in states),
     )
 
 
@@ -90,8 +92,16 @@ def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) 
     ours.summary.meaning.joined_with(theirs.summary.meaning, both)
     entry = Ledger(ours.inputs).overlap(Ledger(theirs.inputs))
     batches = sorted(set(ours.batch_ids) & set(theirs.batch_ids))
-    if entry or batches or set(ours.origins) & set(theirs.origins):
-        shared = entry.path if entry else f"batch {batches[0]!r}" if batches else "the same frames"
+    paths = [ours.tables[key]["path"] for key in ours.tables.keys() & theirs.tables.keys()]
+    paths += [entry.path] if entry else []
+    newer = theirs if ours.bytes_as_text else ours
+    if ours.bytes_as_text != theirs.bytes_as_text and "byte_ids" in newer.summary.irregular:
+        raise StateError(
+            f"{both} were begun by releases that key ids stored as bytes differently, so their "
+            "ids may not match. Build the older one again."
+        )
+    if paths or batches or set(ours.origins) & set(theirs.origins):
+        shared = paths[0] if paths else f"batch {batches[0]!r}" if batches else "the same frames"
         raise StateError(
             f"{both} overlap: both have read {shared}, which a merge would count twice. "
             "Merge states of different inputs, or update one of them with the other's logs."

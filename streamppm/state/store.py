@@ -16,7 +16,7 @@ from streamppm.accumulators.summary import Summary
 from streamppm.engine.cell_files import PLAIN
 from streamppm.errors import StateError, damaged
 from streamppm.options import Meaning
-from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST
+from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
 from streamppm.state.manifest import FORMAT, HASH, State, decode
 from streamppm.storage.folders import commit, flush, open_table, write_table
 from streamppm.version import __version__
@@ -24,6 +24,7 @@ from streamppm_connectors.options import Reading
 from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
 Read = TypeVar("Read")
+LEDGER_KEYS = ("inputs", "tables", "batch_ids", "origins")
 
 
 def read_state(folder: str) -> State:
@@ -81,7 +82,7 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         shape=tuple(log["shape"]),
         irregular=log["irregular"],
     )
-    rest = {key: manifest[key] for key in ("base", "delta", "history")}
+    rest = {key: manifest[key] for key in ("base", "delta", "history", "bytes_as_text")}
     return State(options, summary, **manifest["ledger"], **rest)
 
 
@@ -94,9 +95,9 @@ def writing(folder: str) -> Iterator[State | None]:
     try:
         path.mkdir(parents=True, exist_ok=True)
         names = set(os.listdir(path))
-        if not names & {MANIFEST, LOCK} and any(not name.startswith(".") for name in names):
+        if not is_state(folder) and any(not name.startswith(".") for name in names):
             raise StateError(
-                f"{folder} holds other files and no {MANIFEST}. The state comes first, then the "
+                f"{folder} holds other files, and is no state. The state comes first, then the "
                 "logs: name a state, or a new or empty folder."
             )
         if MANIFEST in names and LOCK not in names:
@@ -149,7 +150,8 @@ def write_state(folder: str, state: State) -> None:
         "tables": {},
         "base": [_settled(folder, file) for file in state.base],
         "delta": [_settled(folder, file) for file in state.delta],
-        "ledger": {"inputs": state.inputs, "batch_ids": state.batch_ids, "origins": state.origins},
+        "ledger": {name: getattr(state, name) for name in LEDGER_KEYS},
+        "bytes_as_text": state.bytes_as_text,
         "history": state.history,
     }
     for name, statistic in vars(summary.statistics).items():

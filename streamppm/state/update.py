@@ -12,18 +12,25 @@ from streamppm.engine.sinks import StatisticsSink
 from streamppm.engine.spill import SpillSink
 from streamppm.errors import InputError
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate
+from streamppm.estimators.results import Estimate, Note
 from streamppm.options import Options
 from streamppm.state import cells
 from streamppm.state.folder import find_log
 from streamppm.state.ledger import Ledger
 from streamppm.state.manifest import State
 from streamppm.state.store import write_state, writing
-from streamppm_connectors.cells import Tally
+from streamppm.state.tables import unread_versions
 from streamppm_connectors.errors import NoRows
 from streamppm_connectors.log import Log
 from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.sources.source import Source
+from streamppm_connectors.tally import Tally
+
+OLD_KEYS = Note(
+    "old_keys",
+    "This state was begun by a release that took ids stored as bytes for text, and it goes on so: "
+    "a few of them may be joined, and a UUID differs from its text. A new state has neither fault.",
+)
 
 
 def update_state(
@@ -41,6 +48,7 @@ def update_state(
         if all(part.stored_in and not part.stays_local for part in source.parts):
             source = find_log(given)
         ledger = Ledger(old.inputs if old else [])
+        source, tables = unread_versions(source, old.tables if old else {})
         try:
             log = log_for(_unread(source, ledger, options.resources.temp_dir, stack), options)
         except NoRows:
@@ -53,6 +61,7 @@ def update_state(
             new,
             summary=checked(new.summary, source.name),
             inputs=ledger.after(tally),
+            tables=tables,
             batch_ids=new.batch_ids if batch_id is None else [*new.batch_ids, batch_id],
         )
         estimate = estimate_from(new.summary, threads)
@@ -60,7 +69,8 @@ def update_state(
             new = new.recorded(estimate, "update")
         if saved is None or tally.rows or _bookkeeping(new) != _bookkeeping(saved):
             write_state(folder, new)
-    return new, replace(estimate, warnings=[*ledger.notes, *estimate.warnings])
+    notes = [*ledger.notes, *[OLD_KEYS] * (new.bytes_as_text and "byte_ids" in tally.counts)]
+    return new, replace(estimate, warnings=[*notes, *estimate.warnings])
 
 
 def _reopened(folder: str, state: State, given: Options) -> State:
@@ -75,7 +85,8 @@ def _reopened(folder: str, state: State, given: Options) -> State:
 
 def _bookkeeping(state: State) -> list[Any]:
     meaning, panel = state.summary.meaning, state.summary.statistics.panel
-    return [meaning.repeats, meaning.spectrum, panel.limit, state.inputs, state.batch_ids]
+    ledger = (state.inputs, state.tables, state.batch_ids)
+    return [meaning.repeats, meaning.spectrum, panel.limit, *ledger]
 
 
 def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitStack) -> Source:
@@ -92,7 +103,8 @@ def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitSta
 
 
 def _extended(folder: str, old: State | None, log: Log, options: Options) -> tuple[State, Tally]:
-    log = replace(log, columns=old.summary.meaning.columns) if old else log
+    if old:
+        log = replace(log, columns=old.summary.meaning.columns, bytes_as_text=old.bytes_as_text)
     meaning, resources = options.meaning.with_columns(log.columns), options.resources
     base, delta = (old.base, old.delta) if old else ([], [])
     with open_runner(resources, log) as runner:

@@ -13,15 +13,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm.errors import UsageError
-from streamppm.training.audience import Audience
+from streamppm.training.audience import Audience, keys_among
 from streamppm.training.low_rank import LowRank, low_rank
 from streamppm.training.matrix import locate
 from streamppm.training.recommending import recommendations, schema_of
-from streamppm.training.storage import Trained, write_model
+from streamppm.training.storage import Ids, Trained, write_model
 from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted, whole
 from streamppm_connectors.values.arrays import Floats, Ints, from_python, frozen, to_arrow
-from streamppm_connectors.values.ids import id_keys
 
 _NOT_A_COLUMN = 'Ids cannot be a table. Give a list, or one column such as frame["user"].'
 
@@ -93,7 +92,7 @@ class Model:
     def recommend(self, user: Any, n: int = 20, *, include_seen: bool = False) -> list[Any]:
         """The ids of the `n` best items for one user, best first, less those they already have."""
         trained = self._trained
-        position = locate(trained.users.keys, _keys(user))
+        position = _positions(trained.users, user)
         if len(position) != 1 or n < 0:
             raise UsageError("recommend takes one user id, and a number of items of 0 or more.")
         include_seen = converted("include_seen", include_seen or False, SWITCH)
@@ -126,8 +125,8 @@ class Model:
         return deepcopy(self._trained.description)
 
     def _pairs(self, users: Any, items: Any) -> tuple[Ints, Ints]:
-        rows = locate(self._trained.users.keys, _keys(users))
-        columns = locate(self._trained.items.keys, _keys(items))
+        rows = _positions(self._trained.users, users)
+        columns = _positions(self._trained.items, items)
         if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
             raise UsageError(
                 f"Got {len(rows)} users and {len(columns)} items. "
@@ -137,8 +136,8 @@ class Model:
         return rows, columns
 
 
-def _keys(ids: Any) -> Ints:
-    return id_keys(_column(ids))
+def _positions(known: Ids, ids: Any) -> Ints:
+    return locate(known.keys, keys_among(known, _column(ids)))
 
 
 def _column(ids: Any) -> pa.Array:

@@ -51,7 +51,7 @@ class Blocks(Generic[Block]):
         text = self._stream.read(1 << 16)
         found = re.search(rb"\r\n|\n|\r(?=[^\n])", text)
         if found is None or offset + found.end() >= self._stretch.file.size:
-            raise BadSplit(self._stretch.file.path)
+            raise BadSplit(self._stretch.file.name)
         return offset + found.end()
 
     def __iter__(self) -> Iterator[Block]:
@@ -84,7 +84,7 @@ class Blocks(Generic[Block]):
             if len(pending) > LONGEST_LINE:
                 raise too_long(f"{file.name}, line {self.lines + 1}")
             if last and pending and not ends_file:
-                raise BadSplit(file.path)
+                raise BadSplit(file.name)
         self._mid_line = previous not in (b"", b"\r", b"\n")
         self._waiting = bool(pending.strip())
 

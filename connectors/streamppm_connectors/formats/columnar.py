@@ -1,15 +1,28 @@
 """Parquet by row group, and Arrow IPC by batch: only the columns asked for are decoded."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamppm_connectors.errors import InputError, quoted
 from streamppm_connectors.formats.files import Stretch
-from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Table, header_of, row_namer
+from streamppm_connectors.formats.table import (
+    Batch,
+    Table,
+    batch_rows,
+    entries_of,
+    for_compute,
+    header_of,
+    row_namer,
+)
+from streamppm_connectors.schema.header import SAMPLE_ROWS
+from streamppm_connectors.values.arrays import numbers_of
 
 
 def parquet_table(stretch: Stretch, source: Any) -> Table:
@@ -18,7 +31,9 @@ def parquet_table(stretch: Stretch, source: Any) -> Table:
     file = pq.ParquetFile(
         source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
     )
-    header = header_of(file.schema_arrow, lambda: next(file.iter_batches(100), None))
+    header = header_of(
+        file.schema_arrow, entries_of(lambda: file.iter_batches(SAMPLE_ROWS, use_threads=False))
+    )
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         metadata = file.metadata
@@ -30,18 +45,47 @@ def parquet_table(stretch: Stretch, source: Any) -> Table:
             if size and stretch.holds(2 * firsts[group] + size, of=2 * firsts[-1])
         ]
         names = [header.names[index] for index in wanted]
-        for repeated in (column for column in names if header.names.count(column) > 1):
+        copies = Counter(header.names)
+        for repeated in (column for column in names if copies[column] > 1):
             raise InputError(f"{name} has two columns named {quoted(repeated)}. Rename one.")
         total, read = sum(sizes[group] for group in groups), 0
+        unwrapped = _unwrapper(source, file) if header.temporal.intersection(wanted) else None
         for group in groups:
-            for batch in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
-                place = row_namer(name, firsts[groups[0]] + read)
+            for batch in file.iter_batches(
+                batch_rows(len(names)), [group], names, use_threads=False
+            ):
+                columns = [for_compute(batch[column]) for column in names]
+                before = firsts[groups[0]] + read
+                if unwrapped:
+                    pairs = zip(names, columns, strict=True)
+                    columns = [unwrapped(*pair, group, before - firsts[group]) for pair in pairs]
                 read += batch.num_rows
-                yield Batch([_stored(batch[column]) for column in names], place, read / total)
+                yield Batch(columns, row_namer(name, before), read / total)
         if read != total:
             raise pa.ArrowInvalid(f"{read:,} rows were found where it declares {total:,}")
 
     return Table(name, header, batches)
+
+
+def _unwrapper(source: Any, file: pq.ParquetFile) -> Callable[[str, pa.Array, int, int], pa.Array]:
+    """pyarrow gives INT96 times in nanoseconds, and wraps a year such as 9999 around in silence.
+
+    A wrapped time is no whole number of microseconds, so only such columns are read again.
+    """
+    int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
+
+    @lru_cache(maxsize=2)
+    def in_microseconds(name: str, group: int) -> pa.Array:
+        again = pq.ParquetFile(source, metadata=file.metadata, coerce_int96_timestamp_unit="us")
+        return again.read_row_group(group, [name], use_threads=False)[name].combine_chunks()
+
+    def unwrapped(name: str, column: pa.Array, group: int, start: int) -> pa.Array:
+        if name not in int96 or not (numbers_of(column) % 1000).any():
+            return column
+        coarse = in_microseconds(name, group).slice(start, len(column))
+        return coarse if (np.abs(numbers_of(coarse)) > 2**63 // 1000).any() else column
+
+    return unwrapped
 
 
 def ipc_table(stretch: Stretch, source: Any) -> Table:
@@ -60,7 +104,7 @@ def ipc_table(stretch: Stretch, source: Any) -> Table:
                 piece.done = step / len(mine)
                 yield piece
 
-    header = header_of(file.schema, lambda: file.get_batch(0) if count else None)
+    header = header_of(file.schema, entries_of(lambda: map(file.get_batch, range(count))))
     return Table(stretch.file.name, header, batches)
 
 
@@ -75,11 +119,12 @@ def arrow_table(
     rest = iter(source)
     peeked: list[pa.RecordBatch] = []
 
-    def first_rows() -> pa.RecordBatch | None:
-        peeked.extend(batch for batch in [next(rest, None)] if batch is not None)
-        return peeked[0] if peeked else None
+    def peek() -> Iterator[pa.RecordBatch]:
+        for batch in rest:
+            peeked.append(batch)
+            yield batch
 
-    header = header_of(schema, first_rows)
+    header = header_of(schema, entries_of(peek))
     return Table(
         name, header, lambda wanted: _pieces(name, chain(peeked, rest), wanted, rows, rows_before)
     )
@@ -92,21 +137,10 @@ def _pieces(
     rows: int,
     rows_before: int = 0,
 ) -> Iterator[Batch]:
-    read = 0
+    read, step = 0, batch_rows(len(wanted))
     for batch in source:
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            columns = [_stored(batch.column(n).slice(start, BATCH_ROWS)) for n in wanted]
+        for start in range(0, batch.num_rows, step):
+            columns = [for_compute(batch.column(n).slice(start, step)) for n in wanted]
             place = row_namer(name, rows_before + read)
             read += len(columns[0])
             yield Batch(columns, place, read / rows if rows else 0)
-
-
-def _stored(column: pa.Array) -> pa.Array:
-    """The column in a type that Arrow's compute functions all take."""
-    if isinstance(column, pa.ExtensionArray):
-        return column.storage
-    if isinstance(column, pa.StringViewArray | pa.BinaryViewArray):
-        return column.cast(pa.large_binary())
-    if isinstance(column, pa.DictionaryArray) and "view" in str(column.type.value_type):
-        return pa.DictionaryArray.from_arrays(column.indices, _stored(column.dictionary))
-    return column

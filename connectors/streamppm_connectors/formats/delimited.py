@@ -1,11 +1,12 @@
 """The one reader of delimited text, whatever its dialect."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError
+from streamppm_connectors.errors import InputError, bad_row
 from streamppm_connectors.formats.blocks import Blocks
 from streamppm_connectors.formats.dialect import Dialect
 from streamppm_connectors.formats.files import Stretch
@@ -20,43 +21,68 @@ from streamppm_connectors.formats.records import (
 from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.options import Reading
+from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES
 from streamppm_connectors.values.arrays import Mask, rows_where, to_arrow
 from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.learned import settle
 
+# A cause, its fix, and the fix if many rows have it.
 FIELD_FAULTS = {
-    NUL_BYTE: "this row holds a NUL byte, so the file is damaged. Restore it",
-    OPEN_QUOTE: "a quote opens and never closes, so the file may be truncated. Mend the row",
+    NUL_BYTE: ("this row holds a NUL byte, so the file is damaged", "Restore it", "Restore it"),
+    OPEN_QUOTE: (
+        "a quote opens and never closes, so the file may be truncated",
+        "Mend the row",
+        "Close the quotes",
+    ),
 }
+RAGGED_FIXES = (
+    "Check for a separator or decimal comma outside quotes, a row cut short or a title "
+    "(--skip-rows). Mend the row",
+    f"{LAYOUT_FIXES['lists']}. If not, check --sep, and quote the fields that hold it",
+)
 
 
-def delimited_table(stretch: Stretch, stream: Stream, dialect: Dialect, reading: Reading) -> Table:
-    reader = _Reader(stretch, stream, dialect, reading)
-    return Table(
-        stretch.file.name,
-        dialect.header,
-        reader.batches,
-        dialect.shape,
-        doubt_points=dialect.separator == b";",
-        bookmark=reader.blocks.bookmark,
-    )
-
-
-class _Reader:
+class DelimitedReader:
     def __init__(
         self, stretch: Stretch, stream: Stream, dialect: Dialect, reading: Reading
     ) -> None:
         self.file, self.dialect, self.reading = stretch.file, dialect, reading
+        self.learned = dict(self.file.learned)
+        self.learned["separator"] = dialect.separator.decode()
+        start = "first row's offset"
+        settle(self.learned, start, dialect.data_start, self.file.name, "--no-header")
+        if dialect.entries is not None:  # their number says when the file is whole
+            stretch = replace(stretch, file=replace(self.file, still_written=False))
         self.blocks = Blocks(
             stretch,
             stream,
             dialect.data_start,
             lambda text, at_end: split_records(text, dialect.separator, at_end),
-            resume=dialect.layout == "table",
+            resume=dialect.layout not in ("netflix", "matrix_market"),
         )
         if dialect.layout == "table" and stream.plain:
             self.blocks.cut()
-        self.item = pa.nulls(1, pa.binary())  # the Netflix layout's current item
+        self.item = pa.nulls(1, pa.string())  # the Netflix layout's current item
         self.entries = 0
+
+    def table(self) -> Table:
+        return Table(
+            self.file.name,
+            self.dialect.header,
+            self.batches,
+            doubt_points=self.dialect.separator == b";",
+            bookmark=self.blocks.bookmark,
+            sizes=dict(enumerate(self.dialect.shape or ())),
+            learned=self.learned,
+        )
+
+    def whole_rows(self) -> Iterator[tuple[Records, Batch]]:
+        """The sound records, for a layout that takes all their fields. The batch has no column."""
+        for records in self.blocks:
+            if len(records.start):
+                faulty = self._faulty(records, range(2))
+                records = records.select(~faulty)
+                yield records, self._batch([], records, int(faulty.sum()))
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         for records in self.blocks:
@@ -91,7 +117,7 @@ class _Reader:
         return self.blocks.namer()(records.start[mask.argmax()])
 
     def _faulty(self, records: Records, wanted: Sequence[int]) -> Mask:
-        width = len(self.dialect.header.names)
+        width = 2**31 - 1 if self.dialect.layout == "lists" else len(self.dialect.header.names)
         faulty = (records.width < self.dialect.least_width) | (records.filled > width)
         if records.flag.any():
             self._check_quotes(records, faulty, wanted)
@@ -99,22 +125,15 @@ class _Reader:
         if self.reading.bad_rows == "error" and faulty.any():
             row = faulty.argmax()
             found = records.width[row] if records.filled[row] <= width else records.filled[row]
-            fault = FIELD_FAULTS.get(
-                records.flag[row],
-                f"this row has {found} field{'s' * int(found != 1)} where the file has {width}. "
-                "Check for a separator or decimal comma outside quotes, a row cut short or a "
-                "title (--skip-rows). Mend the row",
-            )
-            raise InputError(
-                f"{self._place(records, faulty)}: {fault}, "
-                "or leave such rows out with --bad-rows skip."
-            )
+            cause = f"this row has {found} field{'s' * int(found != 1)} where the file has {width}"
+            cause, fix, if_many = FIELD_FAULTS.get(records.flag[row], (cause, *RAGGED_FIXES))
+            raise bad_row(f"{self._place(records, faulty)}: {cause}", fix, faulty, if_many)
         return faulty
 
     def _check_quotes(self, records: Records, ragged: Mask, wanted: Sequence[int]) -> None:
         """Two stray quotes make the rows between them look like one field."""
         spanning = records.flag == MANY_LINES
-        stray = spanning & ragged
+        stray = spanning & (ragged | (self.dialect.layout == "lists"))
         sound = spanning & ~ragged
         separator, width = self.dialect.separator, self.dialect.least_width
         # Where quoting is the standard, free text may look like anything.

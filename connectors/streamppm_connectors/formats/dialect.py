@@ -3,19 +3,24 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
-from streamppm_connectors.errors import InputError, quoted
+from streamppm_connectors.errors import NeedsOption, quoted
+from streamppm_connectors.formats.matrices import market_head
 from streamppm_connectors.formats.records import split_records
 from streamppm_connectors.options import ROLES, Reading, Selection
-from streamppm_connectors.schema.columns import Header, find_column
+from streamppm_connectors.schema.columns import find_column
+from streamppm_connectors.schema.evidence import first_row_doubt
+from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
+from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_ragged
 from streamppm_connectors.schema.names import match_role
 from streamppm_connectors.values.numbers import is_number
 
 SEPARATORS = (b"\t", b"::", b";", b"|", b",", b" ")  # the likelier to be meant comes first
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-SAMPLE_ROWS = 100
+SNIFFED_ROWS, SNIFFED_FIELDS = 100, 20_000
+MOST_COLUMNS = 20_000  # more than a spreadsheet can hold
 LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n)")
 COMMENT = ("#", "%", "//")
 
@@ -31,22 +36,28 @@ class Dialect:
     entries: int | None = None
 
 
-class _Row(NamedTuple):
+@dataclass(eq=False)
+class _Row:
     start: int
     cells: list[str]
     filled: int
 
-    @property
+    @cached_property
     def numeric(self) -> tuple[bool, ...]:
-        return tuple(is_number(cell) for cell in self.cells[: self.filled])
+        return tuple(_is_number(cell) for cell in self.cells[: self.filled])
 
 
 def first_line_offset(head: bytes, skip_rows: int) -> int:
     offset = 3 if head.startswith(b"\xef\xbb\xbf") else 0
-    skipped = list(islice(LINE.finditer(head, offset), skip_rows))
+    skipped = list(islice(LINE.finditer(head, offset), min(skip_rows, len(head))))
     if len(skipped) < skip_rows:
         return len(head)
     return skipped[-1].end() if skipped else offset
+
+
+def separators_in(text: bytes, reading: Reading) -> list[bytes]:
+    given = SEPARATOR_NAMES.get(reading.sep or "", reading.sep)
+    return [given.encode()] if given else [s for s in SEPARATORS if s in text] or [b","]
 
 
 def find_dialect(
@@ -56,33 +67,17 @@ def find_dialect(
     offset = first_line_offset(head, reading.skip_rows)
     text = head[offset:]
     if text.startswith(b"%%MatrixMarket"):
-        dialect = _matrix_market(name, text)
-    elif re.match(rb"\s*\d+:[ \t]*([\r\n]+\d+,|\s*$)", text):
+        header, start, shape, entries = market_head(name, text)
+        dialect = Dialect(b" ", header, start, len(header.names), "matrix_market", shape, entries)
+    elif re.match(rb"\s*+\d+:[ \t]*([\r\n]+\d+,|\s*$)", text):
         dialect = Dialect(b",", Header(["item", "user", "rating", "date"]), 0, 2, "netflix")
     else:
-        given = SEPARATOR_NAMES.get(reading.sep or "", reading.sep)
-        separators = [given.encode()] if given else [s for s in SEPARATORS if s in text] or [b","]
+        separators = separators_in(text, reading)
         samples = [_Sample(text, separator, at_end, reading, selection) for separator in separators]
         if not all(sample.rows for sample in samples):
             return None
         dialect = max(samples, key=_Sample.merit).dialect(name)
     return replace(dialect, data_start=offset + dialect.data_start)
-
-
-def _matrix_market(name: str, text: bytes) -> Dialect:
-    banner = text[:200].splitlines()[0].lower().split()
-    size = re.search(rb"[\r\n]\s*(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]*([\r\n]|$)", text)
-    kinds = (b"integer", b"real", b"double", b"pattern")
-    if banner[2:] not in [[b"coordinate", kind, b"general"] for kind in kinds] or size is None:
-        raise InputError(
-            f"{name} is a Matrix Market file of the kind {quoted(b' '.join(banner[2:]))}, or lacks "
-            "its size line. Only 'coordinate general' of real numbers is read: load it with "
-            "scipy.io.mmread and pass the sparse matrix instead."
-        )
-    names = ["user", "item"] if banner[3] == b"pattern" else ["user", "item", "value"]
-    users, items, entries = map(int, size.groups()[:3])
-    layout = "matrix_market"
-    return Dialect(b" ", Header(names), size.end(3), len(names), layout, (users, items), entries)
 
 
 class _Sample:
@@ -92,15 +87,17 @@ class _Sample:
         self, text: bytes, separator: bytes, at_end: bool, reading: Reading, selection: Selection
     ) -> None:
         self.separator, self.reading = separator, reading
-        records = split_records(text, separator, at_end)
+        self.records = records = split_records(text, separator, at_end)
         self.rows: list[_Row] = []
-        self.end, uncommented = records.used, 0
-        for record, start in enumerate(records.start.tolist()):
-            if uncommented == SAMPLE_ROWS:
+        self.end, uncommented, fields = records.used, 0, 0
+        for record, start in enumerate(map(int, records.start)):
+            if uncommented == SNIFFED_ROWS or (fields > SNIFFED_FIELDS and uncommented >= 4):
                 self.end = start
                 break
-            self.rows.append(_Row(start, records.texts(record), int(records.filled[record])))
-            uncommented += not self.rows[-1].cells[0].startswith(COMMENT)
+            cells = records.texts(record, MOST_COLUMNS + 1)
+            self.rows.append(_Row(start, cells, min(int(records.filled[record]), len(cells))))
+            uncommented += not cells[0].startswith(COMMENT)
+            fields += len(cells)
         self.named = None if reading.no_header else self._named_row(selection)
         body = self.rows[self.named or 0 :]
         self.body = [row for row in body if not row.cells[0].startswith(COMMENT)] or body
@@ -113,7 +110,7 @@ class _Sample:
         asked = [name for name in asked if name is not None and not name.isdecimal()]
         found, most = None, 0
         for number, row in enumerate(self.rows):
-            if row.filled < 2 or (not asked and any(map(is_number, row.cells))):
+            if row.filled < 2 or (not asked and any(map(_is_number, row.cells))):
                 continue
             roles = {match.role for match in map(match_role, row.cells) if match}
             score = len(roles) + sum(2 * (find_column(row.cells, n) is not None) for n in asked)
@@ -136,37 +133,69 @@ class _Sample:
             is_number(cell) or not re.search(r"[,;|]|::", cell) for cell in self.body[-1].cells
         )
         named = self.named is not None and (plausible or len(self.body) <= 3)
-        return named and whole, plausible and whole, plausible, width > 2
+        return (
+            named and whole,
+            plausible and whole,
+            plausible,
+            width > 2 or (not plausible and max(widths) > 2),
+        )
 
     def dialect(self, name: str) -> Dialect:
-        if self.named is None and self.width < 2:
-            raise InputError(
-                f"{name}: no separator was found in {quoted(' '.join(self.rows[-1].cells))}. "
-                "A log needs a user and an item on each line. If it has them, give --sep."
-            )
+        self._check_is_table(name)
         usual = Counter(row.numeric for row in reversed(self.body)).most_common(1)[0][0]
         first = self.named
         if first is None:
             first = next(n for n, row in enumerate(self.rows) if not self._is_title(row, usual))
-        elif any(usual) and any(row.numeric == usual for row in self.rows[:first]):
-            raise InputError(
+        elif any(usual) and (above := sum(row.numeric == usual for row in self.rows[:first])):
+            raise NeedsOption(
                 f"{name}: the header {quoted(', '.join(self.rows[first].cells))} stands below what "
-                "looks like data. Move it to the top, or skip the lines above with --skip-rows."
+                "looks like data",
+                "Move it to the top"
+                + ", or skip the lines above with --skip-rows"
+                * (above < len(self.records.start) - first),
             )
         top, below = self.rows[first], self.rows[first + 1 :]
+        doubts = frozenset[str]()
         if self.named is None and (self.reading.no_header or not _is_unusual_header(top, below)):
-            sample = [row.cells for row in (top, *below)]
-            width = Counter(map(len, sample)).most_common(1)[0][0]
-            filled = max(row.filled for row in (top, *below) if row.filled <= width or row is top)
-            header = Header([f"column_{n}" for n in range(1, width + 1)], sample)
-            return Dialect(self.separator, header, top.start, min(width, filled))
+            width = Counter(len(row.cells) for row in (top, *below)).most_common(1)[0][0]
+            names = [f"column_{n}" for n in range(1, width + 1)]
+            doubt = None
+            if not self.reading.no_header and top.cells == [str(n) for n in range(width)]:
+                doubt = first_row_doubt(name, self._header(names, first + 1).sample)
+                doubts = frozenset(["numbered_row"] * (doubt == "data" and self.separator != b" "))
+            if doubt != "header":
+                filled = max(r.filled for r in (top, *below) if r.filled <= width or r is top)
+                header = replace(self._header(names, first), doubts=doubts)
+                return Dialect(self.separator, header, top.start, min(width, filled))
         names = [re.sub(r"^(#|%|//)+\s*", "", top.cells[0]), *top.cells[1:]]
         if self.separator == b" ":
             names = names[top.cells[0] in COMMENT : top.filled]
         elif not any(row.filled > top.filled for row in below):
             names = names[: top.filled]
+        header = replace(self._header(names, first + 1), in_text=True)
         data_start = below[0].start if below else self.end
-        return Dialect(self.separator, Header(names), data_start, min(len(names), top.filled))
+        return Dialect(self.separator, header, data_start, min(len(names), top.filled))
+
+    def _header(self, names: list[str], first_row: int) -> Header:
+        return Header(names, self.records.select(slice(first_row, first_row + SAMPLE_ROWS)).column)
+
+    def _check_is_table(self, name: str) -> None:
+        if max(len(row.cells) for row in self.body) > MOST_COLUMNS:
+            raise NeedsOption(
+                f"{name} has rows of more than {MOST_COLUMNS:,} fields, far more than a log's",
+                ". ".join(LAYOUT_FIXES.values()),
+            )
+        widths = [len(row.cells) for row in self.body]
+        if self.named is None and not self.reading.layout and is_ragged(widths):
+            raise NeedsOption(
+                f"{name}: its first rows have from {min(widths)} to {max(widths)} fields",
+                f"{LAYOUT_FIXES['lists']}. If not, check --sep, and quote text that holds it",
+            )
+        if self.named is None and self.width < 2:
+            raise NeedsOption(
+                f"{name}: no separator was found in {quoted(' '.join(self.rows[-1].cells))}",
+                "A log needs a user and an item on each line. If it has them, give --sep",
+            )
 
     def _is_title(self, row: _Row, usual: tuple[bool, ...]) -> bool:
         if row is self.rows[-1]:
@@ -190,3 +219,7 @@ def _is_unusual_header(top: _Row, below: list[_Row]) -> bool:
     if any(top.numeric):
         return over_numbers >= 2 and len(below) >= 10
     return over_numbers >= 1
+
+
+def _is_number(cell: str) -> bool:
+    return cell.isdecimal() or is_number(cell)

@@ -6,6 +6,7 @@ from typing import IO, Any, cast
 from urllib.parse import unquote
 
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.values.learned import Learned
 
 
 class Pipe(io.RawIOBase):
@@ -45,6 +46,8 @@ class LogFile:
     pipe: Pipe | None = None
     bookmark: Bookmark = field(default_factory=Bookmark)
     still_written: bool = False  # so a last line with no line end must wait
+    learned: Learned = field(default_factory=dict)  # from the rows above the bookmark
+    labels: tuple["LogFile", ...] = ()  # of a matrix's rows and columns, one a line
 
     def open(self) -> IO[bytes]:
         if self.pipe is not None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.native import i64, inline, kernel, u64
-from streamppm_connectors.values.arrays import Bytes, Mask
+from streamppm_connectors.values.arrays import Bytes, Mask, text_array
 
 TAB, LF, CR, SPACE, QUOTE, BACKSLASH, COMMA, SEMICOLON = b'\t\n\r "\\,;'
 BARE, DOUBLED, BACKSLASHED = range(3)  # how a field is quoted
@@ -39,12 +39,16 @@ class Records(NamedTuple):
         return Records(*self[:4], *(column[keep] for column in self[4:]))
 
     def column(self, index: int) -> pa.Array:
-        text, offsets = _gather(self.data, self.spans, self.first_field, self.width, index)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-        return pa.Array.from_buffers(pa.binary(), len(self.start), buffers)
+        return text_array(*_gather(self.data, self.spans, self.first_field, self.width, index))
 
-    def texts(self, record: int) -> list[str]:
-        fields = np.arange(self.width[record], dtype=np.int32) + self.first_field[record]
+    def fields(self, widths: Offsets) -> pa.Array:
+        """So many fields of each record, in order."""
+        shifts = np.repeat(self.first_field - (np.cumsum(widths) - widths), widths)
+        fields = (np.arange(len(shifts)) + shifts).astype(np.int32)
+        return text_array(*_gather(self.data, self.spans, fields, np.ones_like(fields), 0))
+
+    def texts(self, record: int, most: int = 2**31 - 1) -> list[str]:
+        fields = np.arange(min(self.width[record], most), dtype=np.int32) + self.first_field[record]
         text, offsets = _gather(self.data, self.spans, fields, np.ones_like(fields), 0)
         data, cuts = text.tobytes(), offsets.tolist()
         return [data[a:b].decode(errors="replace").strip() for a, b in pairwise(cuts)]

@@ -11,11 +11,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError, first_line
+from streamppm_connectors.errors import InputError, NeedsOption, first_line
 
 LONGEST_LINE = 16 << 20
 HEAD_BYTES = 1 << 16
 MAGIC_BYTES = 10  # enough to tell a format
+ZIP_MARK = b"PK\x03\x04"
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -25,9 +26,9 @@ def file_faults(name: str, encoding: str | None = None) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise InputError(
-            f"{name} is not {encoding or 'UTF-8'} text: {first_line(error)}. "
-            "Give the right --encoding."
+        raise NeedsOption(
+            f"{name} is not {encoding or 'UTF-8'} text: {first_line(error)}",
+            "Give the right --encoding",
         ) from None
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(
@@ -100,14 +101,24 @@ def open_stream(
         source = lzma.LZMAFile(source)  # noqa: SIM115
     elif head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
         source = pa.CompressedInputStream(pa.PythonFile(source, "r"), "zstd")
-    elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        source = stack.enter_context(_only_member(name, raw))
+    elif head.startswith((ZIP_MARK, b"PK\x05\x06")):
+        source = stream if holds_arrays(raw) else stack.enter_context(_only_member(name, raw))
     if source is not stream:
         stream = Stream(source, raw)
-    if encoding is not None and not stream.head.startswith(b"\xff\xff\xff\xff"):
+    if encoding is not None and not stream.head.startswith((b"\xff\xff\xff\xff", ZIP_MARK)):
         decoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
         stream = stream if isinstance(decoded, pa.PythonFile) else Stream(decoded, raw)
     return stream
+
+
+def holds_arrays(archive: IO[bytes]) -> bool:
+    """Whether a zip archive is one of NumPy's. It is left where it was."""
+    if not archive.seekable():
+        return False
+    offset = archive.tell()
+    members = zipfile.ZipFile(archive).namelist()
+    archive.seek(offset)
+    return bool(members) and all(member.endswith(".npy") for member in members)
 
 
 def _only_member(name: str, raw: IO[bytes]) -> IO[bytes]:

@@ -7,10 +7,15 @@ one that finds the most known users wins.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamppm_connectors.formats.dialect import SAMPLE_ROWS, SEPARATORS, Dialect, first_line_offset
+from streamppm_connectors.formats.dialect import (
+    SEPARATORS,
+    SNIFFED_ROWS,
+    Dialect,
+    first_line_offset,
+)
 from streamppm_connectors.formats.records import split_records
 from streamppm_connectors.options import UsersOnly
-from streamppm_connectors.schema.columns import Header
+from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.names import names_the_user
 
 _WHOLE_LINES = b"\x1f"  # a separator that no text holds
@@ -33,9 +38,9 @@ def _candidates(head: bytes, separator: bytes, at_end: bool) -> Iterator[_Candid
     offset = first_line_offset(head, 0)
     records = split_records(head[offset:], separator, at_end)
     starts = [
-        offset + start for start in (*records.start[: SAMPLE_ROWS + 1].tolist(), records.used)
+        offset + start for start in (*records.start[: SNIFFED_ROWS + 1].tolist(), records.used)
     ]
-    rows = [records.texts(row) for row in range(min(len(records.start), SAMPLE_ROWS))]
+    rows = [records.texts(row) for row in range(min(len(records.start), SNIFFED_ROWS))]
     is_padded = not any(any(row[1:]) for row in rows)
     if separator == _WHOLE_LINES or is_padded:
         kind = _PLAIN if separator == _WHOLE_LINES else _PADDED

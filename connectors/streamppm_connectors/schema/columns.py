@@ -1,57 +1,75 @@
 """Which columns of a table hold the user, the item, the value and the time."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-from streamppm_connectors.errors import InputError, quoted
-from streamppm_connectors.options import ROLES, Selection
-from streamppm_connectors.schema.names import (
-    LAST_RESORT,
-    ROW_INDEX,
-    is_placeholder,
-    match_role,
-    simplified,
-)
+from streamppm_connectors.errors import NeedsOption, quoted
+from streamppm_connectors.options import NO_TIME, ROLES, Selection
+from streamppm_connectors.schema.evidence import FEW_ROWS, Guess, doubts_about, sign_against
+from streamppm_connectors.schema.header import Header
+from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_no_log, likely_layout
+from streamppm_connectors.schema.names import LAST_RESORT, ROW_INDEX, match_role, simplified
+from streamppm_connectors.schema.sample import SampledColumn
 
-DATE = re.compile(r"\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b")
-EPOCH = re.compile(r"([5-9]\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d+)?")
+MOST_LISTED = 40
+BY_POSITION = "Give each its position with --user, --item and --value, or --count for no value"
 
 
-@dataclass(frozen=True)
-class Header:
-    """What is known of a table's columns before its rows are read."""
-
-    names: Sequence[str]
-    sample: Sequence[Sequence[str]] = ()  # the first rows, which stand in for missing names
-    temporal: frozenset[int] = frozenset()
+class Columns(NamedTuple):
+    roles: dict[str, int]  # among the table's columns, followed by those held in folder names
+    doubts: set[str]
+    time_is_guessed: bool  # from its entries alone
 
 
 def choose_columns(
-    place: str, header: Header, selection: Selection, timed: bool, folder_names: Sequence[str]
-) -> dict[str, int]:
-    """Each role's index among the table's columns, followed by those held in folder names."""
-    chooser = _Chooser(place, header, [*header.names, *folder_names])
+    place: str,
+    header: Header,
+    selection: Selection,
+    timed: bool,
+    folder_names: Sequence[str],
+    layout: str | None,
+) -> Columns:
+    chooser = _Chooser(place, header, [*header.names, *folder_names], layout)
+    if selection.time == NO_TIME and NO_TIME not in chooser.names:
+        timed = False
     for role in ROLES:
-        if (asked := getattr(selection, role)) is not None:
+        if (asked := getattr(selection, role)) is not None and (role, asked) != ("time", NO_TIME):
             chooser.take(role, asked)
     wanted = ["user", "item", *["value"] * (not selection.count), *["time"] * timed]
     missing = [role for role in wanted if role not in chooser.chosen]
-    if all(is_placeholder(name) for name in header.names) and len(header.names) > 1:
-        chooser.by_position(missing)
+    if header.roles:
+        chooser.by_layout(missing)
+    elif header.is_unnamed:
+        chooser.by_position([role for role in missing if role != "time"])
     else:
         chooser.by_name(missing)
-    return {role: chooser.chosen[role] for role in wanted if role in chooser.chosen}
+    time_is_guessed = timed and "time" not in chooser.chosen and chooser.time_by_entries()
+    roles = {role: chooser.chosen[role] for role in wanted if role in chooser.chosen}
+    return Columns(roles, chooser.doubts, time_is_guessed)
 
 
 def choose_user(place: str, header: Header) -> int:
-    chooser = _Chooser(place, header, list(header.names))
+    chooser = _Chooser(place, header, list(header.names), "cells")
     own = [n for n, name in enumerate(header.names) if not name.startswith("__index_level_")]
     if len(own) == 1:
         return own[0]
     chooser.by_name(["user"])
     return chooser.chosen["user"]
+
+
+def missed_role(name: str, column: SampledColumn, unfilled: Sequence[str]) -> str | None:
+    """The role that a column would have been a candidate for, had it been known of in time."""
+    if match := match_role(name):
+        role = match.role
+    elif _is_named_as_id(name) or ROW_INDEX.fullmatch(simplified(name)):
+        return None
+    else:
+        role = "time" if column.is_time else "value" if len(column.numbers) else ""
+    return role if role in unfilled else None
+
+
+def _is_named_as_id(name: str) -> bool:
+    return simplified(name).endswith(("id", "code", "number", "phone")) or bool(match_role(name))
 
 
 def find_column(names: Sequence[str], asked: str) -> int | None:
@@ -64,21 +82,33 @@ def find_column(names: Sequence[str], asked: str) -> int | None:
 
 
 def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(f"{number} {quoted(name)}" for number, name in enumerate(names[:40], 1))
-    return shown + (", ..." if len(names) > 40 else "")
+    return _numbered([quoted(name) for name in names[: MOST_LISTED + 1]])
+
+
+def _numbered(columns: Sequence[str]) -> str:
+    shown = ", ".join(f"{number} {text}" for number, text in enumerate(columns[:MOST_LISTED], 1))
+    return shown + (", ..." if len(columns) > MOST_LISTED else "")
+
+
+def _examples(column: SampledColumn) -> str:
+    return f"({', '.join(map(quoted, list(dict.fromkeys(column.texts))[:3])) or 'empty'})"
 
 
 class _Chooser:
-    def __init__(self, place: str, header: Header, names: list[str]) -> None:
-        self.place, self.header, self.names = place, header, names
+    def __init__(self, place: str, header: Header, names: list[str], layout: str | None) -> None:
+        self.place, self.header, self.names, self.layout = place, header, names, layout
         self.chosen: dict[str, int] = {}
+        self.doubts = set(header.doubts)
 
-    def stop(self, cause: str, fix: str) -> NoReturn:
-        if self.header.sample:
-            shown = f"Its first row is: {listed(self.header.sample[0])}"
+    def stop(self, cause: str, fix: str, is_guess: bool = True) -> NoReturn:
+        sample = self.header.sample
+        if self.header.is_unnamed:
+            shown = f"Its columns hold: {_numbered([*map(_examples, sample[:MOST_LISTED])])}"
         else:
             shown = f"Its columns are: {listed(self.names)}"
-        raise InputError(f"{self.place}: {cause}. {shown}. {fix}.")
+        if is_guess and not self.layout and (layout := likely_layout(sample)):
+            fix = f"{LAYOUT_FIXES[layout]}. If not, {fix[0].lower()}{fix[1:]}"
+        raise NeedsOption(f"{self.place}: {cause}. {shown}", fix)
 
     def take(self, role: str, asked: str) -> None:
         index = find_column(self.names, asked)
@@ -91,13 +121,14 @@ class _Chooser:
                 f"Give --{role} one of those names or positions",
             )
         if index in self.chosen.values():
-            self.stop(f"column {quoted(asked)} is given for two roles", "Give each its own")
+            self.stop(f"column {quoted(asked)} is given for two roles", "Give each its own", False)
         self.chosen[role] = index
 
     def free(self) -> list[int]:
         return [index for index in range(len(self.names)) if index not in self.chosen.values()]
 
     def by_name(self, roles: list[str]) -> None:
+        sample = self.header.sample
         for role in roles:
             candidates = self._candidates(role)
             if len(candidates) > 1:
@@ -110,7 +141,7 @@ class _Chooser:
         are_ids = [simplified(self.names[index]).endswith("id") for index in unexplained]
         if lacking in (["user"], ["item"]) and are_ids == [True]:
             self.chosen[lacking.pop()] = unexplained[0]
-        if lacking == ["value"] and unexplained:
+        if lacking == ["value"] and any(not sample[n].is_written_time for n in unexplained):
             self.stop(
                 "it is unclear which column is the value",
                 "Name it with --value, or count each row as 1 with --count",
@@ -120,6 +151,14 @@ class _Chooser:
                 f"no column is named like the {' or the '.join(lacking)}",
                 f"Choose with {', '.join(f'--{role}' for role in lacking)}; "
                 "if the first row is not the header, give --no-header or --skip-rows",
+            )
+        item = self.chosen.get("item", len(sample))
+        is_bare = "item" in roles and "value" not in self.chosen and item < len(sample)
+        if is_bare and not self.layout and self.header.in_text and sample[item].holds_lists:
+            self.stop(
+                f"{quoted(self.names[item])} seems to hold lists of items",
+                f"{LAYOUT_FIXES['lists']}. If each entry is one item, give --layout cells",
+                is_guess=False,
             )
 
     def _candidates(self, role: str) -> list[int]:
@@ -142,39 +181,60 @@ class _Chooser:
             return index == len(self.header.names) - 1 and not self.names[index]
         return match_role(self.names[index]) is None
 
-    def by_position(self, roles: list[str]) -> None:
-        fix = "Give the positions, as in --user 1 --item 2 --value 3, or --count"
-        if "user" in roles and len(self.header.names) > 3 and self._counts_rows(0, at_least=3):
-            self.stop("column 1 looks like a row index", fix)
-        for role in roles:
-            free = [index for index in self.free() if index < len(self.header.names)]
-            if role == "time":
-                free = [index for index in free if index >= 3 or self._holds(index, DATE, EPOCH)]
-                free = [index for index in free if self._holds(index, DATE, EPOCH)] or free
-            elif role == "value" and len(free) == 1 and self._holds(free[0], DATE):
-                continue
-            elif role == "value" and free and self._holds(free[0], DATE, EPOCH):
-                self.stop(f"column {free[0] + 1} looks like a time, not a value", fix)
-            elif role == "value" and free and self._counts_rows(free[0], at_least=12):
-                self.stop(f"column {free[0] + 1} looks like a row index, not a value", fix)
-            if free:
+    def by_layout(self, roles: list[str]) -> None:
+        """To name one side of a matrix is to swap it with the other."""
+        fixed = self.header.roles
+        for role in (role for role in roles if role in fixed):
+            sides = [fixed[role], *[fixed["user"], fixed["item"]] * (role in ("user", "item"))]
+            if free := [index for index in sides if index not in self.chosen.values()]:
                 self.chosen[role] = free[0]
-            elif role in ("user", "item"):
-                self.stop(f"no column is left for the {role}", fix)
+        self.by_name([role for role in roles if role not in self.chosen])
 
-    def _entries(self, index: int) -> list[str]:
-        return [row[index] for row in self.header.sample if len(row) > index and row[index]]
+    def free_columns(self) -> list[SampledColumn]:
+        return [c for c in self.header.sample if c.index not in self.chosen.values()]
 
-    def _holds(self, index: int, *patterns: re.Pattern[str]) -> bool:
-        entries = self._entries(index)
-        alike = sum(
-            any(p.match(entry) if p is DATE else p.fullmatch(entry) for p in patterns)
-            for entry in entries
-        )
-        return index in self.header.temporal or alike > len(entries) / 2
+    def by_position(self, roles: list[str]) -> None:
+        sample = self.header.sample
+        if not self.layout and {"user", "item"} <= set(roles) and is_no_log(sample):
+            self.stop(f"its {len(sample):,} columns do not look like a log's", BY_POSITION)
+        for role in roles:
+            free = self.free_columns()
+            if role == "value" and len(free) == 1 and free[0].is_written_time:
+                continue
+            if free:
+                self.chosen[role] = free[0].index
+            elif role != "value":
+                self.stop(f"no column is left for the {role}", BY_POSITION)
+        if roles and max(self.chosen.values()) < len(sample):
+            value = sample[self.chosen["value"]] if "value" in self.chosen else None
+            others = [column for column in self.free_columns()[:MOST_LISTED] if column.size]
+            guess = Guess(sample[self.chosen["user"]], sample[self.chosen["item"]], value, others)
+            if sign := sign_against(guess, roles):
+                self.stop(sign, BY_POSITION)
+            self.doubts |= doubts_about(guess, roles)
 
-    def _counts_rows(self, index: int, at_least: int) -> bool:
-        entries = self._entries(index)
-        return len(entries) >= at_least and any(
-            entries == [str(first + step) for step in range(len(entries))] for first in (0, 1)
-        )
+    def time_by_entries(self) -> bool:
+        """So that the order of the rows never stands in for a time that they have."""
+        fix = f"Choose with --time, or give --time {NO_TIME} to go by the order of the rows"
+        free, is_unnamed = self.free_columns(), self.header.is_unnamed
+        timely = [
+            column
+            for column in free
+            if column.is_time
+            and (
+                is_unnamed
+                or column.is_written_time
+                or not _is_named_as_id(self.names[column.index])
+            )
+        ]
+        if len(timely) > 1 and not (is_unnamed and timely[0].index == 3):
+            both = " or ".join(quoted(self.names[column.index]) for column in timely)
+            self.stop(f"the time could be {both}", fix, is_guess=False)
+        if is_unnamed and not timely:  # a clock of the log's own, such as a day's number
+            timely = [column for column in free if column.index >= 3 and len(column.numbers)][:1]
+            for column in timely:
+                if column.size >= FEW_ROWS and column.is_like_values and not column.rises:
+                    self.stop(f"column {column.index + 1} may not be the time", fix, is_guess=False)
+        if timely:
+            self.chosen["time"] = timely[0].index
+        return bool(timely)

@@ -21,6 +21,7 @@ RANK_OF_SUFFIX = dict.fromkeys(["id", "ids", "idx", "index", "key", "code", "no"
 RANK_OF_SUFFIX |= {"": 1, "name": 2, "title": 2}
 LAST_RESORT = 2
 ROW_INDEX = re.compile(r"|id|index|idx|row|rowid|rownumber|unnamed\d+|indexlevel\d+")
+ROW_NUMBER = "row"  # the column of a layout that numbers its rows
 PLACEHOLDER = re.compile(r"(c|col|column|f|v|x|field)?\d+")
 
 
@@ -56,7 +57,11 @@ def match_role(name: str) -> RoleMatch | None:
     return None
 
 
+def role_of(name: str) -> str | None:
+    match = match_role(name)
+    return match.role if match else None
+
+
 def names_the_user(text: str) -> bool:
     """Where it could also be a user's id, as `user:17` could."""
-    match = None if ":" in text else match_role(text)
-    return match is not None and match.role == "user"
+    return ":" not in text and role_of(text) == "user"

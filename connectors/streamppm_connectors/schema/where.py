@@ -1,7 +1,7 @@
 """`--where`: a SQL condition over rows whose columns may all be text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -10,13 +10,21 @@ import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, UsageError, first_line, quoted
 from streamppm_connectors.schema.columns import find_column, listed
-from streamppm_connectors.values.arrays import Mask, is_text
-from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.schema.sql_times import AS_TIME, with_times_marked
+from streamppm_connectors.values.arrays import Mask, is_text, plain
+from streamppm_connectors.values.binary_ids import spelled
+from streamppm_connectors.values.ids import MISSING, id_keys
 from streamppm_connectors.values.numbers import NumberReader
+from streamppm_connectors.values.times import UNREADABLE, TimeReader
 
 ACROSS_ROWS = re.compile(
     r"(?i)\b(avg|sum|min|max|count|median|quantile\w*|std\w*|var|var_\w+|variance|first|last|over)"
     r"\s*\("
+)
+# SQL's own words for types and units of time, which columns may share.
+NO_NAME = (
+    r"(?:\bas\s+|::\s*)\w+(?:\s+with(?:out)?\s+time\s+zone)?|\bextract\s*\(\s*\w+"
+    r"|\binterval\s+(?:'\d+'|\d+)\s+\w+"
 )
 
 
@@ -28,20 +36,28 @@ def _with_names_quoted(sql: str, names: Sequence[str]) -> str:
             f'"{token[1]}"' if token[1] and find_column(names, token[1]) is not None else token[0]
         )
 
-    return re.sub(
-        r"""(?i)'[^']*'|"[^"]*"|(?:\bas\s+|::)\w+|\b([a-z_]\w*)\b(?!\s*[('])""", quote, sql
-    )
+    return re.sub(rf"""(?i){NO_NAME}|'[^']*'|"[^"]*"|\b([a-z_]\w*)\b(?!\s*[('])""", quote, sql)
 
 
 class Condition:
     """A text column is a number wherever the condition allows it: its rows never decide."""
 
     def __init__(
-        self, sql: str, place: str, names: Sequence[str], reader: Callable[[], NumberReader]
+        self,
+        sql: str,
+        place: str,
+        names: Sequence[str],
+        temporal: Collection[int],
+        numbers: Callable[[str], NumberReader],
+        times: Callable[[str], TimeReader],
     ) -> None:
-        self._sql, self._place = sql, place
+        self._sql, self._place, self._columns = sql, place, names
+        self._numbers, self._times = numbers, times
+        marked = with_times_marked(
+            _with_names_quoted(sql, names), lambda name: find_column(names, name) in temporal
+        )
         try:
-            self._expression = pl.sql_expr(_with_names_quoted(sql, names))
+            self._expression = pl.sql_expr(marked)
         except pl.exceptions.PolarsError as error:
             raise UsageError(
                 f"--where {quoted(sql)} is not a SQL condition: {first_line(error)}. "
@@ -53,37 +69,40 @@ class Condition:
                 "--where sees one row at a time. Put a number in the aggregate's place."
             )
         self._names = list(dict.fromkeys(self._expression.meta.root_names()))
-        self.indices = []
-        for name in self._names:
-            if (index := find_column(names, name)) is None:
-                raise InputError(
-                    f"{place}: --where uses {quoted(name)}, and there is no such column. Its "
-                    f"columns are: {listed(names)}. Put text in single quotes."
-                )
-            self.indices.append(index)
-        self._readers = {name: reader() for name in self._names}
+        self.indices = list(map(self.index_of, self._names))
         self._numeric: Sequence[str] | None = None
+
+    def index_of(self, name: str) -> int:
+        if (index := find_column(self._columns, name := name.removesuffix(AS_TIME))) is None:
+            raise InputError(
+                f"{self._place}: --where uses {quoted(name)}, and there is no such column. Its "
+                f"columns are: {listed(self._columns)}. Put text in single quotes."
+            )
+        return index
 
     def matches(
         self, columns: list[pa.Array], rows: int, place: Callable[[int], str]
-    ) -> tuple[Mask, dict[str, Mask]]:
-        """The rows that match, and by column those whose text should be a number and is not."""
-        arrays = {
-            name: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-            for name, column in zip(self._names, columns, strict=True)
-        }
-        texts = [name for name, column in arrays.items() if is_text(column.type)]
-        series = {name: pl.Series(column) for name, column in arrays.items() if name not in texts}
+    ) -> tuple[Mask, dict[tuple[str, str], Mask]]:
+        """The rows that match, and by column those that are not the number or time wanted."""
+        arrays = {name: plain(column) for name, column in zip(self._names, columns, strict=True)}
+        series, unreadable = {}, {}
+        for name, column in arrays.items():
+            if name.endswith(AS_TIME):
+                series[name], unreadable[name[:-1], "time"] = self._as_times(name, column)
+            elif not is_text((column := spelled(column)).type):
+                series[name] = pl.Series(column)
+            arrays[name] = column
+        texts = [name for name in arrays if name not in series]
         try:
             if self._numeric is None:
                 self._numeric = self._choose_numeric(texts, series)
-            unreadable = {}
             for name in texts:
                 if name in self._numeric:
-                    series[name], unreadable[name] = self._as_numbers(name, arrays[name], place)
-                else:
-                    text = pl.Series(arrays[name]).cast(pl.String).str.strip_chars()
-                    series[name] = text.replace("", None)
+                    numbers = self._as_numbers(name, arrays[name], place)
+                    series[name], unreadable[name, "number"] = numbers
+                else:  # through bytes, so that Polars checks the encoding
+                    text = pl.Series(arrays[name].cast(pa.large_binary())).cast(pl.String)
+                    series[name] = text.str.strip_chars().replace("", None)
             return np.broadcast_to(self._evaluate(series).to_numpy(), rows), unreadable
         except pl.exceptions.PolarsError as error:
             raise InputError(
@@ -121,10 +140,23 @@ class Condition:
                 return numeric
         return ()
 
+    def _as_times(self, name: str, column: pa.Array) -> tuple[pl.Series, Mask]:
+        """In UTC and in microseconds, which reach the year 9999."""
+        unreadable = np.zeros(len(column), bool)
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            return pl.Series(column.cast(pa.timestamp("us"), safe=False)), unreadable
+        if pa.types.is_temporal(column.type):
+            return pl.Series(column), unreadable
+        times = self._times(self._columns[self.index_of(name)]).read(column)
+        if (unknown := times == UNREADABLE).any():
+            unreadable = unknown & (id_keys(column) != MISSING)
+        series = pl.Series(times // 1000).set(pl.Series(unknown), None)
+        return series.cast(pl.Datetime("us")), unreadable
+
     def _as_numbers(
         self, name: str, column: pa.Array, place: Callable[[int], str]
     ) -> tuple[pl.Series, Mask]:
-        values, empty = self._readers[name].read(column, place)
+        values, empty = self._numbers(self._columns[self.index_of(name)]).read(column, place)
         empty = np.zeros(len(values), bool) if empty is None else empty
         unreadable = np.isnan(values) & ~empty
         known = ~(empty | unreadable)

@@ -14,6 +14,14 @@ from streamppm_connectors.sources.part import Part
 
 
 class FilePart(Stretch, Part):
+    @property
+    def origin(self) -> str:
+        return self.file.name
+
+    @property
+    def follows_a_cut(self) -> bool:
+        return self.start > 0
+
     def open(self, reading: Reading, selection: Selection) -> AbstractContextManager[Table]:
         return open_table(self, reading, selection)
 

@@ -1,20 +1,28 @@
-"""Logs that are Python objects: frames, Arrow streams and sparse matrices."""
+"""Frames and Arrow streams as parts."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.formats.columnar import arrow_table
-from streamppm_connectors.formats.table import BATCH_ROWS, Batch, Table, header_of, row_namer
+from streamppm_connectors.formats.layouts import laid_out
+from streamppm_connectors.formats.table import (
+    Batch,
+    Table,
+    batch_rows,
+    for_compute,
+    header_of,
+    row_namer,
+)
 from streamppm_connectors.options import Reading, Selection
-from streamppm_connectors.schema.columns import Header
+from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.sources.part import Part
-from streamppm_connectors.values.arrays import from_python, to_arrow
+from streamppm_connectors.values.arrays import from_python
 
 ROW_BYTES = 12
 
@@ -24,58 +32,88 @@ class FramePart(Part):
     """Rows of an Arrow table or a pandas frame."""
 
     frame: Any
-    name: str = "the frame"
+    name: str
     rows_before: int = 0
-    shape: tuple[int, int] | None = None
+    first_rows: Any = None  # of the frame that it was cut from
+    whole: str | None = None  # the name of the Dask DataFrame that it is a partition of
 
     @property
     def weight(self) -> int:
         return len(self.frame) * ROW_BYTES
 
+    @property
+    def origin(self) -> str:
+        return self.whole or self.name
+
+    @property
+    def follows_a_cut(self) -> bool:
+        return self.rows_before > 0
+
     def __getstate__(self) -> dict[str, Any]:
-        """A slice of an Arrow table would travel to a worker with all the table's buffers."""
-        if not isinstance(self.frame, pa.Table):
-            return vars(self)
-        with pa.ipc.new_stream(packed := pa.BufferOutputStream(), self.frame.schema) as out:
-            out.write_table(self.frame)
-        return vars(self) | {"frame": pa.ipc.open_stream(packed.getvalue()).read_all()}
+        return {name: _alone(value) for name, value in vars(self).items()}
 
     def split(self, weight: int) -> tuple[Part, Part]:
         cut = -(-weight // ROW_BYTES)
         rows = self.frame if isinstance(self.frame, pa.Table) else self.frame.iloc
-        rest = replace(self, frame=rows[cut:], rows_before=self.rows_before + cut)
-        return replace(self, frame=rows[:cut]), rest
+        first_rows = rows[:SAMPLE_ROWS] if self.first_rows is None else self.first_rows
+        first = replace(self, frame=rows[:cut], first_rows=first_rows)
+        return first, replace(first, frame=rows[cut:], rows_before=self.rows_before + cut)
 
     @contextmanager
     def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
-        if isinstance(self.frame, pa.Table):
-            frame = self.frame
-            table = arrow_table(
-                self.name, frame.schema, frame.to_batches(), len(frame), self.rows_before
-            )
-            yield replace(table, shape=self.shape)
-        else:
-            yield self._pandas_table()
+        table = self._table(self.frame, reading)
+        if self.first_rows is not None:
+            table.header = self._table(self.first_rows, reading).header
+        yield laid_out(table, reading, selection, first_row=0)
 
-    def _pandas_table(self) -> Table:
+    def _table(self, frame: Any, reading: Reading) -> Table:
+        if isinstance(frame, pa.Table):
+            batches = frame.to_batches()
+            return arrow_table(self.name, frame.schema, batches, len(frame), self.rows_before)
+        is_named = any(name is not None and name not in frame.columns for name in frame.index.names)
+        if is_named or reading.layout == "wide":
+            frame = _with_index(frame, is_named)
+        return self._pandas_table(frame)
+
+    def _pandas_table(self, frame: Any) -> Table:
         """Only the columns in use are converted, so the others may hold anything."""
-        frame = self.frame
-        if any(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index(allow_duplicates=True)
 
         def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-            for start in range(0, len(frame), BATCH_ROWS):
-                rows = frame.iloc[start : start + BATCH_ROWS]
+            step = batch_rows(len(wanted))
+            for start in range(0, len(frame), step):
+                rows = frame.iloc[start : start + step]
                 yield Batch(
-                    [from_python(rows.iloc[:, index]) for index in wanted],
+                    [for_compute(from_python(rows.iloc[:, index])) for index in wanted],
                     row_namer(self.name, self.rows_before + start),
                     (start + len(rows)) / len(frame),
                 )
 
-        names = [str(name) for name in frame.columns]
-        first = [from_python(frame.iloc[:100, index]) for index in range(len(names))]
-        batch = pa.RecordBatch.from_arrays(first, names)
-        return Table(self.name, header_of(batch.schema, lambda: batch), batches)
+        def first_entries(index: int) -> pa.Array:
+            return from_python(frame.iloc[:SAMPLE_ROWS, index])
+
+        kinds = (
+            pa.null() if kind.kind in "biuf" else from_python(frame.iloc[:100, index]).type
+            for index, kind in enumerate(frame.dtypes)
+        )
+        schema = pa.schema(zip(map(str, frame.columns), kinds, strict=True))
+        return Table(self.name, header_of(schema, first_entries), batches)
+
+
+def _with_index(frame: Any, is_named: bool) -> Any:
+    """A frame's index names its rows, unless it only counts them and a column does."""
+    is_count = type(frame.index).__name__ == "RangeIndex" and frame.index.start == 0
+    if is_count and not is_named:
+        return frame
+    return frame.reset_index(allow_duplicates=True)
+
+
+def _alone(value: Any) -> Any:
+    """A slice of an Arrow table would travel to a worker with all the table's buffers."""
+    if not isinstance(value, pa.Table):
+        return value
+    with pa.ipc.new_stream(packed := pa.BufferOutputStream(), value.schema) as out:
+        out.write_table(value)
+    return pa.ipc.open_stream(packed.getvalue()).read_all()
 
 
 class StreamPart(Part):
@@ -84,15 +122,19 @@ class StreamPart(Part):
     weight = 0
     stays_local = True
 
-    def __init__(self, reader: pa.RecordBatchReader) -> None:
-        self._table = arrow_table("the Arrow stream", reader.schema, reader)
+    def __init__(self, reader: pa.RecordBatchReader, name: str) -> None:
+        self._table = arrow_table(name, reader.schema, reader)
+
+    @property
+    def origin(self) -> str:
+        return self._table.name
 
     @contextmanager
     def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
         try:
-            yield self._table
+            yield laid_out(replace(self._table, learned={}), reading, selection, first_row=0)
         except (OSError, pa.ArrowException) as error:
-            raise InputError(f"The Arrow stream failed: {first_line(error)}.") from error
+            raise InputError(f"Reading {self.origin} failed: {first_line(error)}.") from error
 
 
 @dataclass(frozen=True)
@@ -100,56 +142,30 @@ class DaskPart(Part):
     """One partition of a Dask DataFrame, which the graph computes and reads as a FramePart."""
 
     partition: Any  # delayed
+    name: str
     number: int
     meta: Any
     weight = 1 << 26
+
+    @property
+    def origin(self) -> str:
+        return self.name
 
     def detached(self) -> tuple[Part, Any]:
         return replace(self, partition=None), self.partition
 
     def attached(self, computed: Iterator[Any]) -> Part:
-        return FramePart(next(computed), f"partition {self.number} of the Dask DataFrame")
+        return FramePart(next(computed), f"partition {self.number} of {self.name}", whole=self.name)
 
     @contextmanager
     def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
-        with self.attached(iter([self.meta])).open(reading, selection) as table:
-            yield replace(table, header=Header(table.header.names, (), table.header.temporal))
+        """For its header. The partition is computed only if its entries must be looked at."""
 
+        @cache
+        def computed() -> Header:
+            with self.attached(iter([self.partition.compute()])).open(reading, selection) as table:
+                return table.header
 
-def parts_of(source: Any) -> list[Part]:
-    if _is(source, "dask.dataframe", "DataFrame"):
-        return [DaskPart(p, n, source._meta) for n, p in enumerate(source.to_delayed())]
-    if _is(source, "pandas", "DataFrame") or isinstance(source, pa.Table):
-        return [FramePart(source)]
-    if _is(source, "polars", "DataFrame") or isinstance(source, pa.RecordBatch):
-        return [FramePart(pa.table(source))]
-    if _is(source, "polars", "LazyFrame"):
-        schema = pa.table(source.clear().collect()).schema
-        batches = (b for frame in source.collect_batches() for b in pa.table(frame).to_batches())
-        return [StreamPart(pa.RecordBatchReader.from_batches(schema, batches))]
-    if _is(source, "pyarrow.dataset", "Dataset"):
-        return [StreamPart(source.scanner().to_reader())]
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source):
-        return [_from_sparse(source)]
-    if hasattr(source, "__arrow_c_stream__") and not _is(source, "pandas", "Series"):
-        return [StreamPart(pa.RecordBatchReader.from_stream(source))]
-    raise InputError(
-        f"A {type(source).__name__} is not a log. Give paths, a Polars, pandas, Arrow or Dask "
-        "frame, an Arrow stream or a scipy.sparse matrix."
-    )
-
-
-def _is(source: Any, module: str, name: str) -> bool:
-    """isinstance, without importing a library that the caller does not use."""
-    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
-
-
-def _from_sparse(matrix: Any) -> FramePart:
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise InputError("A sparse matrix must be users x items, and hold real numbers.")
-    cells = matrix.tocoo().astype("float64")
-    if not getattr(matrix, "has_canonical_format", False):
-        cells.sum_duplicates()  # as scipy itself reads them
-    columns = [to_arrow(column) for column in (cells.row, cells.col, cells.data)]
-    table = pa.Table.from_arrays(columns, ["user", "item", "value"])
-    return FramePart(table, "the sparse matrix", shape=matrix.shape)
+        with self.attached(iter([self.meta])).open(Reading(), selection) as table:
+            header = replace(table.header, first_entries=lambda n: computed().first_entries(n))
+            yield replace(table, header=computed() if reading.has_user_rows else header)

@@ -1,42 +1,49 @@
 """The files that a path, a folder, a glob or a URL stands for."""
 
+import fnmatch
 import glob
 import os
-import posixpath
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
 
 from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.formats.files import LogFile, Pipe
+from streamppm_connectors.sources.cell_ranger import with_labels_joined
+from streamppm_connectors.sources.table_formats import (
+    DELTA,
+    FORMATS,
+    TEXT_NAME,
+    DeltaFolder,
+    TableFormat,
+    folders_above,
+    format_of,
+    refusal,
+)
 
 # Takes a local folder and whether the user named it, and says whether to look inside.
 FolderFilter = Callable[[str, bool], bool]
 NOT_DATA = re.compile(
     r"(?i)\..*|_[^=]*|.*\.(crc|md)|.*_\$folder\$|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini"
+    r"|(manifest|metadata|schema|dataset_info)\.json"
 )
-# Their folders keep files whose rows have been deleted or replaced.
-TABLE_FORMATS = {
-    "_delta_log": ("a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset()"),
-    "metadata/*.metadata.json": ("an Iceberg", "table.scan().to_arrow_batch_reader()"),
-    ".hoodie": ("a Hudi", "HudiTable(path).read_snapshot()"),
-}
+Listed = LogFile | DeltaFolder
 
 
-def list_files(locations: Iterable[str], enter: FolderFilter) -> list[LogFile]:
+def list_files(locations: Iterable[str], enter: FolderFilter) -> list[Listed]:
     """In the order given, with a folder's files in natural order. Each file comes once."""
-    files: dict[str, LogFile] = {}
+    files: dict[str, Listed] = {}
     for location in locations:
         for file in _files_at(location, enter):
-            local = file.filesystem is None and file.pipe is None
+            local = file.filesystem is None and getattr(file, "pipe", None) is None
             files.setdefault(os.path.realpath(file.path) if local else file.path, file)
-    return list(files.values())
+    return with_labels_joined(list(files.values()))
 
 
-def _files_at(location: str, enter: FolderFilter) -> list[LogFile]:
+def _files_at(location: str, enter: FolderFilter) -> list[Listed]:
     if location == "-":
         return [LogFile("standard input", "-", 0, pipe=Pipe(sys.stdin.buffer))]
     try:
@@ -44,13 +51,13 @@ def _files_at(location: str, enter: FolderFilter) -> list[LogFile]:
         roots = place.roots()
         if not roots:
             raise InputError(f"{location}: no such file or folder. Check the path.")
-        refuse_table_format = cache(lambda folder: _refuse_table_format(place, folder))
+        format_at = cache(place.format_at)
         files = []
         for root in sorted(roots, key=_natural):
-            for file in sorted(place.files_under(root), key=lambda file: _natural(file.path)):
-                if file.pipe is None:
-                    refuse_table_format(_table_root(file.path))
-                files.append(file)
+            for folder in () if TEXT_NAME.fullmatch(root) else place.folders_above(root):
+                if kind := format_at(folder):
+                    raise refusal(folder, kind)
+            files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
         return files
     except InputError:
         raise
@@ -66,33 +73,36 @@ def _natural(path: str) -> list[Any]:
     return [[int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path]
 
 
-def _table_root(path: str) -> str:
-    folder = posixpath.dirname(path.replace(os.sep, "/"))
-    while "=" in posixpath.basename(folder):
-        folder = posixpath.dirname(folder)
-    return folder
-
-
-def _refuse_table_format(place: "_Local | _Remote", folder: str) -> None:
-    parent, name = posixpath.split(folder)
-    for root in (folder, parent) if name in ("data", "metadata") else (folder,):
-        for marker, (kind, call) in TABLE_FORMATS.items():
-            if place.matches(f"{glob.escape(root)}/{marker}"):
-                raise InputError(
-                    f"{root} is {kind} table, whose files still hold deleted rows. Pass it from "
-                    f"Python as an Arrow stream instead: streamppm.estimate({call})."
-                )
-
-
 def _wanted(pattern: str) -> Callable[[str], bool]:
     """A wildcard passes over what is not data, unless the pattern itself asks for such names."""
     pieces = pattern.replace(os.sep, "/").split("/")
     fixed = next(n for n, piece in enumerate(pieces) if glob.has_magic(piece))
 
     def is_data(path: str) -> bool:
-        return not any(map(NOT_DATA.fullmatch, path.replace(os.sep, "/").split("/")[fixed:]))
+        return _is_data("/".join(path.replace(os.sep, "/").split("/")[fixed:]))
 
     return lambda path: is_data(path) or not is_data(pattern)
+
+
+def _is_data(path: str) -> bool:
+    return not any(map(NOT_DATA.fullmatch, path.split("/")))
+
+
+def _as_table(kind: TableFormat, folder: DeltaFolder) -> DeltaFolder:
+    if kind.marker != DELTA:
+        raise refusal(folder.name, kind)
+    return folder
+
+
+def _tables_among(paths: Collection[str], root: str) -> dict[str, TableFormat]:
+    """By folder, at or below `root`."""
+    tables: dict[str, TableFormat] = {}
+    for kind in FORMATS:
+        below = fnmatch.translate(kind.marker).removesuffix(r"\Z").removesuffix(r"\z")
+        marker = re.compile(rf"(.*?)/{below}(/|$)")
+        for found in filter(None, (marker.match(path, len(root)) for path in paths)):
+            tables.setdefault(root + found[1], kind)
+    return tables
 
 
 class _Local:
@@ -102,18 +112,26 @@ class _Local:
     def matches(self, pattern: str) -> list[str]:
         return glob.glob(pattern, recursive=True)
 
+    def format_at(self, folder: str) -> TableFormat | None:
+        return format_of(lambda marker: glob.glob(marker, root_dir=folder))
+
+    def folders_above(self, path: str) -> Iterable[str]:
+        return folders_above(os.path.realpath(path).replace(os.sep, "/"))
+
     def roots(self) -> list[str]:
         if os.path.exists(self.location):
             return [self.location]
         found = self.matches(self.location)
         return list(filter(_wanted(self.location), found)) if found else []
 
-    def files_under(self, path: str) -> Iterator[LogFile]:
+    def files_under(self, path: str) -> Iterator[Listed]:
         details = os.stat(path)
         if stat.S_ISREG(details.st_mode):
             yield LogFile(path, os.path.abspath(path), details.st_size)
         elif not stat.S_ISDIR(details.st_mode):
             yield LogFile(path, path, 0, pipe=Pipe(open(path, "rb")))  # noqa: SIM115
+        elif (kind := self.format_at(path)) is not None:
+            yield _as_table(kind, DeltaFolder(path, os.path.abspath(path)))
         elif self.enter(path, path == self.location):
             for name in os.listdir(path):
                 if not NOT_DATA.fullmatch(name):
@@ -131,19 +149,34 @@ class _Remote:
     def matches(self, pattern: str) -> list[str]:
         return [] if self.is_web else list(self.filesystem.glob(pattern))
 
+    def format_at(self, folder: str) -> TableFormat | None:
+        try:
+            return format_of(lambda marker: self.matches(f"{glob.escape(folder)}/{marker}"))
+        except PermissionError:  # access may be granted to one prefix alone
+            return None
+
+    def folders_above(self, path: str) -> Iterable[str]:
+        return folders_above(path)
+
     def roots(self) -> list[str]:
         if self.is_web or not glob.has_magic(self.location):
             return [self.location] if self.filesystem.exists(self.location) else []
         return list(filter(_wanted(self.location), self.matches(self.location)))
 
-    def files_under(self, root: str) -> Iterator[LogFile]:
+    def files_under(self, root: str) -> Iterator[Listed]:
         details = self.filesystem.info(root)
         found = {root: details}
         if details["type"] == "directory":
             found = self.filesystem.find(root, detail=True)
+        tables = _tables_among(found, root.rstrip("/"))
+        for folder, kind in tables.items():
+            if _is_data(folder[len(root) :]) and not tables.keys() & folders_above(folder):
+                name = self.filesystem.unstrip_protocol(folder)
+                yield _as_table(kind, DeltaFolder(name, name, self.filesystem))
         for path, details in found.items():
-            below = path[len(root) :].split("/")
-            if path.endswith("/") or any(NOT_DATA.fullmatch(piece) for piece in below):
+            if path.endswith("/") or not _is_data(path[len(root) :]):
+                continue
+            if tables and tables.keys() & folders_above(path):
                 continue
             name = self.filesystem.unstrip_protocol(path)
             if details["size"] is None:

@@ -18,6 +18,15 @@ class Part(ABC):
     def weight(self) -> int:
         """Roughly, its bytes."""
 
+    @property
+    @abstractmethod
+    def origin(self) -> str:
+        """The name of the file or frame that it is some of."""
+
+    @property
+    def follows_a_cut(self) -> bool:
+        return False
+
     @abstractmethod
     def open(self, reading: Reading, selection: Selection) -> AbstractContextManager[Table]: ...
 

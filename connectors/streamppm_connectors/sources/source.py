@@ -4,15 +4,18 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from streamppm_connectors.sources.delta import Snapshot
 from streamppm_connectors.sources.files import part_of
-from streamppm_connectors.sources.frames import parts_of
 from streamppm_connectors.sources.listing import FolderFilter, list_files
+from streamppm_connectors.sources.objects import parts_of
 from streamppm_connectors.sources.part import Part
+from streamppm_connectors.sources.table_formats import DeltaFolder
 
 
 class Source(NamedTuple):
     name: str  # for messages
     parts: Sequence[Part]
+    tables: Sequence[Snapshot] = ()  # that have versions. Their parts are among the others.
 
 
 def find_source(given: Any, enter: FolderFilter) -> Source:
@@ -20,10 +23,21 @@ def find_source(given: Any, enter: FolderFilter) -> Source:
     paths = [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
     name = "The log" if not paths else "standard input" if paths[0] == "-" else paths[0]
     name += f" and {len(sources) - 1} more" * (len(sources) > 1)
-    if len(paths) == len(sources):
-        return Source(name, list(map(part_of, list_files(paths, enter))))
     parts: list[Part] = []
-    for each in sources:
-        is_path = isinstance(each, str | os.PathLike)
-        parts += find_source(each, enter).parts if is_path else parts_of(each)
-    return Source(name, parts)
+    tables: list[Snapshot] = []
+
+    def add_paths(locations: list[str]) -> None:
+        for found in list_files(locations, enter):
+            if isinstance(found, DeltaFolder):
+                tables.append(Snapshot(found))
+            parts.extend(tables[-1].parts if isinstance(found, DeltaFolder) else [part_of(found)])
+
+    if len(paths) == len(sources):
+        add_paths(paths)
+        return Source(name, parts, tables)
+    for number, each in enumerate(sources, 1):
+        if isinstance(each, str | os.PathLike):
+            add_paths([os.fspath(each)])
+        else:
+            parts += parts_of(each, number if len(sources) > 1 else None)
+    return Source(name, parts, tables)

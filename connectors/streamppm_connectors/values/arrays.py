@@ -44,6 +44,31 @@ def text_of(array: pa.Array) -> tuple[Bytes, NDArray[np.int32]]:
     return frozen(text), frozen(cuts)
 
 
+def text_array(data: Any, offsets: NDArray[np.int32]) -> pa.Array:
+    """Text in the file's own encoding. Cast it to binary before anything decodes it."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def text_from(*entries: str) -> pa.Array:
+    encoded = [entry.encode() for entry in entries]
+    return text_array(b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+
+
+def decoded(array: pa.Array) -> list[str]:
+    """A text array's entries, less surrounding space. A null is empty."""
+    entries = array.cast(pa.large_binary()).to_pylist()
+    return [(entry or b"").decode(errors="replace").strip() for entry in entries]
+
+
+def plain(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A read-only view: numba would compile a kernel once for each kind of array."""
     view = array.view()
@@ -68,3 +93,10 @@ def from_python(entries: Any) -> pa.Array:
 
 def rows_where(array: pa.Array, mask: Mask) -> pa.Array:
     return array.take(to_arrow(np.flatnonzero(mask)))
+
+
+def repeated(array: pa.Array, rows: Ints) -> pa.Array:
+    """Its entries at these rows, held so that each id is hashed once."""
+    if array.null_count or not is_text(array.type):
+        return array.take(to_arrow(rows))
+    return pa.DictionaryArray.from_arrays(to_arrow(rows), array)

@@ -17,9 +17,10 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
+from streamppm_connectors.values.binary_ids import spelled
 
 MISSING = -(2**63)
-ZERO, POINT, MINUS, PLUS, LETTER_E = b"0.-+E"
+ZERO, POINT, COMMA, MINUS, PLUS, LETTER_E = b"0.,-+e"
 
 
 class Keys(NamedTuple):
@@ -48,7 +49,7 @@ def read_ids(ids: pa.Array) -> Keys:
         # Arrow writes a zero that has many decimals as 0E-10.
         found = read_ids(pc.replace_substring_regex(ids.cast(pa.string()), r"^0E-\d+$", "0"))
     else:
-        text = ids.cast(pa.binary()) if pa.types.is_fixed_size_binary(kind) else ids
+        text = spelled(ids)
         found = Keys(*_from_text(*text_of(text if is_text(text.type) else ids.cast(pa.string()))))
     if ids.null_count:
         return Keys(np.where(nulls_of(ids), np.int64(MISSING), found.keys), True, found.rounded)
@@ -123,6 +124,15 @@ _BOM = (0xEF, 0xBB, 0xBF)
 
 
 @kernel
+def _lost_digits(data: Bytes, point: int, end: int) -> bool:
+    """A spreadsheet shows a long number as 1.23457E+11 or 1,23457E+11, and saves what it shows."""
+    has_decimals = data[point] == POINT or data[point] == COMMA
+    exponent = 10 * (i64(data[end - 2]) - ZERO) + i64(data[end - 1]) - ZERO
+    is_number = data[end - 4] | 0x20 == LETTER_E and (has_decimals or point == end - 4)
+    return bool(is_number and max(end - point - 5, 5) < exponent < 100)
+
+
+@kernel
 def _from_text(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int]:
     keys = np.empty(len(offsets) - 1, np.int64)
     any_missing, rounded = False, 0
@@ -145,8 +155,8 @@ def _from_text(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int
             at += 1
             while at < end and data[u64(at)] == ZERO:
                 at += 1
-            # A spreadsheet shows a long number as 1.23457E+11, and saves what it shows.
-            rounded += end - point > 5 and data[end - 4] == LETTER_E and data[end - 3] == PLUS
+        if digits == 1 and end - point >= 4 and data[u64(end - 3)] == PLUS:
+            rounded += _lost_digits(data, point, end)
         if digits and at == end and (data[u64(first)] != ZERO or (digits == 1 and not negative)):
             # Twenty digits that start with 1 wrap, if they do, to less than 10¹⁹.
             fits = digits < 20 or (digits == 20 and data[first] == ZERO + 1 and number >= _E19)

@@ -9,19 +9,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.errors import InputError, quoted
+from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.native import i64, kernel, u64
 from streamppm_connectors.values.arrays import (
     Bytes,
     Floats,
     Mask,
+    decoded,
     is_text,
     nulls_of,
     numbers_of,
+    plain,
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.ids import MINUS, ZERO, trimmed
+from streamppm_connectors.values.ids import MINUS, POINT, ZERO, trimmed
+from streamppm_connectors.values.learned import Learned
 
 WHOLE, DECIMAL, EMPTY, OTHER = range(4)
 POWERS_OF_TEN = 10.0 ** np.arange(16)
@@ -33,6 +36,7 @@ def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 WRITTEN_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+PLAIN_POINT = re.compile(r"[+-]?\d+\.\d+([eE][+-]?\d+)?", re.ASCII)
 
 
 # The values (float64, NaN where the text is no number; or float32, as stored), and which are empty.
@@ -40,17 +44,23 @@ Numbers = tuple[NDArray[Any], Mask | None]
 
 
 class NumberReader:
-    """Reads one column of one file, and learns its decimal mark from values that leave no doubt."""
+    """Reads one column of one file, and learns its decimal mark from values that leave no doubt.
 
-    def __init__(self, mark: str | None, doubt_points: bool) -> None:
-        self._mark = mark
-        self._mark_was_given = mark is not None
-        self._doubt_points = doubt_points
-        self._read_a_point = False
+    Unless points are in doubt, 1.234 is such a value. So a file that also has 4,5 is refused,
+    whichever comes first, and no cut of the file can change a number.
+    """
+
+    def __init__(self, given: str | None, doubt_points: bool, learned: Learned, name: str) -> None:
+        self._learned, self._subject = learned, f"decimal mark of {name}"
+        self._is_resumed, self._doubt_points = self._subject in learned, doubt_points
+        self._given = given if learned.get(self._subject, given) == given else None
+
+    @property
+    def _mark(self) -> str | None:
+        return self._given or self._learned.get(self._subject)
 
     def read(self, column: pa.Array, place: Callable[[int], str]) -> Numbers:
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
+        column = plain(column)
         if column.null_count == len(column):
             return np.zeros(len(column)), np.ones(len(column), bool)
         if pa.types.is_decimal(column.type):
@@ -66,14 +76,17 @@ class NumberReader:
         return values, nulls_of(column) if column.null_count else None
 
     def _read_text(self, column: pa.Array, place: Callable[[int], str]) -> Numbers:
-        values, kinds, highest = _plain_numbers(*text_of(column), ord(self._mark or "."))
+        mark = self._mark
+        values, kinds, highest = plain_numbers(*text_of(column), ord(mark or "."))
         if column.null_count:
             kinds[nulls_of(column)], highest = EMPTY, OTHER
         if highest == WHOLE:
             return values, None
-        doubted = self._mark is None and self._doubt_points
-        unsure = (kinds == OTHER) | ((kinds == DECIMAL) & doubted)
-        self._read_a_point |= self._mark is None and not doubted and bool((kinds == DECIMAL).any())
+        unsure, decimal = kinds == OTHER, kinds == DECIMAL
+        if mark is None and self._doubt_points:
+            unsure |= decimal
+        elif decimal.any():
+            self._learned.setdefault(self._subject, mark or ".")
         if unsure.any():
             rows = np.flatnonzero(unsure)
             values[rows] = self._read_unusual(rows_where(column, unsure), lambda n: place(rows[n]))
@@ -82,34 +95,39 @@ class NumberReader:
     def _read_unusual(self, column: pa.Array, place: Callable[[int], str]) -> Floats:
         if self._mark == "." or (self._mark is None and not self._doubt_points):
             with suppress(pa.ArrowInvalid):
-                return numbers_of(column.cast(pa.float64()))
-        entries = column.cast(pa.large_binary()).to_pylist()
-        texts = [entry.decode(errors="replace").strip().replace("−", "-") for entry in entries]
-        readings = [_readings(text) for text in texts]
-        if self._mark is None:
-            sure = (mark for found in readings if len(found) == 1 for mark in found)
-            self._mark = "." if self._read_a_point else next(sure, None)
-        values = np.full(len(texts), np.nan)
+                values = numbers_of(column.cast(pa.float64()))
+                if (text_of(column)[0] == POINT).any():
+                    self._learned.setdefault(self._subject, ".")
+                return values
+        texts = [text.replace("−", "-") for text in decoded(column)]
+        readings = [self._readings(text) for text in texts]
+        for sure in (mark for found in readings if len(found) == 1 for mark in found):
+            self._learned.setdefault(self._subject, self._given or sure)
+            break
+        values, mark = np.full(len(texts), np.nan), self._mark
         for row, found in enumerate(readings):
-            if self._mark in found:
-                values[row] = found[self._mark]
+            if mark in found:
+                values[row] = found[mark]
             elif len(set(found.values())) == 1 and len(found) == 2:
                 values[row] = found["."]
-            elif found and not self._mark_was_given:
-                raise InputError(
+            elif found and not self._given:
+                raise NeedsOption(
                     f"{place(row)}: {quoted(texts[row])} leaves it unclear which mark is the "
-                    "decimal one. Give --decimal-comma or --decimal-point, and use one throughout."
+                    "decimal one",
+                    f"Write it with {mark!r}, as in the rows already counted, or build a new state"
+                    if self._is_resumed
+                    else "Give --decimal-comma or --decimal-point, and use one throughout",
                 )
         return values
 
-
-def _readings(text: str) -> dict[str | None, float]:
-    """The number that `text` is under each decimal mark that fits it."""
-    return {
-        mark: float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
-        for mark, pattern in WRITTEN_WITH.items()
-        if pattern.fullmatch(text)
-    }
+    def _readings(self, text: str) -> dict[str | None, float]:
+        """The number that `text` is under each decimal mark that fits it."""
+        is_plain = not (self._given or self._doubt_points) and PLAIN_POINT.fullmatch(text)
+        return {
+            mark: float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
+            for mark, pattern in WRITTEN_WITH.items()
+            if pattern.fullmatch(text) and not (is_plain and mark == ",")
+        }
 
 
 def is_number(text: str) -> bool:
@@ -117,7 +135,7 @@ def is_number(text: str) -> bool:
 
 
 @kernel
-def _plain_numbers(data: Bytes, offsets: NDArray[np.int32], mark: int) -> tuple[Floats, Bytes, int]:
+def plain_numbers(data: Bytes, offsets: NDArray[np.int32], mark: int) -> tuple[Floats, Bytes, int]:
     """Numbers of up to 15 digits, which one division rounds correctly. The rest are OTHER."""
     values = np.empty(len(offsets) - 1, np.float64)
     kinds = np.empty(len(values), np.uint8)

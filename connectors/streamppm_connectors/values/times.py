@@ -2,65 +2,138 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.values.arrays import Ints, is_text, nulls_of, numbers_of
+from streamppm_connectors.values.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    decoded,
+    is_text,
+    nulls_of,
+    numbers_of,
+    plain,
+)
+from streamppm_connectors.values.dates import nanoseconds_of
+from streamppm_connectors.values.learned import Learned
 
 UNREADABLE = -(2**63)
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-YEAR_LAST = re.compile(r"\d{1,2}([/.-])\d{1,2}\1(\d{4}|\d{2})\b")
+LARGEST_EPOCH = 9 * 10**18
+NUMBER = re.compile(r"[+-]?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?", re.ASCII)
+DIGIT_COUNTS = (8, 10, 12, 14)  # from 20240131 to 20240131193000
+NANOSECONDS_IN = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
 
 
-def read_times(column: pa.Array) -> Ints:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        times = _from_epoch(numbers_of(column))
-    else:
-        times = _from_other(column)
-    if column.null_count == len(column):
-        return np.full(len(column), UNREADABLE)
-    return np.where(nulls_of(column), UNREADABLE, times) if column.null_count else times
+class TimeReader:
+    """Reads one column of one file, and learns whether a number such as 20240131 is a date."""
 
+    def __init__(self, learned: Learned, name: str) -> None:
+        self._learned, self._subject = learned, f"form of the times in {name}"
 
-def _from_other(column: pa.Array) -> Ints:
-    kinds = [pa.timestamp("ns"), pa.timestamp("ns", "UTC")]
-    if not pa.types.is_temporal(column.type):
-        kinds = [pa.int64(), pa.float64(), *kinds]
-    for kind in kinds:
+    def read(self, column: pa.Array) -> Ints:
+        column = plain(column)
+        if column.null_count == len(column):
+            return np.full(len(column), UNREADABLE)
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            numbers = numbers_of(column)
+            known = np.where(nulls_of(column), 1e9, numbers) if column.null_count else numbers
+            times = self._with_dates(_from_epoch(numbers), known)
+        elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            times = _from_typed(column)
+        else:
+            times = self._from_text(column if is_text(column.type) else column.cast(pa.string()))
+        return np.where(nulls_of(column), UNREADABLE, times) if column.null_count else times
+
+    def _from_text(self, column: pa.Array) -> Ints:
         with suppress(pa.ArrowException):
-            cast = (column.cast(pa.string()) if is_text(column.type) else column).cast(kind)
-            return numbers_of(cast) if pa.types.is_timestamp(kind) else read_times(cast)
-    texts = column if is_text(column.type) else column.cast(pa.string())
-    entries = texts.cast(pa.large_binary()).to_pylist()
-    return np.array([_from_text((entry or b"").decode(errors="replace")) for entry in entries])
+            return self.read(column.cast(pa.int64()))
+        with suppress(pa.ArrowException):
+            whole, fraction = _whole_and_fraction(column)
+            return self._with_dates(_from_epoch(whole, fraction), whole)
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowException):
+                return numbers_of(column.cast(pa.string()).cast(pa.timestamp("ns", zone)))
+        return self._one_by_one(column)
+
+    def _one_by_one(self, column: pa.Array) -> Ints:
+        coded = column.cast(pa.large_binary()).fill_null(b"").dictionary_encode()
+        texts, rows = decoded(coded.dictionary), numbers_of(coded.indices)
+        whole, fraction = np.full(len(texts), LARGEST_EPOCH), np.zeros(len(texts))
+        written = np.full(len(texts), UNREADABLE)
+        for entry, text in enumerate(texts):
+            if NUMBER.fullmatch(text):
+                if abs(number := Decimal(text.replace(",", "."))) < LARGEST_EPOCH:
+                    whole[entry], fraction[entry] = int(number), number % 1
+            elif (moment := nanoseconds_of(text)) is not None and abs(moment) < 2**63:
+                written[entry] = moment
+        numbered = self._with_dates(_from_epoch(whole, fraction)[rows], whole[rows])
+        return np.where(written[rows] == UNREADABLE, numbered, written[rows])
+
+    def _with_dates(self, times: Ints, numbers: NDArray[Any]) -> Ints:
+        """A counter also passes through 20240131, so most such numbers must be dates."""
+        low, high = (bound * 1e9 for bound in REAL_EPOCHS)
+        if low <= times.min() and times.max() <= high:
+            return times
+        odd = ((times < low) | (times > high)) & (numbers > 0) & (numbers < 1e14)
+        if not odd.any():
+            return times
+        dates, shaped = digit_dates(numbers[odd])
+        form = "digits" if (dates != UNREADABLE).mean() > 0.5 else "epoch"
+        if self._learned.setdefault(self._subject, form) == "digits":
+            times[odd] = np.where(shaped, dates, times[odd])
+        return times
 
 
-def _from_epoch(numbers: NDArray[Any]) -> Ints:
+def digit_dates(numbers: NDArray[Any]) -> tuple[Ints, Mask]:
+    """Numbers read as YYYYMMDD[hh[mm[ss]]], and which have that length and a likely century."""
+    stamps = np.zeros(len(numbers), np.int64)
+    for digits in DIGIT_COUNTS:
+        fits = (numbers >= 19 * 10.0 ** (digits - 2)) & (numbers < 21 * 10.0 ** (digits - 2))
+        stamps[fits] = numbers[fits].astype(np.int64) * 10 ** (14 - digits)
+    month, day, hour, minute, second = (stamps // 100**place % 100 for place in range(4, -1, -1))
+    months = ((stamps // 10**10 - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1)
+    valid = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+    valid &= (hour < 24) & (minute < 60) & (second < 60)
+    seconds = ((days.astype(np.int64) * 24 + hour) * 60 + minute) * 60 + second
+    return np.where(valid, seconds * 10**9, UNREADABLE), stamps > 0
+
+
+def _from_typed(column: pa.Array) -> Ints:
+    counts = numbers_of(column).astype(np.int64, copy=False)
+    unit = getattr(column.type, "unit", "D" if column.type == pa.date32() else "ms")
+    step = NANOSECONDS_IN[unit]
+    return np.where(np.abs(counts) <= (2**63 - 1) // step, counts * step, UNREADABLE)
+
+
+def _whole_and_fraction(column: pa.Array) -> tuple[Ints, Floats]:
+    """A float64 would lose the last digits of a count of nanoseconds."""
+    import pyarrow.compute as pc
+
+    text = column.cast(pa.string()).fill_null("0")
+    is_negative = np.signbit(numbers_of(text.cast(pa.float64())))
+    pieces = pc.split_pattern(pc.binary_join_element_wise(text, "0", "."), ".")
+    whole = numbers_of(pc.list_element(pieces, 0).cast(pa.int64()))
+    decimals = pc.list_element(pieces, 1)
+    fraction = numbers_of(decimals.cast(pa.int64())) / 10.0 ** numbers_of(pc.utf8_length(decimals))
+    return whole, np.where(is_negative, -fraction, fraction)
+
+
+def _from_epoch(numbers: NDArray[Any], fraction: Floats | None = None) -> Ints:
     """Seconds, milliseconds, microseconds or nanoseconds: the largest unit that fits."""
     size = np.abs(numbers.astype(np.float64))
-    readable = size < 9e18
+    readable = size < LARGEST_EPOCH
     numbers = np.where(readable, numbers, 0)
     unit = np.select([size < 9e9, size < 9e12, size < 9e15], [10**9, 10**6, 10**3], 1)
     times = numbers.astype(np.int64) * unit
     if numbers.dtype.kind == "f":
-        times += np.rint((numbers - np.trunc(numbers)) * unit).astype(np.int64)
+        fraction = numbers - np.trunc(numbers)
+    if fraction is not None:
+        times += np.rint(fraction * unit).astype(np.int64)
     return np.where(readable, times, UNREADABLE)
-
-
-def _from_text(text: str) -> int:
-    text = text.strip()
-    if re.fullmatch(r"-?\d{1,19}(\.\d*)?", text, re.ASCII):
-        return int(_from_epoch(np.array([float(text) if "." in text else int(text)]))[0])
-    text = re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", text).removesuffix(" UTC")
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        if 1678 <= moment.year <= 2261:
-            since = moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH
-            return since // timedelta(microseconds=1) * 1000
-    return UNREADABLE

@@ -1,0 +1,181 @@
+"""A Delta table: its live files at one version, and what later versions appended."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from streamppm_connectors.errors import InputError, first_line
+from streamppm_connectors.formats.detection import open_table
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.formats.layouts import laid_out
+from streamppm_connectors.formats.streams import file_faults
+from streamppm_connectors.formats.table import Batch, Table, header_of
+from streamppm_connectors.options import Reading, Selection
+from streamppm_connectors.sources.files import FilePart
+from streamppm_connectors.sources.frames import StreamPart
+from streamppm_connectors.sources.part import Part
+from streamppm_connectors.sources.table_formats import DELTA, DeltaFolder
+
+PHYSICAL_NAME = b"delta.columnMapping.physicalName"
+# Under these, a file without a deletion vector holds its rows as plain Parquet.
+PLAIN_FEATURES = {
+    *("columnMapping", "deletionVectors", "timestampNtz", "typeWidening"),
+    *("v2Checkpoint", "vacuumProtocolCheck", "variantType"),
+}
+
+
+def _stored_name(column: pa.Field) -> str:
+    return str((column.metadata or {}).get(PHYSICAL_NAME, column.name.encode()).decode())
+
+
+@dataclass(frozen=True)
+class DeltaPart(FilePart):
+    """One file, with the table's columns. Those added after it was written are empty."""
+
+    schema: pa.Schema
+    partition: Mapping[str, str | None]
+
+    @contextmanager
+    def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
+        with open_table(self, Reading(), selection) as file:
+            positions = {name: index for index, name in enumerate(file.header.names)}
+            stored = [positions.get(_stored_name(column)) for column in self.schema]
+
+            def constant(index: int, rows: int) -> pa.Array:
+                column = self.schema[index]
+                text = self.partition.get(column.name, self.partition.get(_stored_name(column)))
+                return pa.repeat(pa.scalar(text, pa.string()), rows)
+
+            def first_entries(index: int) -> pa.Array:
+                entries = file.header.first_entries(stored[index] or 0)
+                return constant(index, len(entries)) if stored[index] is None else entries
+
+            def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+                needed = sorted({n for index in wanted if (n := stored[index]) is not None}) or [0]
+                for batch in file.batches(needed):
+                    read, rows = (
+                        dict(zip(needed, batch.columns, strict=True)),
+                        len(batch.columns[0]),
+                    )
+                    batch.columns = [
+                        constant(index, rows) if (n := stored[index]) is None else read[n]
+                        for index in wanted
+                    ]
+                    yield batch
+
+            folders = {k: v for k, v in file.folder_columns.items() if k not in self.schema.names}
+            header = header_of(self.schema, first_entries)
+            table = replace(file, header=header, batches=batches, folder_columns=folders)
+            yield laid_out(table, reading, selection)
+
+    def checkpoint(self, save: Any) -> None:  # type: ignore[override]
+        """The table's version stands for all its files."""
+
+
+class Snapshot:
+    def __init__(self, folder: DeltaFolder) -> None:
+        try:
+            import deltalake
+        except ImportError:
+            raise InputError(
+                f"{folder.name} is a Delta table, which needs the deltalake package. Install it "
+                "with pip install 'streamppm[delta]'."
+            ) from None
+        self.folder = folder
+        try:
+            table = deltalake.DeltaTable(folder.path)
+            self.id, self.version = str(table.metadata().id), table.version()
+            self._schema = pa.schema(table.schema().to_arrow())
+            self._is_plain = set(table.protocol().reader_features or ()) <= PLAIN_FEATURES
+            self.parts = self._live_parts(table)
+        except (deltalake.exceptions.DeltaError, OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{folder.name} is a Delta table that cannot be opened: {first_line(error)}. "
+                f"Check your access, and that its {DELTA} is whole."
+            ) from None
+
+    def _live_parts(self, table: Any) -> list[Part]:
+        files = pa.table(table.get_add_actions(flatten=True))
+        vectors = [name for name in files.column_names if name.startswith("deletion_vector")]
+        paths = files["path"].to_pylist()
+        has_vectors = any(files[name].null_count < len(files) for name in vectors)
+        if has_vectors or not self._is_plain or any(map(_is_elsewhere, paths)):
+            return [StreamPart(pa.RecordBatchReader.from_stream(table.scan()), self.folder.name)]
+        partitions = {
+            name: files[f"partition.{name}"].cast(pa.string()).to_pylist()
+            for name in table.metadata().partition_columns
+            if len(files)
+        }
+        sizes, times = (files[name].to_pylist() for name in ("size_bytes", "modification_time"))
+        return [
+            self._part(paths[n], sizes[n], {name: each[n] for name, each in partitions.items()})
+            for n in sorted(range(len(paths)), key=lambda n: (times[n], paths[n]))
+        ]
+
+    def _file(self, path: str, size: int) -> LogFile:
+        name, root, filesystem = self.folder
+        return LogFile(f"{name.rstrip('/')}/{path}", f"{root.rstrip('/')}/{path}", size, filesystem)
+
+    def _part(self, path: str, size: int, partition: Mapping[str, str | None]) -> Part:
+        return DeltaPart(self._file(unquote(path), size), 0, size, self._schema, partition)
+
+    def _commit(self, version: int) -> bytes | None:
+        """None once the table has cleaned it up."""
+        file = self._file(f"{DELTA}/{version:020}.json", 0)
+        with file_faults(file.name):
+            try:
+                with file.open() as commit:
+                    return commit.read()
+            except FileNotFoundError:
+                return None
+
+    def record(self) -> dict[str, Any]:
+        """What a later run needs, to go on from here."""
+        commit = _digest(self._commit(self.version))
+        return {"path": self.folder.path, "version": self.version, "commit": commit}
+
+    def appended_since(self, record: Mapping[str, Any]) -> list[Part]:
+        """Raises ValueError, with the cause, if the later versions did more than append."""
+        since = record["version"]
+        digest = _digest(self._commit(since))
+        if self.version < since or (digest and record["commit"] not in (None, digest)):
+            raise ValueError(f"it lacks version {since} as it was read, so it is another copy")
+        parts = []
+        for version in range(since + 1, self.version + 1):
+            if (commit := self._commit(version)) is None:
+                raise ValueError(f"the log of version {version} has been cleaned up")
+            actions = [json.loads(line) for line in commit.splitlines() if line.strip()]
+            added, removed = (
+                [a[kind] for a in actions if a.get(kind) and a[kind].get("dataChange", True)]
+                for kind in ("add", "remove")
+            )
+            if removed:
+                raise ValueError(f"version {version} deleted or changed rows")
+            for file in added:
+                if file.get("deletionVector") or _is_elsewhere(file["path"]) or not self._is_plain:
+                    raise ValueError(f"version {version} added a file that is not plain Parquet")
+                parts.append(
+                    part := self._part(file["path"], file["size"], file["partitionValues"])
+                )
+                if not _exists(part.stored_in):
+                    raise ValueError(f"the rows of version {version} were compacted and vacuumed")
+        return parts
+
+
+def _is_elsewhere(path: str) -> bool:
+    return ":/" in path or path.startswith("/")
+
+
+def _digest(commit: bytes | None) -> str | None:
+    return None if commit is None else hashlib.sha256(commit).hexdigest()[:32]
+
+
+def _exists(file: Any) -> bool:
+    return bool((file.filesystem or os.path).exists(file.path))
