@@ -17,7 +17,6 @@ from streamppm_connectors.values.arrays import (
     decoded,
     is_text,
     plain,
-    rows_where,
 )
 from streamppm_connectors.values.binary_ids import spelled
 from streamppm_connectors.values.dates import nanoseconds_of
@@ -76,7 +75,9 @@ class SampledColumn:
 
     @cached_property
     def texts(self) -> list[str]:
-        return decoded(rows_where(self._text, self.filled)[:TEXTS_SEEN])
+        rows = np.flatnonzero(self.filled)[:TEXTS_SEEN]
+        entries = decoded(self._text[: rows.max(initial=-1) + 1])
+        return [entries[row] for row in rows]
 
     def mostly(self, holds: Callable[[str], object]) -> bool:
         return sum(bool(holds(text)) for text in self.texts) > len(self.texts) / 2

@@ -107,7 +107,8 @@ class Condition:
         except pl.exceptions.PolarsError as error:
             raise InputError(
                 f"{self._place}: --where {quoted(self._sql)} does not fit its columns: "
-                f"{first_line(error)}. Check the types it compares, and --encoding."
+                f"{first_line(error).replace(AS_TIME, '')}. Check the types it compares, and "
+                "--encoding."
             ) from None
 
     def _evaluate(self, series: dict[str, pl.Series]) -> pl.Series:

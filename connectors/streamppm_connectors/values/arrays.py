@@ -57,8 +57,9 @@ def text_from(*entries: str) -> pa.Array:
 
 def decoded(array: pa.Array) -> list[str]:
     """A text array's entries, less surrounding space. A null is empty."""
-    entries = array.cast(pa.large_binary()).to_pylist()
-    return [(entry or b"").decode(errors="replace").strip() for entry in entries]
+    # A cast imports Arrow's compute functions, which a small run can do without.
+    stored = array.view(pa.binary()) if array.type == pa.string() else array.cast(pa.large_binary())
+    return [(entry or b"").decode(errors="replace").strip() for entry in stored.to_pylist()]
 
 
 def plain(array: pa.Array) -> pa.Array:

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import i64, inline, kernel
+from streamppm_connectors.native import i64, inline, kernel, u64
 from streamppm_connectors.values.arrays import Bytes, plain, text_array, text_of
 
 HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 ZERO, NINE, POINT, DASH, LETTER_X, SPACE, DELETE = b"09.-x \x7f"
-UUID_BYTES = 16
+UUID_DASHES = np.array([8, 13, 18, 23])
+UUID_PLACES = np.delete(np.arange(36), UUID_DASHES)[::2].copy()  # of each byte's two digits
 
 
 def is_bytes(kind: pa.DataType) -> bool:
@@ -32,7 +33,12 @@ def spelled(ids: pa.Array) -> pa.Array:
     """Ids of any other type are left as they are."""
     if not is_bytes(ids.type):
         return ids
-    return text_array(*_spell(*text_of(as_stored_text(ids)), ids.type == pa.uuid()))
+    stored, are_uuids = as_stored_text(ids), ids.type == pa.uuid()
+    data, offsets = text_of(stored)
+    is_ascii = len(data) and data.min() > SPACE and data.max() < DELETE
+    if is_ascii and not (are_uuids or (data == POINT).any()):
+        return stored
+    return text_array(*_spell(data, offsets, are_uuids))
 
 
 @inline
@@ -75,19 +81,27 @@ def _spell(
     size = 0
     for row in range(len(offsets) - 1):
         start, end = i64(offsets[row]), i64(offsets[row + 1])
-        is_text = start == end or (
+        if start == end or (
             not are_uuids and _is_printable(data, start, end) and _is_kept_whole(data, start, end)
-        )
-        is_uuid = end - start == UUID_BYTES
-        if not (is_text or is_uuid):
-            text[size], text[size + 1], size = ZERO, LETTER_X, size + 2
-        for at in range(start, end):
-            if is_text:
-                text[size], size = data[at], size + 1
-                continue
-            if is_uuid and 4 <= at - start <= 10 and (at - start) % 2 == 0:
-                text[size], size = DASH, size + 1
-            text[size], text[size + 1] = HEX_DIGITS[data[at] >> 4], HEX_DIGITS[data[at] & 15]
-            size += 2
+        ):
+            for at in range(start, end):
+                text[u64(size + at - start)] = data[u64(at)]
+            size += end - start
+        elif end - start == len(UUID_PLACES):
+            for place in UUID_DASHES:
+                text[u64(size + place)] = DASH
+            for n in range(len(UUID_PLACES)):
+                _put_hex(text, size + UUID_PLACES[n], data[u64(start + n)])
+            size += 2 * len(UUID_PLACES) + len(UUID_DASHES)
+        else:
+            text[size], text[size + 1] = ZERO, LETTER_X
+            for n in range(end - start):
+                _put_hex(text, size + 2 + 2 * n, data[u64(start + n)])
+            size += 2 + 2 * (end - start)
         cuts[row + 1] = size
     return text[:size], cuts
+
+
+@inline
+def _put_hex(text: Bytes, at: int, byte: int) -> None:
+    text[u64(at)], text[u64(at + 1)] = HEX_DIGITS[u64(byte >> 4)], HEX_DIGITS[u64(byte & 15)]

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamppm_connectors.native import i64, kernel, u64
 from streamppm_connectors.values.arrays import (
+    Bytes,
     Floats,
     Ints,
     Mask,
@@ -18,8 +20,11 @@ from streamppm_connectors.values.arrays import (
     nulls_of,
     numbers_of,
     plain,
+    rows_where,
+    text_of,
 )
 from streamppm_connectors.values.dates import nanoseconds_of
+from streamppm_connectors.values.ids import MINUS, POINT, ZERO
 from streamppm_connectors.values.learned import Learned
 
 UNREADABLE = -(2**63)
@@ -40,29 +45,27 @@ class TimeReader:
         column = plain(column)
         if column.null_count == len(column):
             return np.full(len(column), UNREADABLE)
+        if column.null_count:
+            times, known = np.full(len(column), UNREADABLE), ~nulls_of(column)
+            times[known] = self.read(rows_where(column, known))
+            return times
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            numbers = numbers_of(column)
-            known = np.where(nulls_of(column), 1e9, numbers) if column.null_count else numbers
-            times = self._with_dates(_from_epoch(numbers), known)
-        elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            times = _from_typed(column)
-        else:
-            times = self._from_text(column if is_text(column.type) else column.cast(pa.string()))
-        return np.where(nulls_of(column), UNREADABLE, times) if column.null_count else times
+            return self._with_dates(_from_epoch(numbers := numbers_of(column)), numbers)
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            return _from_typed(column)
+        return self._from_text(column if is_text(column.type) else column.cast(pa.string()))
 
     def _from_text(self, column: pa.Array) -> Ints:
-        with suppress(pa.ArrowException):
-            return self.read(column.cast(pa.int64()))
-        with suppress(pa.ArrowException):
-            whole, fraction = _whole_and_fraction(column)
-            return self._with_dates(_from_epoch(whole, fraction), whole)
+        whole, fraction, are_numbers = _whole_and_fraction(*text_of(column))
+        if are_numbers:
+            return self._with_dates(_from_epoch(whole, fraction if fraction.any() else None), whole)
         for zone in (None, "UTC"):
             with suppress(pa.ArrowException):
                 return numbers_of(column.cast(pa.string()).cast(pa.timestamp("ns", zone)))
         return self._one_by_one(column)
 
     def _one_by_one(self, column: pa.Array) -> Ints:
-        coded = column.cast(pa.large_binary()).fill_null(b"").dictionary_encode()
+        coded = column.cast(pa.large_binary()).dictionary_encode()
         texts, rows = decoded(coded.dictionary), numbers_of(coded.indices)
         whole, fraction = np.full(len(texts), LARGEST_EPOCH), np.zeros(len(texts))
         written = np.full(len(texts), UNREADABLE)
@@ -112,17 +115,29 @@ def _from_typed(column: pa.Array) -> Ints:
     return np.where(np.abs(counts) <= (2**63 - 1) // step, counts * step, UNREADABLE)
 
 
-def _whole_and_fraction(column: pa.Array) -> tuple[Ints, Floats]:
-    """A float64 would lose the last digits of a count of nanoseconds."""
-    import pyarrow.compute as pc
-
-    text = column.cast(pa.string()).fill_null("0")
-    is_negative = np.signbit(numbers_of(text.cast(pa.float64())))
-    pieces = pc.split_pattern(pc.binary_join_element_wise(text, "0", "."), ".")
-    whole = numbers_of(pc.list_element(pieces, 0).cast(pa.int64()))
-    decimals = pc.list_element(pieces, 1)
-    fraction = numbers_of(decimals.cast(pa.int64())) / 10.0 ** numbers_of(pc.utf8_length(decimals))
-    return whole, np.where(is_negative, -fraction, fraction)
+@kernel
+def _whole_and_fraction(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, Floats, bool]:
+    """And whether all are plain numbers. A float64 would lose the last digits of nanoseconds."""
+    whole, fraction = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1)
+    for row in range(len(whole)):
+        at, end = i64(offsets[row]), i64(offsets[row + 1])
+        is_negative = at < end and data[u64(at)] == MINUS
+        first = at = at + is_negative
+        number = u64(0)
+        while at < end and u64(data[u64(at)] - ZERO) < u64(10):
+            number, at = number * u64(10) + u64(data[u64(at)] - ZERO), at + 1
+        is_plain = 0 < at - first < 20 and number < u64(LARGEST_EPOCH)
+        if not is_plain or (at < end and data[u64(at)] != POINT):
+            return whole, fraction, False
+        decimals, scale = 0, 1
+        for place in range(at + 1, end):
+            if u64(data[u64(place)] - ZERO) >= u64(10):
+                return whole, fraction, False
+            if scale < 10**12:
+                decimals, scale = decimals * 10 + i64(data[u64(place)] - ZERO), scale * 10
+        sign = -1 if is_negative else 1
+        whole[row], fraction[row] = sign * i64(number), sign * decimals / scale
+    return whole, fraction, True
 
 
 def _from_epoch(numbers: NDArray[Any], fraction: Floats | None = None) -> Ints:
