@@ -30,13 +30,25 @@ MISLEADING = {
     ),
     "small category": (lambda n, u, i, v: (u, i, i % 17, moment(n)), "3 never varies"),
     "category, new items": (
-        lambda n, u, i, v: (u, n * 7, SPREAD[n], moment(n)),
+        lambda n, u, i, v: (u, n * 7, SPREAD[n % 40], moment(n)),
         "3 looks like codes",
     ),
     "genre before the rating": (lambda n, u, i, v: (u, i, i % 4, v, moment(n)), "3 never varies"),
     "the user's age": (lambda n, u, i, v: (u, i, 20 + u % 13), "3 never varies"),
-    "price": (lambda n, u, i, v: (u, i, i % 9 + 0.99), "3 never varies"),
-    "place": (lambda n, u, i, v: (u, n * 3, 30 + n / 999, v), "less like ratings"),
+    "a category that seldom changes": (
+        lambda n, u, i, v: (u, i, (i + (n % 100 == 0)) % 17, moment(n)),
+        "3 never varies",
+    ),
+    "a spreadsheet's moment third": (lambda n, u, i, v: (u, i, 45_290 + SPREAD[n] / 1e5), "dates"),
+    "month and day third": (lambda n, u, i, v: (u, i, n % 12 * 100 + n % 28 + 101), "dates"),
+    "a clock third": (lambda n, u, i, v: (u, i, n * 37 + v), "3 looks like a row index or a clock"),
+    "a line of sizes": (lambda n, u, i, v: (u, i, v) if n else (130, 525, 299), "line of sizes"),
+    "the index of joined frames": (
+        lambda n, u, i, v: (n % 100, u, i, v),
+        "1 looks like a row index",
+    ),
+    "lists of text ids": (lambda n, u, i, v: (u, "|".join([f"B{i}"] * (v + 1))), "2 holds lists"),
+    "place": (lambda n, u, i, v: (u, n * 3, 30 + SPREAD[n] / 1e6, v), "less like ratings"),
     "event third": (lambda n, u, i, v: (u, i, "view"), "3 holds text"),
     "event second": (
         lambda n, u, i, v: (u, ("view", "buy")[v % 2], SPREAD[i]),
@@ -93,7 +105,7 @@ ORDINARY = {
     "several ratings": lambda n, u, i, v: (u, i, v, n % 5, n % 3),
     "play counts": lambda n, u, i, v: (u, i, int(PLAYS[n])),
     "milliseconds watched": lambda n, u, i, v: (u, i, int(PLAYS[n]) * 1000 + n, "tv"),
-    "even counts": lambda n, u, i, v: (u, i, int(SPREAD[n]) % 1000),
+    "sorted by item": lambda n, u, i, v: (n % 30 + 1, n // 30 + 1, v, moment(n)),
     "percentages": lambda n, u, i, v: (u, i, int(SPREAD[n]) % 101, moment(n)),
     "mostly ones": lambda n, u, i, v: (u, i, 1 + (n % 97 == 0)),
     "one row a user": lambda n, u, i, v: (int(SPREAD[n]), i, v, moment(n)),
@@ -113,10 +125,28 @@ def test_ordinary_logs_need_no_option(name, tmp_path):
     assert "doubtful_reading" not in codes(assert_reads_as(log, [row[:3] for row in rows]))
 
 
-def test_five_stars_that_follow_the_item_are_warned_of(tmp_path):
-    (log := tmp_path / "log.csv").write_text(text_of(lines(lambda n, u, i, v: (u, i, i % 5)), None))
-    assert "doubtful_reading" in codes(streamppm.estimate(log))
-    assert "doubtful_reading" not in codes(streamppm.estimate(log, value=3))
+DOUBTFUL = {
+    "stars fixed by the item": (lambda n, u, i, v: (u, i, i % 5), "never varies"),
+    "price": (lambda n, u, i, v: (u, i, i % 9 + 0.99), "never varies"),
+    "even counts": (lambda n, u, i, v: (u, i, int(SPREAD[n]) % 1000), "spreads evenly"),
+    "two amounts": (lambda n, u, i, v: (u, i, int(PLAYS[n]), int(PLAYS[-n])), "a later one"),
+    "fresh ten-digit items": (lambda n, u, i, v: (u, moment(n), v / 2), "could hold times"),
+}
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_what_ordinary_logs_show_too_is_read_with_a_warning(name, tmp_path):
+    row, says = DOUBTFUL[name]
+    (log := tmp_path / "log.csv").write_text(text_of(rows := lines(row), None))
+    warnings = assert_reads_as(log, [row[:3] for row in rows]).warnings
+    assert any(says in each.message for each in warnings if each.code == "doubtful_reading")
+    assert "doubtful_reading" not in codes(streamppm.estimate(log, user=1, item=2, value=3))
+
+
+def test_the_row_names_that_r_writes_are_no_users(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["user", "item", "rating"], index=SHUFFLED)
+    frame.to_csv(log := tmp_path / "log.txt", sep=" ", index_label=False)
+    assert_reads_as(log, ROWS)
 
 
 def test_the_header_of_an_unnamed_frame_is_no_row(tmp_path):
@@ -145,6 +175,22 @@ def test_last_goes_by_a_time_of_any_name(times, tmp_path):
         result = streamppm.estimate(source, repeats="last")
         assert (result.log.mean, result.options.time) == (4, "rated_on")
         assert streamppm.estimate(source, repeats="last", time="none").log.mean == 2
+
+
+def test_last_goes_by_a_time_in_folder_names(tmp_path):
+    for folder, value in (("loaded=2 Feb 2024", 5), ("loaded=3 Jan 2024", 1)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "log.csv").write_text(text_of([(1, 1, value), (2, 1, 3)]))
+    assert streamppm.estimate(tmp_path, repeats="last").log.mean == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "mean", "is_warned"), [("order", 2, False), ("x", 4, True), ("time_ms", 4, False)]
+)
+def test_numbers_that_could_be_times_are_judged_with_their_name(name, mean, is_warned):
+    rows = [(*row[:3], TIMES[1][row[3]]) for row in NEWEST_FIRST]
+    result = streamppm.estimate(table_of(rows, ["user", "item", "rating", name]), repeats="last")
+    assert (result.log.mean, "doubtful_reading" in codes(result)) == (mean, is_warned)
 
 
 def test_last_does_not_choose_between_two_times():

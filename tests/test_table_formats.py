@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from oracle import assert_reads_as, assert_same, random_rows, refused, table_of, text_of
+from oracle import assert_reads_as, assert_same, codes, random_rows, refused, table_of, text_of
 from states import batch_run, contents
 
 import streamppm
@@ -180,3 +180,9 @@ def test_a_table_at_a_url(s3, state, table, monkeypatch):
 def test_a_column_of_lists_in_a_table(tmp_path):
     write_deltalake(tmp_path, pa.table({"user": [1, 2], "items": [[1, 2], [2]]}))
     assert streamppm.estimate(tmp_path, layout="lists").log.rows == 3
+
+
+def test_the_order_of_a_changed_table_does_not_stand_in_for_a_time(table):
+    add(table, ROWS[:5])
+    assert "doubtful_reading" in codes(streamppm.estimate(table, repeats="last"))
+    assert "doubtful_reading" not in codes(streamppm.estimate(table, repeats="last", time="none"))

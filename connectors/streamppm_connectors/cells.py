@@ -61,7 +61,7 @@ class CellReader:
         self.table, self.reading, self.selection, self.tally = table, reading, selection, tally
         self.all_names = [*table.header.names, *table.folder_columns]
         self.roles, self.doubts, self.time_is_guessed = choose_columns(
-            table.name, table.header, selection, timed, [*table.folder_columns], reading.layout
+            table.name, table.header, selection, timed, table.folder_columns, reading.layout
         )
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
@@ -76,7 +76,7 @@ class CellReader:
         table = self.table
         if self.time_is_guessed and "time" not in expected:
             del self.roles["time"]
-            self.doubts.add("unused_time")
+            self.doubts = self.doubts - {"guessed_time"} | {"unused_time"}
         for role in ("value", "time"):
             ours, theirs = self.names.get(role), expected.get(role)
             if ours is not None and theirs is None:

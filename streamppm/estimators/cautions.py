@@ -9,10 +9,23 @@ from streamppm.estimators.sides import HANDFUL, SideSums
 
 NEAR_POLE = 0.05
 # What the readers took one way and could have taken another.
+CONFIRM = "If the columns are right, give their positions with --user, --item and --value."
 DOUBTS = {
+    "ids_like_times": f"A column taken for ids could hold times instead. {CONFIRM}",
+    "users_like_rows": f"The column taken for the user could be a row index instead. {CONFIRM}",
+    "values_like_ids": "The column taken for the value spreads evenly, as ids or categories do. If "
+    "it is the value, name it with --value; if not, choose the columns or give --count.",
+    "rival_values": "The third column was taken for the value, but it may be a category, or a "
+    "later one may be the value. Choose with --value, or give --count.",
+    "guessed_time": "A column was taken for the time only because its numbers could be times. If "
+    "they are, name it with --time; if not, give --time none.",
+    "passed_time": "The order of the rows decides which is the latest, though a column is named "
+    "like a time. Name it with --time, or give --time none.",
+    "unordered_rows": "The order of the rows decides which is the latest, but a Delta table "
+    "reorders them when it deletes or compacts. Name a time with --time, or give --time none.",
     "fixed_values": "The column taken for the value never varies for one item or one user, as a "
     "category would not. If it is the value, name it with --value; if not, give --count.",
-    "numbered_row": "A first row of 0, 1, ... was read as data, which it fits. If it is the "
+    "numbered_row": "A first row of small numbers, such as 0, 1, 2, was read as data. If it is the "
     "header that pandas gives a frame, give --skip-rows 1; if not, give --no-header.",
     "unused_time": "A column looks like a time, but the earlier rows had none, so the order of the "
     "rows decides which is the latest. Give --time none to confirm that, or --time to a new run.",

@@ -11,7 +11,7 @@ from streamppm_connectors.formats.matrices import market_head
 from streamppm_connectors.formats.records import split_records
 from streamppm_connectors.options import ROLES, Reading, Selection
 from streamppm_connectors.schema.columns import find_column
-from streamppm_connectors.schema.evidence import first_row_doubt
+from streamppm_connectors.schema.first_row import judge_first_row
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_ragged
 from streamppm_connectors.schema.names import match_role
@@ -155,15 +155,16 @@ class _Sample:
                 * (above < len(self.records.start) - first),
             )
         top, below = self.rows[first], self.rows[first + 1 :]
-        doubts = frozenset[str]()
         if self.named is None and (self.reading.no_header or not _is_unusual_header(top, below)):
             width = Counter(len(row.cells) for row in (top, *below)).most_common(1)[0][0]
             names = [f"column_{n}" for n in range(1, width + 1)]
-            doubt = None
-            if not self.reading.no_header and top.cells == [str(n) for n in range(width)]:
-                doubt = first_row_doubt(name, self._header(names, first + 1).sample)
-                doubts = frozenset(["numbered_row"] * (doubt == "data" and self.separator != b" "))
-            if doubt != "header":
+            verdict = "data"
+            if not self.reading.no_header and len(top.cells) == width:
+                verdict = judge_first_row(name, top.cells, self._header(names, first + 1).sample)
+            if verdict != "header":
+                doubts = frozenset(
+                    ["numbered_row"] * (verdict != "data" and self.separator != b" ")
+                )
                 filled = max(r.filled for r in (top, *below) if r.filled <= width or r is top)
                 header = replace(self._header(names, first), doubts=doubts)
                 return Dialect(self.separator, header, top.start, min(width, filled))
@@ -172,6 +173,9 @@ class _Sample:
             names = names[top.cells[0] in COMMENT : top.filled]
         elif not any(row.filled > top.filled for row in below):
             names = names[: top.filled]
+        if len(below) > 2 and all(row.filled == len(names) + 1 for row in below):
+            # R's write.table gives its row names no heading.
+            names = [""] * self._header([""], first + 1).sample[0].counts_rows + names
         header = replace(self._header(names, first + 1), in_text=True)
         data_start = below[0].start if below else self.end
         return Dialect(self.separator, header, data_start, min(len(names), top.filled))

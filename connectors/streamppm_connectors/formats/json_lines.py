@@ -38,7 +38,7 @@ def json_lines_table(
     head = head[: _whole_lines(head, stream.head_is_all).used].strip()
     first_line = head[: re.search(rb"[\r\n]|$", head).start()]  # type: ignore[union-attr]
     exact, hashes, offsets = with_numbers_quoted(head, keys.hashes)
-    keys.names |= dict.fromkeys(_parse(first_line) or ())
+    keys.names |= dict.fromkeys(first_object := _parse(first_line) or {})
     keys.meet(head, hashes, offsets)
     if not (names := list(keys.names)):
         place = f"{name}, line {reading.skip_rows + 1}"
@@ -99,7 +99,8 @@ def json_lines_table(
             if (text := blocks.text[: block.used]).strip():
                 yield read(text, [names[index] for index in wanted])
 
-    header, learned = Header(names, first_entries), dict(stretch.file.learned)
+    lists = frozenset(n for n, key in enumerate(names) if isinstance(first_object.get(key), list))
+    header, learned = Header(names, first_entries, lists=lists), dict(stretch.file.learned)
     return Table(name, header, batches, bookmark=blocks.bookmark, learned=learned)
 
 

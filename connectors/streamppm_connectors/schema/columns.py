@@ -1,15 +1,23 @@
 """Which columns of a table hold the user, the item, the value and the time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.options import NO_TIME, ROLES, Selection
-from streamppm_connectors.schema.evidence import FEW_ROWS, Guess, doubts_about, sign_against
+from streamppm_connectors.schema.evidence import DOUBTS, FEW_ROWS, SIGNS, Guess, shown
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_no_log, likely_layout
-from streamppm_connectors.schema.names import LAST_RESORT, ROW_INDEX, match_role, simplified
+from streamppm_connectors.schema.names import (
+    LAST_RESORT,
+    ROW_INDEX,
+    hints_at_time,
+    is_named_as_id,
+    match_role,
+    simplified,
+)
 from streamppm_connectors.schema.sample import SampledColumn
+from streamppm_connectors.values.arrays import text_from
 
 MOST_LISTED = 40
 BY_POSITION = "Give each its position with --user, --item and --value, or --count for no value"
@@ -26,10 +34,10 @@ def choose_columns(
     header: Header,
     selection: Selection,
     timed: bool,
-    folder_names: Sequence[str],
+    folders: Mapping[str, str | None],
     layout: str | None,
 ) -> Columns:
-    chooser = _Chooser(place, header, [*header.names, *folder_names], layout)
+    chooser = _Chooser(place, header, [*header.names, *folders], layout)
     if selection.time == NO_TIME and NO_TIME not in chooser.names:
         timed = False
     for role in ROLES:
@@ -43,7 +51,7 @@ def choose_columns(
         chooser.by_position([role for role in missing if role != "time"])
     else:
         chooser.by_name(missing)
-    time_is_guessed = timed and "time" not in chooser.chosen and chooser.time_by_entries()
+    time_is_guessed = timed and "time" not in chooser.chosen and chooser.time_by_entries(folders)
     roles = {role: chooser.chosen[role] for role in wanted if role in chooser.chosen}
     return Columns(roles, chooser.doubts, time_is_guessed)
 
@@ -61,15 +69,11 @@ def missed_role(name: str, column: SampledColumn, unfilled: Sequence[str]) -> st
     """The role that a column would have been a candidate for, had it been known of in time."""
     if match := match_role(name):
         role = match.role
-    elif _is_named_as_id(name) or ROW_INDEX.fullmatch(simplified(name)):
+    elif is_named_as_id(name) or ROW_INDEX.fullmatch(simplified(name)):
         return None
     else:
         role = "time" if column.is_time else "value" if len(column.numbers) else ""
     return role if role in unfilled else None
-
-
-def _is_named_as_id(name: str) -> bool:
-    return simplified(name).endswith(("id", "code", "number", "phone")) or bool(match_role(name))
 
 
 def find_column(names: Sequence[str], asked: str) -> int | None:
@@ -86,8 +90,8 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _numbered(columns: Sequence[str]) -> str:
-    shown = ", ".join(f"{number} {text}" for number, text in enumerate(columns[:MOST_LISTED], 1))
-    return shown + (", ..." if len(columns) > MOST_LISTED else "")
+    first = ", ".join(f"{number} {text}" for number, text in enumerate(columns[:MOST_LISTED], 1))
+    return first + (", ..." if len(columns) > MOST_LISTED else "")
 
 
 def _examples(column: SampledColumn) -> str:
@@ -103,12 +107,12 @@ class _Chooser:
     def stop(self, cause: str, fix: str, is_guess: bool = True) -> NoReturn:
         sample = self.header.sample
         if self.header.is_unnamed:
-            shown = f"Its columns hold: {_numbered([*map(_examples, sample[:MOST_LISTED])])}"
+            columns = f"Its columns hold: {_numbered([*map(_examples, sample[:MOST_LISTED])])}"
         else:
-            shown = f"Its columns are: {listed(self.names)}"
+            columns = f"Its columns are: {listed(self.names)}"
         if is_guess and not self.layout and (layout := likely_layout(sample)):
             fix = f"{LAYOUT_FIXES[layout]}. If not, {fix[0].lower()}{fix[1:]}"
-        raise NeedsOption(f"{self.place}: {cause}. {shown}", fix)
+        raise NeedsOption(f"{self.place}: {cause}. {columns}", fix)
 
     def take(self, role: str, asked: str) -> None:
         index = find_column(self.names, asked)
@@ -153,8 +157,9 @@ class _Chooser:
                 "if the first row is not the header, give --no-header or --skip-rows",
             )
         item = self.chosen.get("item", len(sample))
-        is_bare = "item" in roles and "value" not in self.chosen and item < len(sample)
-        if is_bare and not self.layout and self.header.in_text and sample[item].holds_lists:
+        is_open = "item" in roles and item < len(sample) and not self.layout
+        is_text_list = is_open and self.header.in_text and sample[item].holds_lists
+        if is_text_list or (is_open and item in self.header.lists):
             self.stop(
                 f"{quoted(self.names[item])} seems to hold lists of items",
                 f"{LAYOUT_FIXES['lists']}. If each entry is one item, give --layout cells",
@@ -209,32 +214,43 @@ class _Chooser:
             value = sample[self.chosen["value"]] if "value" in self.chosen else None
             others = [column for column in self.free_columns()[:MOST_LISTED] if column.size]
             guess = Guess(sample[self.chosen["user"]], sample[self.chosen["item"]], value, others)
-            if sign := sign_against(guess, roles):
-                self.stop(sign, BY_POSITION)
-            self.doubts |= doubts_about(guess, roles)
+            for says, role in shown(SIGNS, guess, roles):
+                column = self.chosen[role] + 1
+                self.stop(f"column {column} {says}, so it may not be the {role}", BY_POSITION)
+            self.doubts |= {doubt for doubt, _ in shown(DOUBTS, guess, roles)}
 
-    def time_by_entries(self) -> bool:
+    def time_by_entries(self, folders: Mapping[str, str | None]) -> bool:
         """So that the order of the rows never stands in for a time that they have."""
         fix = f"Choose with --time, or give --time {NO_TIME} to go by the order of the rows"
-        free, is_unnamed = self.free_columns(), self.header.is_unnamed
-        timely = [
-            column
-            for column in free
-            if column.is_time
-            and (
-                is_unnamed
-                or column.is_written_time
-                or not _is_named_as_id(self.names[column.index])
-            )
+        names, is_unnamed = self.names, self.header.is_unnamed
+        free, texts, width = self.free_columns(), [*folders.values()], len(self.header.names)
+        in_folders = [
+            SampledColumn(n, lambda n: text_from(texts[n - width] or ""))
+            for n in self.free()
+            if n >= width
         ]
+        timely = self._timely(free) or self._timely(in_folders)
         if len(timely) > 1 and not (is_unnamed and timely[0].index == 3):
-            both = " or ".join(quoted(self.names[column.index]) for column in timely)
+            both = " or ".join(quoted(names[column.index]) for column in timely)
             self.stop(f"the time could be {both}", fix, is_guess=False)
         if is_unnamed and not timely:  # a clock of the log's own, such as a day's number
             timely = [column for column in free if column.index >= 3 and len(column.numbers)][:1]
             for column in timely:
                 if column.size >= FEW_ROWS and column.is_like_values and not column.rises:
                     self.stop(f"column {column.index + 1} may not be the time", fix, is_guess=False)
-        if timely:
-            self.chosen["time"] = timely[0].index
-        return bool(timely)
+        if not timely:
+            if self.header.is_unordered or any(hints_at_time(names[c.index]) for c in free):
+                self.doubts.add("unordered_rows" if self.header.is_unordered else "passed_time")
+            return False
+        self.chosen["time"] = (time := timely[0]).index
+        if not (is_unnamed or time.is_written_time or hints_at_time(names[time.index], True)):
+            self.doubts.add("guessed_time")
+        return True
+
+    def _timely(self, columns: list[SampledColumn]) -> list[SampledColumn]:
+        return [
+            column
+            for column in columns
+            if column.is_time
+            and (column.is_written_time or not is_named_as_id(self.names[column.index]))
+        ]

@@ -1,18 +1,20 @@
 """The evidence against taking columns by their position.
 
-A table without names is read as user, item, value, time, unless one of the SIGNS shows.
+A table without names is read as user, item, value, time. One of the SIGNS stops that. One of the
+DOUBTS, which ordinary logs show too, is worth a warning.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamppm_connectors.errors import NeedsOption
 from streamppm_connectors.schema.sample import SampledColumn, count_distinct, joint_keys
 
 FEW_ROWS = 12  # say nothing by their spread
 FEW_VALUES = 10
+PERCENT = 100
 COINCIDENCE = 1e-6
 
 
@@ -28,80 +30,143 @@ class Guess(NamedTuple):
         return [column for column in self.others if not column.is_time]
 
     @property
-    def has_spare_ids(self) -> bool:
-        """Whether another column could be the user or the item."""
+    def spare_ids(self) -> list[SampledColumn]:
+        """The other columns that could be the user or the item."""
         rest = [*self.rivals, *filter(None, [self.value])]
-        return any(column.size and not (column.is_like_values or column.is_time) for column in rest)
+        return [column for column in rest if column.could_be_ids and not column.is_time]
+
+    @property
+    def has_likely_ids(self) -> bool:
+        return any(not (c.is_like_values or c.high <= PERCENT) for c in self.spare_ids)
 
 
-def _is_time_not_id(column: SampledColumn, guess: Guess) -> bool:
+def _may_be_time(column: SampledColumn, guess: Guess) -> bool:
     """Ids may have ten digits too. Then the log lacks no id, and they come again."""
-    if column.is_written_time:
-        return True
     rest = [each for each in (*guess[:3], *guess.others) if each and each is not column]
     if len(rest) < 2 or column.share_of_times < 0.95 or any(each.is_time for each in rest):
         return False
     is_fresh = column.size >= FEW_ROWS and column.distinct > 0.9 * column.size
     if column.low > 9e12:  # as are the ids of many web services
         return column.rises and is_fresh
-    return is_fresh or guess.has_spare_ids
+    is_round = column.high < 5e8 or not (column.numbers % 60).any()  # dates, or whole minutes
+    return is_fresh or guess.has_likely_ids or (is_round and bool(guess.spare_ids))
+
+
+def _is_time_not_id(column: SampledColumn, guess: Guess) -> bool:
+    return column.is_written_time or (_may_be_time(column, guess) and bool(guess.spare_ids))
+
+
+def _holds_lists(column: SampledColumn, guess: Guess) -> bool:
+    has_values = guess.value is not None and len(guess.value.numbers) > 0
+    return column.holds_lists or (column.holds_pairs and not has_values)
+
+
+def _may_be_row_index(column: SampledColumn, guess: Guess) -> bool:
+    """Each user may have one row in a sample, so the next two columns must make a log too."""
+    user, item = guess.item, guess.value
+    if item is None or not column.is_whole or column.size < FEW_ROWS:
+        return False
+    goes_on = np.diff(column.keys) == 1  # and starts again where frames were joined
+    restarts = goes_on.mean() > 0.9 and np.diff(user.keys)[goes_on].any()
+    if not (column.never_repeats or restarts) or user.distinct == user.size:
+        return False
+    is_item = item.could_be_ids and not item.is_stars
+    is_item |= item.is_whole and any(len(rival.numbers) for rival in guess.rivals)
+    return is_item and count_distinct(user.keys, item.keys) > column.size / 5
 
 
 def _is_row_index(column: SampledColumn, guess: Guess) -> bool:
-    """Each user may have one row in a sample, so the other columns must agree."""
-    if not (column.is_whole and column.never_repeats):
-        return False
-    is_in_order = column.rises and column.low <= 1 and column.high - column.low < column.size
-    if is_in_order and column.size >= 3 and guess.others:
+    is_in_order = column.counts_rows and column.rises and column.low <= 1
+    is_in_order = is_in_order and 2 <= column.high - column.low < column.size
+    if is_in_order and (guess.rivals or (guess.others and guess.spare_ids)):
         return True
-    has_spare = guess.has_spare_ids or any(len(rival.numbers) for rival in guess.rivals)
-    return column.size >= FEW_ROWS and has_spare and guess.item.distinct < guess.item.size
+    if not _may_be_row_index(column, guess):
+        return False
+    is_dense = column.high - column.low < 3 * column.size
+    has_spare = guess.rivals or any(not spare.is_like_values for spare in guess.spare_ids)
+    return bool(has_spare or (is_dense and guess.item.distinct < guess.item.size / 2))
+
+
+def _is_rating(column: SampledColumn, guess: Guess) -> bool:
+    is_rated = guess.value and guess.value.is_stars and column.distinct > 2 * FEW_VALUES
+    return column.is_stars and not column.is_whole and not is_rated
 
 
 def _is_category(column: SampledColumn, guess: Guess) -> bool:
-    """Few values, under which pairs repeat, beside a column that has many."""
-    if column.size < 2 * FEW_ROWS or column.distinct > FEW_VALUES or not guess.has_spare_ids:
+    """Few values beside a column that has many. Pairs repeat under them, or they are stars."""
+    if column.size < 2 * FEW_ROWS or column.distinct > FEW_VALUES:
         return False
-    return count_distinct(guess.user.keys, guess.item.keys) < 0.8 * column.size
+    if column.is_stars and column.distinct > 2 and guess.has_likely_ids and not column.rises:
+        return True
+    repeats = count_distinct(guess.user.keys, guess.item.keys) < 0.8 * column.size
+    return repeats and any(not spare.is_like_values for spare in guess.spare_ids)
 
 
 def _is_code(column: SampledColumn, guess: Guess) -> bool:
-    """Whole numbers that are all large, and lack the tail of counts."""
-    is_narrow = column.low > 100 and column.high < 1.25 * column.low and column.size >= FEW_ROWS
-    is_large = column.median >= 1e5 and not column.is_like_values and column.size >= FEW_ROWS
-    return column.is_whole and column.distinct > 1 and (is_narrow or is_large)
+    """Large numbers without the tail of counts: in a narrow range, or recurring, or as in 1231."""
+    if column.size < FEW_ROWS or column.distinct == 1 or not column.low > PERCENT:
+        return False
+    days = column.numbers % 100
+    ends_in_days = column.distinct >= FEW_ROWS and bool(((days >= 1) & (days <= 31)).all())
+    recurs = column.median >= 1e5 and column.distinct < 0.7 * column.size
+    is_narrow = column.high < 1.25 * column.low and (column.is_whole or column.low > 1e4)
+    return is_narrow or ends_in_days or (recurs and _spreads_like_ids(column, guess))
 
 
 def _numbers_rows(column: SampledColumn, guess: Guess) -> bool:
-    is_serial = column.counts_rows or (column.is_whole and column.never_repeats and column.rises)
-    return column.size >= FEW_ROWS and is_serial
+    is_serial = column.rises and column.distinct > column.size / 2 and not column.has_tail
+    return column.size >= FEW_ROWS and (column.counts_rows or (is_serial and not column.is_stars))
+
+
+def _starts_with_sizes(column: SampledColumn, guess: Guess) -> bool:
+    sides = (guess.user, guess.item, column)
+    if column.size < FEW_ROWS or not all(c.is_whole and c.numbers[0] == c.high for c in sides):
+        return False
+    return bool(column.high >= max(column.size - 1, 10 * column.numbers[1:].max(initial=0)))
 
 
 def _follows_an_id(column: SampledColumn, guess: Guess) -> bool:
-    """Whether each item, or each user, has one entry throughout, too often to be chance."""
+    """Whether nearly every item, or user, has one entry throughout, too often to be chance."""
     once = np.unique(joint_keys(guess.user.keys, guess.item.keys), return_index=True)[1]
     entries = column.keys[once]
-    agreement = ((np.unique(entries, return_counts=True)[1] / max(len(once), 1)) ** 2).sum()
+    chance = ((np.unique(entries, return_counts=True)[1] / max(len(once), 1)) ** 2).sum()
     for ids in (guess.item.keys[once], guess.user.keys[once]):
         groups = count_distinct(ids)
-        is_settled = groups >= 5 and count_distinct(ids, entries) == groups
-        if is_settled and agreement ** (len(once) - groups) < COINCIDENCE:
-            return True
+        trials, misses = len(once) - groups, count_distinct(ids, entries) - groups
+        # Large groups soon hold every common value, so misses are held against groups too.
+        if groups >= 5 and misses <= min(0.1 * trials * (1 - chance), 0.2 * groups):
+            ways = math.comb(trials, misses)
+            if math.log(ways) + (trials - misses) * math.log(chance) < math.log(COINCIDENCE):
+                return True
     return False
 
 
 def _is_attribute(column: SampledColumn, guess: Guess) -> bool:
-    is_five_stars = column.low >= 0 and column.high <= 5 and not guess.rivals
-    return not is_five_stars and _follows_an_id(column, guess)
+    """Not so a price, or the stars of a made-up log, unless another column could be the value."""
+    is_usual = not column.is_whole or (column.low >= 0 and column.high <= 5)
+    return (bool(guess.rivals) or not is_usual) and _follows_an_id(column, guess)
+
+
+def _spreads_like_ids(column: SampledColumn, guess: Guess) -> bool:
+    is_wide = column.size >= FEW_ROWS and column.high > PERCENT
+    return is_wide and column.is_whole and not column.is_like_values
 
 
 def _has_rival(column: SampledColumn, guess: Guess) -> bool:
-    is_like_ids = column.size >= FEW_ROWS and column.high > 100 and not column.is_like_values
-    return is_like_ids and bool(guess.rivals)
+    varies = any(rival.distinct > 1 or not len(rival.numbers) for rival in guess.rivals)
+    return varies and _spreads_like_ids(column, guess)
 
 
 def _has_better(column: SampledColumn, guess: Guess) -> bool:
-    return not column.is_stars and any(r.is_stars and r.distinct > 2 for r in guess.rivals)
+    is_usual = column.is_stars or column.has_tail
+    return not is_usual and any(r.is_stars and r.distinct > 2 for r in guess.rivals)
+
+
+def _is_one_of_several(column: SampledColumn, guess: Guess) -> bool:
+    rivals = [rival for rival in guess.rivals if rival.distinct > 1]
+    if column.is_stars:  # then ids further on suggest a code for the kind of event
+        return any(_spreads_like_ids(rival, guess) for rival in rivals) and len(rivals) > 1
+    return bool(rivals)
 
 
 class Sign(NamedTuple):
@@ -110,51 +175,34 @@ class Sign(NamedTuple):
     shows: Callable[[SampledColumn, Guess], bool]
 
 
-IDS = ("user", "item")
+IDS, VALUE = ("user", "item"), ("value",)
 SIGNS = [
     Sign(IDS, "looks like a time", _is_time_not_id),
-    Sign(("item",), "holds lists of items", lambda c, _: c.holds_lists or c.holds_pairs),
+    Sign(("item",), "holds lists of items", _holds_lists),
     Sign(("user",), "looks like a row index", _is_row_index),
-    Sign(IDS, "looks like ratings", lambda c, _: c.is_stars and not c.is_whole),
-    Sign(("value",), "looks like a time", lambda c, _: c.is_time),
-    Sign(("value",), "holds text", lambda c, _: c.size > 0 and not len(c.numbers)),
+    Sign(IDS, "looks like ratings", _is_rating),
+    Sign(VALUE, "looks like a time", lambda c, _: c.is_time),
+    Sign(VALUE, "holds text", lambda c, _: c.size > 0 and not len(c.numbers)),
     Sign(IDS, "looks like a category or a rating", _is_category),
-    Sign(("value",), "looks like a row index", _numbers_rows),
-    Sign(("value",), "looks like codes or dates", _is_code),
-    Sign(("value",), "never varies for one item or one user, like a category", _is_attribute),
-    Sign(("value",), "is less like ratings than a later column", _has_better),
-    Sign(("value",), "spreads like ids, beside columns that nothing explains", _has_rival),
+    Sign(VALUE, "looks like a row index or a clock", _numbers_rows),
+    Sign(VALUE, "starts with a line of sizes (--skip-rows 1 drops it)", _starts_with_sizes),
+    Sign(VALUE, "looks like codes or dates", _is_code),
+    Sign(VALUE, "never varies for one item or one user, like a category", _is_attribute),
+    Sign(VALUE, "is less like ratings than a later column", _has_better),
+    Sign(VALUE, "spreads like ids, beside columns that nothing explains", _has_rival),
+]
+DOUBTS = [
+    Sign(IDS, "ids_like_times", _may_be_time),
+    Sign(("user",), "users_like_rows", lambda c, g: c.counts_rows and _may_be_row_index(c, g)),
+    Sign(VALUE, "fixed_values", _follows_an_id),
+    Sign(VALUE, "values_like_ids", _spreads_like_ids),
+    Sign(VALUE, "rival_values", _is_one_of_several),
 ]
 
 
-def sign_against(guess: Guess, guessed: Sequence[str]) -> str | None:
-    """Why a column cannot be taken for one of the roles that were `guessed`."""
-    for sign in SIGNS:
+def shown(signs: list[Sign], guess: Guess, guessed: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """What the signs say against the roles that were `guessed`, each with its role."""
+    for sign in signs:
         for role in (role for role in sign.roles if role in guessed):
             if (column := getattr(guess, role)) and sign.shows(column, guess):
-                return f"column {column.index + 1} {sign.says}, so it may not be the {role}"
-    return None
-
-
-def doubts_about(guess: Guess, guessed: Sequence[str]) -> set[str]:
-    """Made-up logs often give each item one rating, so that is worth a warning only."""
-    is_fixed = "value" in guessed and guess.value and _follows_an_id(guess.value, guess)
-    return {"fixed_values"} if is_fixed else set()
-
-
-def first_row_doubt(place: str, below: Sequence[SampledColumn]) -> str:
-    """Whether a first row of 0, 1, 2 is the `header` that pandas gives a frame, or `data`."""
-    if not below[0].size:
-        return "data"
-    user, item = below[0].keys, below[1].keys
-    is_foreign = [c.size and (c.is_time or not len(c.numbers)) for c in below]
-    if any(is_foreign) or (below[0].low > FEW_VALUES and below[0].size >= FEW_ROWS):
-        return "header"
-    has_user = (user == 0).any() or len(below) == 2
-    if has_user and not ((user == 0) & (item == 1)).any() and (user[0], item[0]) > (0, 1):
-        return "data"
-    raise NeedsOption(
-        f"{place}: its first row, {', '.join(map(str, range(min(len(below), 5))))}, could be data, "
-        "or the header that pandas gives a frame without names",
-        "Give --no-header if it is data, or --skip-rows 1 if it is not",
-    )
+                yield sign.says, role

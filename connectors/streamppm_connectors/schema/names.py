@@ -22,6 +22,12 @@ RANK_OF_SUFFIX |= {"": 1, "name": 2, "title": 2}
 LAST_RESORT = 2
 ROW_INDEX = re.compile(r"|id|index|idx|row|rowid|rownumber|unnamed\d+|indexlevel\d+")
 ROW_NUMBER = "row"  # the column of a layout that numbers its rows
+ID_WORDS = re.compile(
+    r"\b(id|no|nr|ref|ean|upc|zip)$"
+    r"|(\w{4}id|code|number|phone|order|invoice|transaction|receipt|ticket)$"
+)
+TIME_WORDS = re.compile(r"\b(time|date|stamp|when|week|month|year|epoch|dt|ts|utc)\b")
+EVENT_WORDS = re.compile(r"(ed|en|\bon|\bat)$|\b(last|first|start|end)\b")
 PLACEHOLDER = re.compile(r"(c|col|column|f|v|x|field)?\d+")
 
 
@@ -65,3 +71,17 @@ def role_of(name: str) -> str | None:
 def names_the_user(text: str) -> bool:
     """Where it could also be a user's id, as `user:17` could."""
     return ":" not in text and role_of(text) == "user"
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(ID_WORDS.search(_words(name)) or match_role(name))
+
+
+def hints_at_time(name: str, or_event: bool = False) -> bool:
+    """As `time_ms` does. `rated_on` and `created` name an event."""
+    words = _words(name)
+    return bool(TIME_WORDS.search(words) or (or_event and EVENT_WORDS.search(words)))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name.split(":")[0]).strip().casefold()

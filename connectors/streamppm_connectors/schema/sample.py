@@ -30,12 +30,14 @@ LARGEST_STAR = 10
 # Not those alone that can be read. An IP address or a version, such as 10.1.20.3, is none.
 CLOCK_OR_DATE = re.compile(
     r"(?i)(\d\d?:\d\d:\d\d(\.\d+)?|(19|20)\d\d[/.-]\d\d?[/.-]\d\d?"
+    r"|(19|20)\d\d(-(0[1-9]|1[0-2])|\d{4}T\d{4}\S*|年\S+)|[01]?\d [0-3]?\d, (19|20)\d\d"
     r"|[0-3]?\d[/.-]([0-3]?\d|[a-z]{3})[/.-](19|20)?\d\d)($|[ T,]|:\d\d:\d\d:)"
 )
 PAIR = re.compile(r"[^\s:]+:[+-]?[\d.]+([eE][+-]?\d+)?")
-IN_BRACKETS = r"\[[^\]]*,.*\]|\{[^:]*,[^:]*\}"
+IN_BRACKETS = re.compile(r"\[[^\]]*,.*\]|\{[^:]*,[^:]*\}|\([^,()]*(,[^,()]*){2,}\)")
+_ID = r"[A-Za-z_-]*\d[\w-]*"
 SEVERAL_IDS = re.compile(
-    rf"{IN_BRACKETS}|\d+([ ;|]\d+)+|\d+(, ?\d+){{2,}}|(\S+ )?\d+:[\d.]+([ ,;|]+{PAIR.pattern})+"
+    rf"{_ID}([ ;|]{_ID})+|{_ID}(, ?{_ID}){{2,}}|(\S+ )?\d+:[\d.]+([ ,;|]+{PAIR.pattern})+"
 )
 
 
@@ -124,6 +126,17 @@ class SampledColumn:
         return self.is_stars or bool(self.median <= self.high / 5)
 
     @property
+    def has_tail(self) -> bool:
+        return bool(self.median - self.low <= (self.high - self.low) / 4)
+
+    @cached_property
+    def could_be_ids(self) -> bool:
+        """Not so fractions, five stars, or counts of which many are 1."""
+        if not len(self.numbers):
+            return self.size > 0
+        return self.is_whole and self.high > 5 and (self.numbers <= 1).mean() < 0.4
+
+    @property
     def never_repeats(self) -> bool:
         return self.distinct == len(self.keys) > 1
 
@@ -158,7 +171,14 @@ class SampledColumn:
 
     @property
     def holds_lists(self) -> bool:
-        return not len(self.numbers) and self.mostly(SEVERAL_IDS.fullmatch)
+        """An id may be in two parts, but then all are."""
+        if len(self.numbers):
+            return False
+        lengths = {len(re.split("[ ,;|]+", text)) for text in self.texts}
+        is_list = self.mostly(SEVERAL_IDS.fullmatch) and (
+            len(lengths) > 1 or (lengths != {2} and self.mostly(re.compile(r"[\d\W]+").fullmatch))
+        )
+        return is_list or self.mostly(IN_BRACKETS.fullmatch)
 
     @property
     def holds_pairs(self) -> bool:

@@ -41,6 +41,7 @@ class DeltaPart(FilePart):
 
     schema: pa.Schema
     partition: Mapping[str, str | None]
+    is_unordered: bool = False
 
     @contextmanager
     def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
@@ -71,12 +72,21 @@ class DeltaPart(FilePart):
                     yield batch
 
             folders = {k: v for k, v in file.folder_columns.items() if k not in self.schema.names}
-            header = header_of(self.schema, first_entries)
+            header = replace(header_of(self.schema, first_entries), is_unordered=self.is_unordered)
             table = replace(file, header=header, batches=batches, folder_columns=folders)
             yield laid_out(table, reading, selection)
 
     def checkpoint(self, save: Any) -> None:  # type: ignore[override]
         """The table's version stands for all its files."""
+
+
+class DeltaStream(StreamPart):
+    """A whole table, as the deltalake package reads it."""
+
+    @contextmanager
+    def open(self, reading: Reading, selection: Selection) -> Iterator[Table]:
+        with super().open(reading, selection) as table:
+            yield replace(table, header=replace(table.header, is_unordered=True))
 
 
 class Snapshot:
@@ -107,7 +117,7 @@ class Snapshot:
         paths = files["path"].to_pylist()
         has_vectors = any(files[name].null_count < len(files) for name in vectors)
         if has_vectors or not self._is_plain or any(map(_is_elsewhere, paths)):
-            return [StreamPart(pa.RecordBatchReader.from_stream(table.scan()), self.folder.name)]
+            return [DeltaStream(pa.RecordBatchReader.from_stream(table.scan()), self.folder.name)]
         partitions = {
             name: files[f"partition.{name}"].cast(pa.string()).to_pylist()
             for name in table.metadata().partition_columns
@@ -115,7 +125,12 @@ class Snapshot:
         }
         sizes, times = (files[name].to_pylist() for name in ("size_bytes", "modification_time"))
         return [
-            self._part(paths[n], sizes[n], {name: each[n] for name, each in partitions.items()})
+            replace(
+                self._part(
+                    paths[n], sizes[n], {name: each[n] for name, each in partitions.items()}
+                ),
+                is_unordered=self.version > 0,
+            )
             for n in sorted(range(len(paths)), key=lambda n: (times[n], paths[n]))
         ]
 
@@ -123,7 +138,7 @@ class Snapshot:
         name, root, filesystem = self.folder
         return LogFile(f"{name.rstrip('/')}/{path}", f"{root.rstrip('/')}/{path}", size, filesystem)
 
-    def _part(self, path: str, size: int, partition: Mapping[str, str | None]) -> Part:
+    def _part(self, path: str, size: int, partition: Mapping[str, str | None]) -> DeltaPart:
         return DeltaPart(self._file(unquote(path), size), 0, size, self._schema, partition)
 
     def _commit(self, version: int) -> bytes | None:
@@ -147,7 +162,7 @@ class Snapshot:
         digest = _digest(self._commit(since))
         if self.version < since or (digest and record["commit"] not in (None, digest)):
             raise ValueError(f"it lacks version {since} as it was read, so it is another copy")
-        parts = []
+        parts: list[Part] = []
         for version in range(since + 1, self.version + 1):
             if (commit := self._commit(version)) is None:
                 raise ValueError(f"the log of version {version} has been cleaned up")
