@@ -56,6 +56,7 @@ LISTS = {
     "python's lists": listed('{u},"[{entries}]"', ", ", top="user,item\n"),
     "names with spaces": listed("Ann {u},{entries}", ",", "whole milk {i}"),
     "title and comment": listed("{u} {entries}", top="Training set\n# 30 users\n"),
+    "colon, then commas": listed("{u}:{entries}", ","),
     "counted first": listed("{n} {entries}"),
 }
 PAIRS = {
@@ -75,6 +76,58 @@ def test_lists_are_read_when_asked_and_named_when_not(name, saved, tiny_pieces):
     with refused("--layout lists") as refusal:
         streamppm.estimate(log)
     assert "--bad-rows" not in str(refusal.value)
+
+
+BY_USER = pd.DataFrame(
+    {
+        "user_id": list(OF_USER),
+        "items": [list(cells) for cells in OF_USER.values()],
+        "ratings": [list(cells.values()) for cells in OF_USER.values()],
+    }
+)
+CLICKS_BY_USER = BY_USER.drop(columns="ratings")
+FIELDS = {
+    "an index": CLICKS_BY_USER.to_csv(),
+    "lengths": listed('{u},{n},"[{entries}]"', ", ", top="user,n,items\n"),
+    "a remark": listed("{u},new,{entries}", top="user,status,items\n"),
+    "items first": listed("{entries},{u}", top="items,user\n"),
+    "tuples of text": listed('{u},"({entries},)"', ", ", "'B {i}'", "user,items\n"),
+    "bars": listed("{u},{entries},FR", "|", "B{i}", "user,products,country\n"),
+    "numpy's lists": CLICKS_BY_USER.assign(items=BY_USER["items"].map(np.array)).to_csv(),
+    "with ratings": BY_USER.to_csv(index=False),
+    "a mapping, with ratings": listed('{u},"{{{entries}}}"', ", ", "{i}: {v}", "user,items\n"),
+}
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_list_may_have_a_field_among_others(name, saved, tiny_pieces):
+    rows = ROWS if "ratings" in name else CLICKS
+    assert_reads_as(saved(FIELDS[name]), rows, layout="lists", threads=3)
+
+
+def test_other_columns_are_never_taken_for_items(saved):
+    with refused("names more than a user and items"):
+        aged = listed("{u},35,{entries}", ",", top="user,age,item1,item2\n")
+        streamppm.estimate(saved(aged), layout="lists")
+    with refused("positions of the user and the list"):
+        streamppm.estimate(log := saved(listed('FR,{u},"[{entries}]"', ", ")), layout="lists")
+    assert_reads_as(log, CLICKS, layout="lists", user=2, item=3, count=True)
+    with refused("cut short"):
+        cut = listed('{u},"[{entries} ... 7]"', top="user,items\n")
+        streamppm.estimate(saved(cut), layout="lists")
+
+
+def test_first_fields_that_may_be_no_users(saved):
+    with refused("--user row if each row is a basket"):
+        streamppm.estimate(log := saved(listed("{entries}", ",", "tea {i}")), layout="lists")
+    assert_reads_as(log, CLICKS, layout="lists", user="row")
+    classes = "".join(f"{n % 40} {n % 7 + 1}:1 9:{n % 3 + 1}\n" for n in range(400))
+    result = streamppm.estimate(saved(classes), layout="lists")
+    assert (result.log.users, "doubtful_reading" in codes(result)) == (400, True)
+
+
+def test_an_odd_first_user_is_no_header(saved):
+    assert_reads_as(saved("guest" + LISTS["lightgcn"][1:]), CLICKS, layout="lists")
 
 
 def test_columns_of_lists(tmp_path):
@@ -109,6 +162,9 @@ WIDE = {
     "no header": PIVOT.fillna(0).to_csv(header=False),
     "no ids": PIVOT.fillna(0).to_csv(index=False),
     "neither": text_of([[f"{v:.18e}" for v in row] for row in DENSE], None, " "),
+    "ids as floats": PIVOT.rename(columns=float).to_csv(),
+    "ids out of order": PIVOT.iloc[:, ::-1].rename_axis(None).to_csv(),
+    "two levels": pd.concat({"rating": PIVOT}, axis=1).to_csv(),
     "a title": "Ratings\n\n" + PIVOT.to_csv(),
     "items as rows": PIVOT.T.rename_axis("movie_id").to_csv(),
 }
@@ -149,6 +205,22 @@ def test_the_commoner_of_zero_and_empty_marks_an_absent_cell(saved):
     assert_reads_as(marked, ROWS, layout="wide", where="value != 99")
 
 
+def test_zeros_are_values_beside_a_commoner_mark(saved):
+    shifted = [(user, item, value - 1) for user, item, value in ROWS]
+    jester = (PIVOT - 1).fillna(99).set_axis(PIVOT.count(axis=1))
+    for text in ((PIVOT - 1).fillna(99).to_csv(), jester.to_csv(header=False)):
+        result = assert_reads_as(saved(text), shifted, layout="wide", where="value != 99")
+        assert "doubtful_reading" in codes(result)
+
+
+def test_margins_and_late_empty_cells_are_warned_of(state, saved):
+    totals = saved(PIVOT.assign(All=PIVOT.sum(axis=1)).to_csv())
+    assert "like a total" in str(streamppm.estimate(totals, layout="wide").warnings)
+    streamppm.update(state, log := saved(WIDE["zeros"]), layout="wide", spectrum=False)
+    append(log, "99,1" + "," * 24 + "\n")
+    assert "both zeros and empty cells" in str(streamppm.update(state, log).warnings)
+
+
 def test_a_bad_entry_of_a_wide_table_names_its_cell(saved):
     with refused("line 32, column '2': the value 'x'"):
         streamppm.estimate(saved(WIDE["zeros"] + "99,1,x" + ",0" * 23), layout="wide")
@@ -177,7 +249,16 @@ def test_dense_arrays(tmp_path):
     assert_same(streamppm.estimate(DENSE.T, user=2, spectrum=False), CLEAN)
     with refused("layout='wide'.*layout='cells'"):
         streamppm.estimate(np.array(ROWS))
+    with refused("layout='wide'.*layout='cells'"):
+        streamppm.estimate(np.array([(*row, 1_700_000_000 + n, 1) for n, row in enumerate(ROWS)]))
     assert_reads_as(np.array(ROWS), ROWS, layout="cells")
+
+
+def test_a_log_with_an_index_is_not_advised_a_layout(saved):
+    log = saved(pd.DataFrame(random_rows()).assign(day=20240131).to_csv(header=False))
+    with refused("--user") as refusal:
+        streamppm.estimate(log)
+    assert "--layout" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_matrix])

@@ -33,6 +33,16 @@ DOUBTS = {
     "since zeros are the commoner. To keep the zeros, write a row for each cell.",
     "zeros_kept": "The table has both zeros and empty cells. Empty ones are the commoner, so the "
     "zeros were taken as values. If they are absent too, give --where 'value != 0'.",
+    "zeros_beside_mark": "The table's zeros were taken as values, since the mark that --where "
+    "leaves out is commoner. If they are absent too, add 'AND value != 0'.",
+    "zeros_before_where": "The table's zeros were taken as absent, whatever --where says of them. "
+    "They are kept only where a mark named as in --where 'value != 99' is commoner.",
+    "margins": "The table's last row or column is named like a total, and was read as a user or an "
+    "item. If it is a total, write the table without it.",
+    "ids_or_values": "The table's first row was read as data, though it alone could be ids. If it "
+    "names the items, give --skip-rows 1; if not, give --no-header.",
+    "users_or_labels": "The first fields repeat, so they may be users or LIBSVM's labels. Give "
+    "--user user if they are users, or --user row if each row is one.",
 }
 
 

@@ -12,9 +12,9 @@ from streamppm_connectors.options import Reading, Selection
 
 def laid_out(table: Table, reading: Reading, selection: Selection, first_row: int = 1) -> Table:
     if reading.layout == "lists":
-        from streamppm_connectors.formats.lists import exploded
+        from streamppm_connectors.formats.list_columns import exploded
 
-        return exploded(table)
+        return exploded(table, selection)
     return typed_wide(table, selection, first_row) if reading.layout == "wide" else table
 
 
@@ -25,4 +25,4 @@ def text_laid_out(
         return text_wide(stretch, stream, start, at_end, reading, asked)
     from streamppm_connectors.formats.lists import text_lists
 
-    return text_lists(stretch, stream, start, at_end, reading)
+    return text_lists(stretch, stream, start, at_end, reading, asked)

@@ -1,7 +1,7 @@
 """`--layout lists`: a row is a user and then its items, or its `item:count` pairs."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,23 +9,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamppm_connectors.errors import InputError, NeedsOption, NoRows, bad_row, quoted
+from streamppm_connectors.errors import NeedsOption, NoRows, bad_row, quoted
 from streamppm_connectors.formats.delimited import DelimitedReader
 from streamppm_connectors.formats.dialect import COMMENT, SNIFFED_ROWS, Dialect, separators_in
 from streamppm_connectors.formats.files import Stretch
+from streamppm_connectors.formats.list_columns import lengths_of
+from streamppm_connectors.formats.list_fields import SNIFFED_FIELDS, dialect_of_fields, field_lists
 from streamppm_connectors.formats.records import Records, split_records
 from streamppm_connectors.formats.streams import Stream
-from streamppm_connectors.formats.table import Batch, Table, by_row, for_compute, numbered_rows
-from streamppm_connectors.options import Reading
-from streamppm_connectors.schema.header import Header
-from streamppm_connectors.schema.layout_evidence import first_fields_are_users
-from streamppm_connectors.schema.names import ROW_NUMBER, names_the_user, role_of
+from streamppm_connectors.formats.table import Batch, Table, by_row, numbered_rows
+from streamppm_connectors.options import Reading, Selection
+from streamppm_connectors.schema import list_evidence as evidence
+from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
+from streamppm_connectors.schema.names import ROW_NUMBER, names_the_user
 from streamppm_connectors.schema.sample import PAIR
 from streamppm_connectors.values.arrays import (
     Ints,
     Mask,
     decoded,
-    is_list,
     numbers_of,
     repeated,
     rows_where,
@@ -35,8 +36,7 @@ from streamppm_connectors.values.arrays import (
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.learned import settle
 
-BRACKETS = "[]{}'\" "
-SNIFFED_ITEMS = 1000  # of a row
+QUOTES = "'\" "
 
 
 class _Flattened(NamedTuple):
@@ -54,7 +54,7 @@ class _Spelling(NamedTuple):
 
     has_first: bool  # a field before the items
     inner: str  # the separator within a field that holds several items
-    in_brackets: bool
+    bracket: str
     has_pairs: bool
     is_counted: bool  # the first field is the number of items, as in LDA-C
 
@@ -64,32 +64,46 @@ class _Spelling(NamedTuple):
         found = found.where(np.diff(rows, prepend=-1) == 0) if self.has_first else found
         if self.inner:
             pieces = pc.split_pattern(found.entries, self.inner)
-            found = _Flattened(pieces.flatten(), found.rows[_parents(pieces)])
-        if self.in_brackets:
-            found = found._replace(entries=pc.ascii_trim(found.entries, BRACKETS))
+            found = _Flattened(
+                pieces.flatten(), found.rows[np.repeat(np.arange(len(pieces)), lengths_of(pieces))]
+            )
+        if self.bracket:
+            padding = self.bracket + evidence.CLOSING[self.bracket] + QUOTES
+            found = found._replace(entries=pc.ascii_trim(found.entries, padding))
         found = found.where(np.diff(text_of(found.entries)[1]) > 0)
         return _without_remarks(found) if self.has_pairs else found
 
 
 def text_lists(
-    stretch: Stretch, stream: Stream, start: int, at_end: bool, reading: Reading
+    stretch: Stretch, stream: Stream, start: int, at_end: bool, reading: Reading, asked: Selection
 ) -> Table:
     name, text = stretch.file.name, stream.head[start:]
+    if in_fields := dialect_of_fields(text, start, at_end, reading, asked):
+        return field_lists(DelimitedReader(stretch, stream, in_fields, reading), asked)
     separator = _separator(text, at_end, reading)
     head = split_records(text, separator, at_end)
-    rows = [head.texts(n, SNIFFED_ITEMS) for n in range(min(len(head.start), SNIFFED_ROWS))]
+    rows = _first_rows(head)
     above = _rows_above(rows, reading)
     if above == len(head.start):
         raise NoRows(f"{name} is empty. Give a log with at least one row.")
     sample = head.select(slice(above, above + SNIFFED_ROWS))
-    spelling = _spelling(sample)
+    spelling = _spelling(sample, is_basket=asked.user == ROW_NUMBER)
+    _check_is_lists_alone(name, rows[:above], rows[above:], spelling)
     dialect = Dialect(separator, Header([]), start + int(sample.start[0]), 1, "lists")
     reader = DelimitedReader(stretch, stream, dialect, reading)
     settle(reader.learned, "spelling", list(spelling), name, "--sep")
     names = [*["user"] * spelling.has_first, "item", *["count"] * spelling.has_pairs, ROW_NUMBER]
     has_users = spelling.has_first and not spelling.is_counted
-    if has_users and spelling.has_pairs:
-        has_users = first_fields_are_users(Header(["user"], sample.column).sample[0])
+    has_header = any(names_the_user(row[0]) for row in rows[:above])
+    doubts: list[str] = []
+    if has_users and asked.user is None and spelling.has_pairs:
+        firsts = Header(["user"], head.select(slice(above, above + SAMPLE_ROWS)).column).sample[0]
+        has_users, is_doubtful = evidence.first_fields_are_users(name, firsts)
+        doubts += ["users_or_labels"] * is_doubtful
+    elif (
+        has_users and asked.user is None and not (spelling.inner or spelling.bracket or has_header)
+    ):
+        evidence.check_firsts_are_no_items(name, rows[above:])
     roles = {"user": names.index("user" if has_users else ROW_NUMBER), "item": names.index("item")}
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
@@ -106,7 +120,8 @@ def text_lists(
             chosen = [columns[names[index]] for index in wanted]
             yield replace(batch, columns=chosen, place=by_row(batch.place, found.rows))
 
-    table = replace(reader.table(), header=Header(names, roles=roles), batches=batches)
+    header = Header(names, roles=roles, doubts=frozenset(doubts))
+    table = replace(reader.table(), header=header, batches=batches)
     return table
 
 
@@ -118,52 +133,74 @@ def _separator(text: bytes, at_end: bool, reading: Reading) -> bytes:
     for separator in separators_in(text, reading):
         records = split_records(text, separator, at_end).select(slice(SNIFFED_ROWS))
         firsts = decoded(records.column(0))
+        two_fields = r"\S*\d\S*[ ,;|]\S*\d" + r"|[^,;|]+[,;|]\S" * (separator != b"\t")
         is_cut = [
-            filled > 1 and not re.match(r"\S*\d\S*[ ,;|]\S*\d", first)
+            filled > 1 and not re.match(two_fields, first)
             for first, filled in zip(firsts, records.filled, strict=True)
             if not first.startswith(COMMENT)
         ]
         if (share := sum(is_cut) / max(len(is_cut), 1)) > 2 * most or reading.sep:
             best, most = separator, share
-    return best
+    if reading.sep or best == b"\t":
+        return best
+    return (
+        evidence.mark_after_users(_first_rows(split_records(text, best, at_end))).encode() or best
+    )
+
+
+def _first_rows(head: Records) -> list[list[str]]:
+    return [head.texts(n, SNIFFED_FIELDS) for n in range(min(len(head.start), SNIFFED_ROWS))]
 
 
 def _rows_above(rows: list[list[str]], reading: Reading) -> int:
     """Comments, a title or a header."""
-    has_digits = [any(map(str.isdigit, "".join(row[1:3] or row))) for row in rows]
     is_numbered = [row[0][:1].isdigit() for row in rows]
     for number, row in enumerate(rows):
         is_comment = re.match(r"(#|%|//)+( |$)", row[0]) or (
             row[0].startswith(COMMENT) and np.mean(is_numbered) > 0.5
         )
-        is_words = (not has_digits[number] and np.mean(has_digits) > 0.5) or (
-            not is_numbered[number] and np.mean(is_numbered[number + 1 :] or [False]) == 1
-        )
-        if not is_comment and (reading.no_header or not (is_words or names_the_user(row[0]))):
+        if not is_comment and (
+            reading.no_header or not evidence.is_header(row, rows[number + 1 :])
+        ):
             return number
     return len(rows)
 
 
-def _spelling(sample: Records) -> _Spelling:
-    firsts, seconds = decoded(sample.column(0)), list(filter(None, decoded(sample.column(1))))
-    in_brackets = bool(seconds) and all(second[0] in "[{" for second in seconds)
-    inner = next((mark for mark in ",;| " if any(mark in second for second in seconds)), "")
-    inner *= bool(in_brackets or sample.filled.max() <= 2)
-    spelling = _Spelling(True, inner, in_brackets, False, False)
-    found = spelling.lists(sample)
-    entries = decoded(found.entries[:SNIFFED_ITEMS])
-    pairs = [entry.rpartition(":")[0] for entry in entries if PAIR.fullmatch(entry)]
-    has_pairs = len(pairs) > len(entries) / 2 and (len(set(pairs)) > 1 or pairs[0].isdecimal())
-    # A user may be spelled like a pair too, but then always with the same word.
-    words = {first.rpartition(":")[0] for first in firsts}
-    starts_with_pair = has_pairs and all(map(PAIR.fullmatch, firsts))
-    has_first = not (starts_with_pair and (len(words) > 1 or words.pop().isdecimal()))
-    spelling = spelling._replace(has_first=has_first, has_pairs=has_pairs)
+def _spelling(sample: Records, is_basket: bool) -> _Spelling:
+    firsts, seconds = decoded(sample.column(0)), decoded(sample.column(1))
+    is_bare = bool(evidence.bracket_of(firsts)) and not evidence.bracket_of(seconds)
+    fields = firsts if is_bare or not any(seconds) else seconds
+    bracket, inner = evidence.bracket_of(fields), evidence.mark_within(fields)
+    is_spaced = any(field.endswith((",", ";")) for field in fields)  # `7 12, 40`
+    inner *= bool(bracket or is_spaced or sample.filled.max() <= 2)
+    if is_basket and inner == " " and not bracket and evidence.mark_within(firsts) == " ":
+        inner = ""  # `whole milk,citrus fruit`
+    spelling = _Spelling(not is_bare, inner, bracket, False, False)
+    has_pairs = evidence.are_pairs(decoded(spelling.lists(sample).entries[:SNIFFED_FIELDS]))
+    starts_with_pair = has_pairs and all(map(PAIR.fullmatch, firsts)) and evidence.are_pairs(firsts)
+    spelling = spelling._replace(has_first=not (is_bare or starts_with_pair), has_pairs=has_pairs)
     lengths = np.bincount(spelling.lists(sample).rows, minlength=len(firsts))
     agreeing = (id_keys(sample.column(0)) == lengths).sum()
-    return spelling._replace(
-        is_counted=bool(agreeing > 0.8 * len(firsts) and agreeing > 1 - has_pairs)
-    )
+    is_counted = bool(agreeing > 0.8 * len(firsts) and agreeing > 1 - has_pairs)
+    if is_basket and not (is_counted or has_pairs or ((inner or bracket) and any(seconds))):
+        spelling = spelling._replace(has_first=False)
+    return spelling._replace(is_counted=is_counted)
+
+
+def _check_is_lists_alone(
+    name: str, above: list[list[str]], rows: list[list[str]], spelling: _Spelling
+) -> None:
+    """Any other column would be taken for items."""
+    if above and not above[-1][0].startswith(COMMENT) and evidence.names_other_columns(above[-1]):
+        raise NeedsOption(
+            f"{name}: its header, {quoted(', '.join(above[-1]))}, names more than a user and items",
+            "Drop the other columns, or write each list in one field, in quotes",
+        )
+    if evidence.has_other_columns(rows, spelling.has_pairs):
+        raise NeedsOption(
+            f"{name}: a row such as {quoted(' | '.join(rows[0]))} is not a user and then its items",
+            "Give the positions of the user and the list with --user and --item, and check --sep",
+        )
 
 
 def _without_remarks(found: _Flattened) -> _Flattened:
@@ -200,49 +237,3 @@ def _checked(spelling: _Spelling, records: Records, batch: Batch, reading: Readi
         faulty |= mask
     batch.malformed += int(faulty.sum())
     return found.where(~faulty[found.rows])
-
-
-def exploded(table: Table) -> Table:
-    """A row for each entry of a typed table's columns of lists, with the other columns repeated."""
-    header, names = table.header, table.header.names
-    listed = [n for n in range(len(names)) if is_list(header.first_entries(n).type)]
-    if not listed:
-        raise NeedsOption(f"{table.name} has no column of lists", "Leave --layout out")
-    roles = [role_of(name) or role_of(name.removesuffix("s")) for name in names]
-    items = min(listed, key=lambda index: {"item": 0, None: 1}.get(roles[index], 2))
-    scalars = [index for index in range(len(names)) if index not in listed]
-    if not scalars:
-        raise InputError(f"{table.name} has lists alone. Add a column of users.")
-    user = min(scalars, key=lambda index: roles[index] != "user")
-
-    def flat(columns: list[pa.Array], place: Callable[[int], str]) -> tuple[list[pa.Array], Ints]:
-        """The first column holds the items."""
-        lists = [column for column in columns if is_list(column.type)]
-        lengths = [numbers_of(pc.list_value_length(each).fill_null(0)) for each in lists]
-        for other in (other for other in lengths if (other != lengths[0]).any()):
-            raise InputError(
-                f"{place(int((other != lengths[0]).argmax()))}: its lists differ in length from "
-                f"that of {quoted(names[items])}. Mend the row."
-            )
-        rows = np.repeat(np.arange(len(columns[0])), lengths[0])
-        return [
-            for_compute(each.flatten()) if is_list(each.type) else each.take(to_arrow(rows))
-            for each in columns
-        ], rows
-
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        for batch in table.batches(needed := sorted({items, *wanted})):
-            read = dict(zip(needed, batch.columns, strict=True))
-            columns, rows = flat([read[index] for index in (items, *wanted)], batch.place)
-            yield replace(batch, columns=columns[1:], place=by_row(batch.place, rows))
-
-    def first_entries(index: int) -> pa.Array:
-        column = header.first_entries(index)
-        return for_compute(column.flatten()) if index in listed else column
-
-    flattened = replace(header, first_entries=first_entries, roles={"user": user, "item": items})
-    return replace(table, header=flattened, batches=batches)
-
-
-def _parents(lists: pa.Array) -> Ints:
-    return np.repeat(np.arange(len(lists)), numbers_of(pc.list_value_length(lists)))

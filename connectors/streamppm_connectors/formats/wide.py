@@ -18,14 +18,19 @@ from streamppm_connectors.formats.table import Batch, Table, numbered_rows
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.schema.layout_evidence import (
+    MARGINS,
     first_column_holds_ids,
+    is_upper_level,
     key_columns,
+    may_name_the_items,
+    names_the_index,
     names_the_items,
 )
 from streamppm_connectors.schema.names import ROW_INDEX, ROW_NUMBER, role_of, simplified
-from streamppm_connectors.values.absent import blanks_and_zeros, zeros_are_absent
+from streamppm_connectors.values.absent import Absence, blanks_and_zeros, marked_entries
 from streamppm_connectors.values.arrays import (
     Ints,
+    decoded,
     is_text,
     plain,
     repeated,
@@ -93,22 +98,22 @@ def _melted(
     if len(set(labels)) <= len(labels) / 2:
         raise NeedsOption(
             f"{source.name}: its header does not tell the items apart",
-            "Skip the lines above the row that names them with --skip-rows",
+            "Keep one column for each item. If a later row names them, skip to it with --skip-rows",
         )
     items = text_from(*labels) if is_named else to_arrow(np.arange(len(labels)) + 1)
     sampled = sides.items[:: -(-len(labels) // SAMPLED_COLUMNS)]
-    sample = blanks_and_zeros(_joined(source, {n: header.first_entries(n) for n in sampled}))
-    drops_zeros = source.learned.setdefault("zeros are absent", zeros_are_absent(*sample))
+    sample = _joined(source, {n: header.first_entries(n) for n in sampled})
+    absence = Absence(sample, asked.where, source.learned)
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        seen = np.zeros(2, bool)
+        ends = [labels[-1]]
         for block in entries(sides):
             numbers = numbered_rows(table, block.rows, sides.ids is None) + (first_number - 1)
-            blank, zero = blanks_and_zeros(block.entries)
-            seen |= blank.any(), zero.any()
-            present = np.flatnonzero(~(blank | zero) if drops_zeros else ~blank)
+            present = np.flatnonzero(absence.present(*blanks_and_zeros(block.entries)))
             row, item = block.locate(present)
             ids = block.batch.columns[0] if block.batch.columns else to_arrow(numbers)
+            if len(ids) and is_text((last := plain(ids[-1:])).type):
+                ends[1:] = decoded(last)
             columns = [
                 repeated(ids, row),
                 repeated(items, item),
@@ -117,8 +122,8 @@ def _melted(
             place = _by_cell(block.batch.place, row, item, labels)
             yield replace(block.batch, columns=[columns[n] for n in wanted], place=place)
         table.sizes.update({0: table.learned.get("rows", 0), 1: len(set(labels))})
-        if seen.all():
-            table.doubts["zeros_dropped" if drops_zeros else "zeros_kept"] = 1
+        table.doubts.update(absence.doubts())
+        table.doubts["margins"] += not MARGINS.isdisjoint(ends)
 
     table = replace(source, header=_cells_header(header, sides, asked), batches=batches)
     return table
@@ -128,10 +133,11 @@ def _cells_header(header: Header, sides: _Sides, asked: Selection) -> Header:
     """A table whose rows are named as items, as by `movie_id`, has the users as its columns."""
     corner = ROW_NUMBER if sides.ids is None else header.names[sides.ids]
     if role_of(corner) == "item" and corner != asked.user:
-        return Header([corner, "user", "value"], roles={"user": 1, "item": 0, "value": 2})
+        roles = {"user": 1, "item": 0, "value": 2}
+        return Header([corner, "user", "value"], roles=roles, doubts=header.doubts)
     is_telling = sides.ids is None or corner == asked.user or role_of(corner) == "user"
     names = [corner if is_telling else "user", "item", "value"]
-    return Header(names, roles={"user": 0, "item": 1, "value": 2})
+    return Header(names, roles={"user": 0, "item": 1, "value": 2}, doubts=header.doubts)
 
 
 def _sides(table: Table, asked: Selection) -> _Sides:
@@ -151,9 +157,21 @@ def _sides(table: Table, asked: Selection) -> _Sides:
         ids = 0 if has_ids else None
     unwanted = {ids, *(n for n in keys if ROW_INDEX.fullmatch(simplified(names[n])))}
     items = [n for n in range(len(names)) if n not in unwanted]
+    if asked.where and len(items) > 2 and _counts_the_rest(table, items, asked.where):
+        items = items[1:]
     if not items:
         raise NeedsOption(f"{table.name} has no column of an item", "Check --sep and --layout")
     return _Sides(ids, items)
+
+
+def _counts_the_rest(table: Table, items: list[int], where: str) -> bool:
+    """The Jester data start each row with the number of its entries that are not 99."""
+    first = table.header.sample[items[0]]
+    if not first.is_whole or first.distinct < 3 or first.high >= len(items):
+        return False
+    entries = _joined(table, {n: table.header.first_entries(n)[:SNIFFED_ROWS] for n in items[1:]})
+    counts = (~marked_entries(entries, where)).reshape(len(items) - 1, -1).sum(axis=0)
+    return np.array_equal(counts, first.numbers[:SNIFFED_ROWS])
 
 
 def _joined(table: Table, columns: dict[int, pa.Array]) -> pa.Array:
@@ -196,15 +214,27 @@ def _dialect(name: str, text: bytes, at_end: bool, reading: Reading) -> Dialect:
     def header(names: list[str], start: int) -> Header:
         return Header(names, records.select(slice(start, start + SAMPLE_ROWS)).column)
 
+    def is_filled(row: int, fields: int) -> bool:
+        return row < len(records.start) and records.filled[row] == fields
+
     top, numbered = records.texts(first), [f"column_{n}" for n in range(1, width + 1)]
+    # pandas writes a line for each level of a pivot's columns, and then one for its index's name.
+    has_levels = False
+    while not reading.no_header and is_filled(first + 1, width) and is_upper_level(top):
+        first, has_levels = first + 1, True
+        top = records.texts(first)
     lacks_corner = len(top) == width - 1  # as R writes it
     top = [""] * lacks_corner + top[: max(records.filled[first], 2)]
     below = header(numbered[:SAMPLED_COLUMNS], first + 1).sample
-    if reading.no_header or not (lacks_corner or names_the_items(top, below)):
+    if reading.no_header or not (lacks_corner or has_levels or names_the_items(top, below)):
         width = int(records.filled.max()) if separator == b" " else width  # less trailing spaces
-        start = int(records.start[first])
-        return Dialect(separator, header(numbered[:width], first), start, width, "wide")
-    start = int(records.start[first + 1]) if first + 1 < len(records.start) else records.used
-    return Dialect(
-        separator, replace(header(top, first + 1), in_text=True), start, len(top), "wide"
-    )
+        doubts = ["ids_or_values"] * (not reading.no_header and may_name_the_items(top, below))
+        unnamed = replace(header(numbered[:width], first), doubts=frozenset(doubts))
+        return Dialect(separator, unnamed, int(records.start[first]), width, "wide")
+    first += 1
+    if is_filled(first, 1):
+        name = records.texts(first, 1)[0]
+        if names_the_index(name, header(numbered[:1], first + 1).sample[0], has_levels):
+            top, first = [name, *top[1:]], first + 1
+    start = int(records.start[first]) if first < len(records.start) else records.used
+    return Dialect(separator, replace(header(top, first), in_text=True), start, len(top), "wide")

@@ -10,11 +10,14 @@ import numpy as np
 from streamppm_connectors.errors import NeedsOption
 from streamppm_connectors.schema.evidence import FEW_ROWS, IDS
 from streamppm_connectors.schema.names import ROW_INDEX, role_of, simplified
-from streamppm_connectors.schema.sample import SampledColumn, count_distinct
+from streamppm_connectors.schema.sample import LARGEST_STAR, SampledColumn, count_distinct
 from streamppm_connectors.values.absent import is_blank
 from streamppm_connectors.values.numbers import is_number
 
 WIDEST_UNNAMED = 20  # columns
+MANY_NUMBERS = 8  # columns: more than a log has of numbers alone
+MARGINS = frozenset(["All", "Total", "TOTAL", "Grand Total", "Sum"])
+WHOLE = re.compile(r"\d+(\.0+)?")
 LAYOUT_FIXES = {
     "wide": "If its rows are users and its columns items, give --layout wide",
     "lists": "If each row is a user and then its items, give --layout lists",
@@ -22,6 +25,40 @@ LAYOUT_FIXES = {
 
 
 def likely_layout(columns: Sequence[SampledColumn]) -> str | None:
+    """The layout to suggest for a table that cannot be read as cells."""
+    layout, first = _layout_of_alike(columns), columns[:40]
+    if layout == "lists" and len(columns[1].numbers) and all(c.filled.all() for c in first):
+        return layout if _could_be_items(first[1:]) else None
+    is_matrix = len(columns) >= MANY_NUMBERS and all(len(c.numbers) for c in first[1:])
+    if not layout and is_matrix and not (starts_with_ids(first) or any(c.is_time for c in first)):
+        return "wide"
+    return layout
+
+
+def _could_be_items(columns: Sequence[SampledColumn]) -> bool:
+    """Each place in a list draws on the same ids, in order or not. A user and a rating do not."""
+    medians = [column.median for column in columns]
+    is_in_order = all(
+        len(a.numbers) == len(b.numbers) and (a.numbers < b.numbers).all()
+        for a, b in pairwise(columns)
+    )
+    return is_in_order or max(medians) <= 2 * min(medians)
+
+
+def starts_with_ids(columns: Sequence[SampledColumn]) -> bool:
+    """Whether the first two columns of numbers could be a log's users and items."""
+    user, item = columns[:2]
+    if not all(c.is_whole and c.low >= 0 and len(c.numbers) == len(c.keys) for c in (user, item)):
+        return False
+    if item.is_stars or not item.median:
+        return False
+    # Ids spread evenly, where counts gather around their mean or near 0.
+    is_even = user.distinct > FEW_ROWS and user.numbers.std() > (user.high - user.low) / 4.5
+    is_grouped = user.rises and not user.never_repeats and user.distinct > 1
+    return bool(is_grouped or (is_even and not user.is_like_values))
+
+
+def _layout_of_alike(columns: Sequence[SampledColumn]) -> str | None:
     """`wide` or `lists`, if the columns after the first all hold the same kind of thing."""
     rest = [column for column in columns[1:40] if column.size]
     if any(column.holds_lists or column.holds_pairs for column in rest[:1]):
@@ -50,22 +87,21 @@ def is_no_log(columns: Sequence[SampledColumn]) -> bool:
     """Far more columns than a log has, or several that hold the same kind of thing."""
     if len(columns) > WIDEST_UNNAMED:
         return True
-    if len(columns) < 5 or len(columns[0].keys) < 5 or not (layout := likely_layout(columns)):
+    if len(columns) < 5 or len(columns[0].keys) < 5 or not (layout := _layout_of_alike(columns)):
         return False
     has_gaps = columns[1].size < 0.9 * len(columns[1].keys)
     is_keyed = columns[0].never_repeats or columns[0].is_like_values
     return (is_keyed or has_gaps) and (layout == "lists" or has_gaps or columns[1].is_like_values)
 
 
+def may_be_a_log(columns: Sequence[SampledColumn]) -> bool:
+    """Of an array of numbers."""
+    return any(column.is_time for column in columns) or starts_with_ids(columns)
+
+
 def is_ragged(widths: Sequence[int]) -> bool:
     counts = Counter(widths)
     return len(counts) >= 3 and max(counts.values()) < 0.6 * len(widths)
-
-
-def first_fields_are_users(firsts: SampledColumn) -> bool:
-    """Before `item:count` pairs, LIBSVM has labels: a few numbers, or fractions."""
-    is_label = firsts.distinct <= firsts.size / 2 or not firsts.is_whole
-    return not (is_label and firsts.mostly(re.compile(r"[-+\d.,eE]+").fullmatch))
 
 
 def key_columns(names: Sequence[str], sample: Sequence[SampledColumn]) -> list[int]:
@@ -105,12 +141,49 @@ def names_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
     corner, *names = top
     if any(not (is_blank(name) or is_number(name)) for name in names):
         return True
-    if len(set(names)) < len(names) or not all(name.isdecimal() for name in names):
+    if len(set(names)) < len(names) or any(map(is_blank, names)):
         return False
-    if not is_number(corner) and (len(below[0].numbers) or not corner or role_of(corner)):
+    if not is_number(corner) and role_of(corner) in IDS:
+        return True
+    if not all(map(WHOLE.fullmatch, names)):
+        return False
+    # Ratings are often floats, beside a user that is a word or is lacking.
+    is_plain = all(map(str.isdecimal, names)) or may_name_the_items(top, below)
+    if is_plain and not is_number(corner) and (len(below[0].numbers) or not corner):
         return bool(corner or below[0].filled.all())
-    numbers = [int(name) for name in names]
-    highest = max((column.high for column in below[1:] if len(column.numbers)), default=np.inf)
+    numbers, rest = [float(name) for name in names], [c for c in below[1:] if len(c.numbers)]
+    highest = max((column.high for column in rest), default=np.inf)
     is_index = list(top) == [str(n) for n in range(len(top))]
     is_in_order = len(names) >= 6 and numbers == sorted(numbers)
-    return bool(is_index or is_in_order or min(numbers) > highest)
+    if is_index or (is_plain and (is_in_order or min(numbers) > highest)):
+        return True
+    is_beyond = highest <= LARGEST_STAR and max(numbers) > 2 * highest
+    is_run = len(names) >= 6 and max(numbers) - min(numbers) <= len(names)
+    return (is_beyond or is_run) and may_name_the_items(top, below)
+
+
+def may_name_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
+    """A full row of whole numbers that never repeat, above rows of which none is so."""
+    names, rest = top[1:], below[1:]
+    if len(names) < 3 or len(set(names)) < len(names) or not all(map(WHOLE.fullmatch, names)):
+        return False
+    if len(below[0].keys) < FEW_ROWS:
+        return False
+    keys = np.sort(np.array([column.keys for column in rest]), axis=0)
+    is_full = np.all([column.filled for column in rest], axis=0)
+    has_fractions = sum(not column.is_whole for column in rest) > len(rest) / 2
+    return has_fractions or not (is_full & (keys[1:] != keys[:-1]).all(axis=0)).any()
+
+
+def is_upper_level(top: Sequence[str]) -> bool:
+    """A line of a header that groups the items, as the name of a pivot's values does."""
+    names = top[1:]
+    is_words = not any(is_blank(name) or is_number(name) for name in names)
+    is_data = not {name.casefold() for name in names}.isdisjoint(["true", "false"])
+    return is_words and not is_data and len(set(names)) <= len(names) / 2
+
+
+def names_the_index(name: str, ids: SampledColumn, has_levels: bool) -> bool:
+    """Of a field that stands alone under a header. It may be a user with no cell."""
+    is_above_numbers = len(ids.numbers) > 0 and not is_number(name)
+    return role_of(name) in IDS or is_above_numbers or (has_levels and not is_number(name))

@@ -13,9 +13,10 @@ from streamppm_connectors.formats.matrices import COLUMNS, ROWS_ARE_USERS, check
 from streamppm_connectors.formats.table import Batch, Table, batch_rows
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
+from streamppm_connectors.schema.layout_evidence import WIDEST_UNNAMED, may_be_a_log
 from streamppm_connectors.sources.frames import FramePart
 from streamppm_connectors.sources.part import Part
-from streamppm_connectors.values.absent import zeros_are_absent
+from streamppm_connectors.values.absent import Absence
 from streamppm_connectors.values.arrays import Floats, from_python, repeated, to_arrow
 
 WIDEST_LOG = 4  # columns: user, item, value, time
@@ -56,31 +57,25 @@ class DensePart(Part):
             with FramePart(frame, self.name).open(reading, selection) as table:
                 yield table
             return
-        if (
-            reading.layout != "wide"
-            and not self.labels
-            and (reading.layout or columns <= WIDEST_LOG)
-        ):
+        check_real(self.array)
+        first = self._rows(0, min(SAMPLE_ROWS, batch_rows(columns)))
+        if reading.layout != "wide" and not self.labels and (reading.layout or _is_like_log(first)):
             raise NeedsOption(
                 f"An array of {rows:,} x {columns:,} may not be users by items",
                 "Give layout='wide' if it is, or layout='cells' if a row is one interaction",
             )
-        check_real(self.array)
-        first = self._rows(0, min(SAMPLE_ROWS, batch_rows(columns)))
-        drops_zeros = zeros_are_absent(np.isnan(first), first == 0)
+        absence = Absence(to_arrow(first.ravel()), selection.where, {})
 
         def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-            seen, step = np.zeros(2, bool), batch_rows(columns)
+            step = batch_rows(columns)
             for start in range(0, rows, step):
                 block = self._rows(start, step)
-                blank, zero = np.isnan(block), block == 0
-                seen |= blank.any(), zero.any()
-                row, column = np.nonzero(~(blank | zero) if drops_zeros else ~blank)
+                row, column = np.nonzero(absence.present(np.isnan(block), block == 0))
                 cells = [*_ids((row + start, column), self.labels), to_arrow(block[row, column])]
                 yield Batch(
                     [cells[n] for n in wanted], self._namer(row + start, column), start / rows
                 )
-            table.doubts["zeros_dropped" if drops_zeros else "zeros_kept"] = int(seen.all())
+            table.doubts.update(absence.doubts())
 
         header = Header(COLUMNS, roles=ROWS_ARE_USERS)
         yield (table := Table(self.name, header, batches, sizes={0: rows, 1: columns}))
@@ -106,6 +101,13 @@ def matrix_part(matrix: Any, name: str, indexes: Sequence[Any] = ()) -> Part:
         ids = _ids([np.asarray(cells[role]) for role in ROWS_ARE_USERS], labels)
         cells = pa.Table.from_arrays([*ids, cells["value"]], COLUMNS)
     return SparsePart(cells, name, shape=matrix.shape)
+
+
+def _is_like_log(rows: Floats) -> bool:
+    width: int = rows.shape[1]
+    if not WIDEST_LOG < width <= WIDEST_UNNAMED:
+        return width <= WIDEST_LOG
+    return may_be_a_log(Header([""] * width, lambda n: to_arrow(rows[:, n])).sample)
 
 
 def _ids(positions: Sequence[Any], labels: Labels | None) -> list[pa.Array]:
