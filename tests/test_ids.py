@@ -137,7 +137,7 @@ def test_saved_keys_of_bytes_keep_their_meaning(state, tmp_path):
     result = streamppm.update(state, log.set_column(1, "item", [[3] * 6]))
     assert (result.log.rows, result.log.users, codes(result)[0]) == (12, 6, "old_keys")
     streamppm.update(tmp_path / "new", log)
-    with refused("key ids stored as bytes differently"):
+    with refused("may not match: .* ids stored as bytes for text"):
         streamppm.merge(tmp_path / "both", state, tmp_path / "new")
     model = streamppm.load_model(FIXTURES / "model-of-uuids")
     assert [model.recommend(user) for user in ids.storage.to_pylist()] == [[2], [1]] * 3
@@ -146,6 +146,7 @@ def test_saved_keys_of_bytes_keep_their_meaning(state, tmp_path):
 @pytest.mark.parametrize("bad_line", ["", "{\n"], ids=["quickly", "line by line"])
 def test_a_json_id_is_what_was_written(bad_line, tmp_path):
     same = [("1.50", '"1.50"'), ("1e3", '"1e3"'), ("true", '"true"'), ("7.0", "7")]
+    same += [("1.2345678E7", "12345678"), ("2.0e+14", str(2 * 10**14)), ("1.0E15", '"1.0E15"')]
     same += [('"\\ud83d"', '"\\uD83D"'), ('"\\ud83d\\ude00"', '"😀"')]
     others = ["1.5", "1000", '"\\ud83e"', '"a\\": 1"', str(10**25), str(10**25 + 1), '{"a": 1}']
     users = [*(user for pair in same for user in pair), *others]

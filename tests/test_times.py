@@ -1,12 +1,14 @@
 """A time means the same in every format, for `--repeats last` and for `--where`."""
 
+import shutil
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from oracle import assert_reads_as, random_rows, refused, table_of, text_of
+from oracle import assert_reads_as, codes, random_rows, refused, table_of, text_of
+from states import FIXTURES
 
 import streamppm
 from streamppm_connectors.values.times import UNREADABLE, TimeReader
@@ -21,6 +23,7 @@ SPELLINGS = {
         *("20240312T193000Z", "20240312193000", 202403121930, "1.7102718e9"),
     ],
     MIDNIGHT: ["20240312", 20240312, 20240312.0, 2024031200, date(2024, 3, 12), "12MAR2024"],
+    MIDNIGHT + 3600 * 10**9: ["2024年3月12日 01:00", "2024년 3월 12일 1:00"],
     EVENING + 123_456_789: ["2024-03-12T19:30:00.123456789Z", "1710271800.123456789"],
     UNREADABLE: ["12 Mar 24", "31 Feb 2024", "12 Mar 2024 19:30 CST", date(9999, 12, 31), "nan"],
 }
@@ -75,6 +78,14 @@ CONDITIONS = [
     "EXTRACT(day FROM day) = item OR month(day) = 3",
     "(day - INTERVAL '2 days') >= '2024-02-01' AND NOT day = '2024-02-05 06:00:00'::TIMESTAMP",
     "day > CAST('2024-03-01' AS TIMESTAMP) - INTERVAL '1 month'",
+    "day >= DATE '2024-02-01' - INTERVAL '7 hours' AND day < DATE '2024-02-03' + INTERVAL 13 HOUR",
+    "day > CAST(day AS DATE) + INTERVAL '400 minutes' AND day::date <> '2024-01-05'",
+    "INTERVAL '12 hours' + DATE(day) = day OR day::DATE - INTERVAL '1 hour' > '2024-03-09 22:00'",
+    "day >= DATE '2024-03-01' - 10 AND day::date + 3 < DATE '2024-03-09'",
+    "day > CURRENT_DATE - 30 OR day < TIMESTAMPTZ '2024-01-20 15:00:00+09'",
+    "CAST(day AS TIMESTAMP) - TIMESTAMP '2024-02-01' > INTERVAL '3 days'",
+    "EXTRACT(dow FROM day) = 0 OR EXTRACT(isodow FROM day) = 1",
+    "dayofweek(day) IN (0, 3)",
 ]
 
 
@@ -110,3 +121,35 @@ def test_where_does_not_compare_local_dates_as_text(tmp_path):
     january = [row[:3] for row in ROWS if row[3].month == 1]
     assert_reads_as(log, january, where="STRPTIME(day, '%m/%d/%Y') < DATE '2024-02-01'")
     assert_reads_as(log, january, where="day LIKE '01/%'")
+
+
+@pytest.mark.parametrize("where", ["day::date - DATE '2024-01-09' > 3", "3 < (now() - day)"])
+def test_the_time_between_dates_needs_a_unit(where, logs):
+    with refused("INTERVAL '3 days'"):
+        streamppm.estimate(logs[0], where=where)
+
+
+def test_where_takes_far_dates_months_and_marks_of_no_date():
+    def kept(ends, where="ends >= '2024-03-01'"):
+        rows = [(n, n, 2**n, end) for n, end in enumerate(ends)]
+        log = table_of(rows, ["user", "item", "rating", "ends"])
+        found = streamppm.estimate(log, where=where, spectrum=False).log
+        return round(found.mean * found.rows)
+
+    assert kept(["9999-12-31", "0001-01-01", "2024-03", "Feb 2024", "1970-01-02"]) == 1 + 4
+    assert kept(["2024-03-01", "NA", "0000-00-00 00:00:00", "NaT", None, ""]) == 1
+    assert kept(["soon", "2024-03-01"], "TRY_CAST(ends AS DATE) IS NULL") == 1
+    for ends in (["2024-03-01", "soon"], [1_710_271_800, 45_363], ["1710271800", "2024"]):
+        with refused("row [12]: --where compares 'ends' as a time"):
+            kept(ends)
+
+
+def test_saved_times_in_digits_keep_their_order(state, tmp_path):
+    """The fixture's release took 20240301 for an epoch. Its one cell is a 5 of that day."""
+    shutil.copytree(FIXTURES / "format-2" / "digit-dates", state)
+    result = streamppm.update(state, late := table_of([(1, 1, 1, 20240201)]))
+    assert (result.log.mean, codes(result)[0]) == (5, "old_keys")
+    assert streamppm.update(state, table_of([(1, 1, 2, 20240302)])).log.mean == 2
+    streamppm.update(tmp_path / "new", late, repeats="last")
+    with refused("may not match: .* 20240131 for epochs"):
+        streamppm.merge(tmp_path / "both", state, tmp_path / "new")

@@ -65,7 +65,7 @@ class CellReader:
         )
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
-        self.bytes_as_text = False
+        self.as_format_2 = False
         self._number_readers: dict[str, NumberReader] = {}
 
     @property
@@ -177,14 +177,14 @@ class CellReader:
             self._check_type(role, column.type)
         for role in (role for role in ("user", "item") if is_bytes(columns[role].type)):
             self.doubts.add("byte_ids")
-            columns[role] = as_stored_text(columns[role]) if self.bytes_as_text else columns[role]
+            columns[role] = as_stored_text(columns[role]) if self.as_format_2 else columns[role]
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
         self.tally.counts["rounded"] += user.rounded + item.rounded
         if "value" in columns:
             value, empty = self._numbers(self.names["value"]).read(columns["value"], batch.place)
         else:
             value, empty = np.ones(len(user.keys)), None
-        time = self._times(self.names["time"]).read(columns["time"]) if "time" in columns else None
+        time = self._read_times(columns["time"]) if "time" in columns else None
 
         if user.any_missing or item.any_missing:
             no_id = (user.keys == MISSING) | (item.keys == MISSING)
@@ -215,6 +215,13 @@ class CellReader:
             None if time is None else time[keep],
             lambda role: rows_where(columns[role], keep),
         )
+
+    def _read_times(self, column: pa.Array) -> Ints:
+        reader = TimeReader(self.table.learned, self.names["time"], self.as_format_2)
+        times = reader.read(column)
+        if reader.has_digit_dates:
+            self.doubts.add("digit_dates")
+        return times
 
     def _check_type(self, role: str, kind: pa.DataType) -> None:
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind

@@ -24,7 +24,7 @@ class Log:
     selection: Selection
     timed: bool  # whether its consumer wants each cell's time, if it has one
     columns: Mapping[str, str]  # by role, as the first table names them
-    bytes_as_text: bool = False  # as the keys in an older state take ids that are stored as bytes
+    as_format_2: bool = False  # an older state took bytes for text, and 20240131 for an epoch
 
     @property
     def weight(self) -> int:
@@ -66,7 +66,7 @@ class Log:
         try:
             with part.open(reading, self.selection) as table:
                 reader = CellReader(table, reading, self.selection, self.timed, tally)
-                reader.bytes_as_text = self.bytes_as_text
+                reader.as_format_2 = self.as_format_2
                 reader.check_columns(self.columns)
                 yield from reader.batches()
         except InputError:

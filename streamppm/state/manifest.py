@@ -15,6 +15,10 @@ from streamppm.state.folder import MANIFEST
 from streamppm.storage.folders import check_manifest
 
 FORMAT = 3
+FORMAT_2_READINGS = {  # by the readers' name for what they met
+    "byte_ids": "ids stored as bytes for text, which joins a few and parts a UUID from its text",
+    "digit_dates": "times like 20240131 for epochs, which are in order only among themselves",
+}
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 
@@ -30,7 +34,7 @@ class State:
     delta: list[dict[str, Any]] = field(default_factory=list)  # and of those added since
     history: list[dict[str, Any]] = field(default_factory=list)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # Delta's, by their ids
-    bytes_as_text: bool = False  # how a state begun before format 3 keys ids stored as bytes
+    as_format_2: bool = False  # begun before format 3, whose keys and times differ in places
 
     def recorded(self, estimate: Estimate, kind: str) -> Self:
         """With the estimate added to its history."""
@@ -70,5 +74,5 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
     if version < 2:
         document["panel"] = NO_PANEL.facts
     if version < 3:
-        document["bytes_as_text"] = True
+        document["as_format_2"] = True
     return document

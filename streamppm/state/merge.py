@@ -18,7 +18,7 @@ from streamppm.options import Options, Resources
 from streamppm.state import cells
 from streamppm.state.folder import FIRST_UPDATE, MANIFEST
 from streamppm.state.ledger import Ledger
-from streamppm.state.manifest import State
+from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import read_state, steadily, write_state, writing
 
 
@@ -83,7 +83,7 @@ def _joined(
         [origin for state in states for origin in state.origins],
         base,
         tables={key: record for state in states for key, record in state.tables.items()},
-        bytes_as_text=any(state.bytes_as_text for state in states),
+        as_format_2=any(state.as_format_2 for state in states),
     )
 
 
@@ -94,12 +94,13 @@ def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) 
     batches = sorted(set(ours.batch_ids) & set(theirs.batch_ids))
     paths = [ours.tables[key]["path"] for key in ours.tables.keys() & theirs.tables.keys()]
     paths += [entry.path] if entry else []
-    newer = theirs if ours.bytes_as_text else ours
-    if ours.bytes_as_text != theirs.bytes_as_text and "byte_ids" in newer.summary.irregular:
-        raise StateError(
-            f"{both} were begun by releases that key ids stored as bytes differently, so their "
-            "ids may not match. Build the older one again."
-        )
+    newer = theirs if ours.as_format_2 else ours
+    for kind, how in FORMAT_2_READINGS.items():
+        if ours.as_format_2 != theirs.as_format_2 and kind in newer.summary.irregular:
+            raise StateError(
+                f"{both} may not match: the older was begun by a release that took {how}. "
+                "Build it again."
+            )
     if paths or batches or set(ours.origins) & set(theirs.origins):
         shared = paths[0] if paths else f"batch {batches[0]!r}" if batches else "the same frames"
         raise StateError(

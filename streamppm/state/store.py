@@ -82,7 +82,7 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         shape=tuple(log["shape"]),
         irregular=log["irregular"],
     )
-    rest = {key: manifest[key] for key in ("base", "delta", "history", "bytes_as_text")}
+    rest = {key: manifest[key] for key in ("base", "delta", "history", "as_format_2")}
     return State(options, summary, **manifest["ledger"], **rest)
 
 
@@ -151,7 +151,7 @@ def write_state(folder: str, state: State) -> None:
         "base": [_settled(folder, file) for file in state.base],
         "delta": [_settled(folder, file) for file in state.delta],
         "ledger": {name: getattr(state, name) for name in LEDGER_KEYS},
-        "bytes_as_text": state.bytes_as_text,
+        "as_format_2": state.as_format_2,
         "history": state.history,
     }
     for name, statistic in vars(summary.statistics).items():

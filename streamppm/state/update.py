@@ -1,6 +1,7 @@
 """Adds what is new in a log to a state."""
 
 import shutil
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO, Any
@@ -17,7 +18,7 @@ from streamppm.options import Options
 from streamppm.state import cells
 from streamppm.state.folder import find_log
 from streamppm.state.ledger import Ledger
-from streamppm.state.manifest import State
+from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import write_state, writing
 from streamppm.state.tables import unread_versions
 from streamppm_connectors.errors import NoRows
@@ -25,12 +26,6 @@ from streamppm_connectors.log import Log
 from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.sources.source import Source
 from streamppm_connectors.tally import Tally
-
-OLD_KEYS = Note(
-    "old_keys",
-    "This state was begun by a release that took ids stored as bytes for text, and it goes on so: "
-    "a few of them may be joined, and a UUID differs from its text. A new state has neither fault.",
-)
 
 
 def update_state(
@@ -69,8 +64,16 @@ def update_state(
             new = new.recorded(estimate, "update")
         if saved is None or tally.rows or _bookkeeping(new) != _bookkeeping(saved):
             write_state(folder, new)
-    notes = [*ledger.notes, *[OLD_KEYS] * (new.bytes_as_text and "byte_ids" in tally.counts)]
+    notes = [*ledger.notes, *_old_readings(tally.counts if new.as_format_2 else ())]
     return new, replace(estimate, warnings=[*notes, *estimate.warnings])
+
+
+def _old_readings(met: Collection[str]) -> list[Note]:
+    return [
+        Note("old_keys", f"This state was begun by a release that took {how}. It goes on so.")
+        for kind, how in FORMAT_2_READINGS.items()
+        if kind in met
+    ]
 
 
 def _reopened(folder: str, state: State, given: Options) -> State:
@@ -104,7 +107,7 @@ def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitSta
 
 def _extended(folder: str, old: State | None, log: Log, options: Options) -> tuple[State, Tally]:
     if old:
-        log = replace(log, columns=old.summary.meaning.columns, bytes_as_text=old.bytes_as_text)
+        log = replace(log, columns=old.summary.meaning.columns, as_format_2=old.as_format_2)
     meaning, resources = options.meaning.with_columns(log.columns), options.resources
     base, delta = (old.base, old.delta) if old else ([], [])
     with open_runner(resources, log) as runner:

@@ -9,6 +9,8 @@ from streamppm_connectors.values.arrays import Bytes, Ints
 
 LF, CR, SPACE, QUOTE, BACKSLASH, COLON, COMMA, MINUS, ZERO, NINE = b'\n\r "\\:,-09'
 OPEN, OPEN_LIST, CLOSE, CLOSE_LIST, LETTER_I, LETTER_N, NULL = b"{[}]INn"
+POINT, PLUS, LETTER_E, LOWER_CASE = b".+e "
+EXACT_DIGITS = 15  # of a float64
 SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
@@ -39,7 +41,8 @@ def _quote_numbers(data: Bytes, known: Ints) -> tuple[Bytes, Ints, Ints]:
             slot = np.searchsorted(known, key)
             if byte != NULL and (slot == len(known) or known[slot] != key):
                 hashes[found], offsets[found], found = key, at, found + 1
-            if ZERO <= byte <= NINE or byte == MINUS or byte == LETTER_N or byte == LETTER_I:
+            is_number = ZERO <= byte <= NINE or byte == MINUS
+            if (is_number and not _is_double(data, at)) or byte == LETTER_N or byte == LETTER_I:
                 out[u64(written)], written = QUOTE, written + 1
                 while at < size and _is_in_token(data[u64(at)]):
                     out[u64(written)], written, at = data[u64(at)], written + 1, at + 1
@@ -63,6 +66,22 @@ def _quote_numbers(data: Bytes, known: Ints) -> tuple[Bytes, Ints, Ints]:
         elif byte == LF or byte == CR:
             depth, is_value = 0, False
     return out[:written], hashes[:found], offsets[:found]
+
+
+@kernel
+def _is_double(data: Bytes, at: int) -> bool:
+    """Java writes the id 12345678 as 1.2345678E7 once it is a double, which parses exactly."""
+    if at + 1 >= len(data) or data[u64(at + 1)] != POINT:
+        return False
+    at += 2
+    while at < len(data) and ZERO <= data[u64(at)] <= NINE:
+        at += 1
+    if at + 1 >= len(data) or data[u64(at)] | LOWER_CASE != LETTER_E:
+        return False
+    at, exponent = at + 1 + (data[u64(at + 1)] == PLUS), 0
+    while at < len(data) and ZERO <= data[u64(at)] <= NINE and exponent < EXACT_DIGITS:
+        at, exponent = at + 1, exponent * 10 + data[u64(at)] - ZERO
+    return 0 < exponent < EXACT_DIGITS
 
 
 @kernel

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamppm_connectors.errors import UsageError
 from streamppm_connectors.values.dates import nanoseconds_of
 
 AS_TIME = "\0"  # ends the name under which a column's times are given to the condition
@@ -43,6 +44,11 @@ DATES_AS_TIME = [
     rf"(?:^|\b(?:and|or|not) ){_DATE}(?={_JOIN}{_TERM})",
     rf"(?: between {_TERM} and | in ?\((?: ?{_TERM} ?,)+ ?){_DATE}",
 ]
+_DAY = r"(?: as date ?\)|:: ?date\b|\bcurrent_date\b|\bdate ?'\w+'|\bdatetime 'd\d+')"
+_MOMENT = rf"(?!{_SPAN}){_TERM}"
+_DIFFERENCE = rf"{_MOMENT} ?- ?{_MOMENT}"
+_COMPARED = rf" ?(?:{_ORDER}|<>|!=|==?) ?"
+SPAN_AS_NUMBER = rf"(?i){_DIFFERENCE}[ )]*{_COMPARED}-?\d|\d{_COMPARED}[ (]*{_DIFFERENCE}"
 
 
 def with_times_marked(sql: str, is_temporal: Callable[[str], bool]) -> str:
@@ -67,6 +73,8 @@ def with_times_marked(sql: str, is_temporal: Callable[[str], bool]) -> str:
 
     code = " ".join(re.sub(r"""'(?:[^']|'')*'|"[^"]*\"""", hold, sql).split())
     code = re.sub(r'(?i)\bdate ?\( ?("\w+") ?\)', r"CAST(\1 AS DATE)", code)
+    code = re.sub(r"(?i)\btimestamp(tz| with(out)? time zone)\b", "TIMESTAMP", code)
+    code = re.sub(rf"(?i)({_DAY} ?[-+]) ?(\d+)(?![.\w])", r"\1 INTERVAL \2 DAY", code)
     before = None
     while code != before:
         before = code
@@ -75,6 +83,13 @@ def with_times_marked(sql: str, is_temporal: Callable[[str], bool]) -> str:
         for pattern in DATES_AS_TIME:
             code = _prefixed(code, pattern, 1, " DATETIME ")
         code = " ".join(code.split())
+    if re.search(SPAN_AS_NUMBER, code):
+        raise UsageError(
+            "--where compares the time between two dates with a plain number. Give the number a "
+            "unit, as in INTERVAL '3 days'."
+        )
+    if re.search(_SPAN, code, re.IGNORECASE):  # Polars drops the hours that are added to a date
+        code = re.sub(rf"(?i){_DAY}(?! ?(?:as |::|\|\|))", r"\g<0>::TIMESTAMP", code)
     return re.sub(r"""(?i)(\b(?:date|datetime|timestamp) ?)?(['"])([td]?)(\d+)\2""", restore, code)
 
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 from streamppm_connectors.errors import InputError, UsageError, first_line, quoted
 from streamppm_connectors.schema.columns import find_column, listed
 from streamppm_connectors.schema.sql_times import AS_TIME, with_times_marked
-from streamppm_connectors.values.arrays import Mask, is_text, plain
+from streamppm_connectors.values.arrays import Mask, is_text, plain, rows_where
 from streamppm_connectors.values.binary_ids import spelled
-from streamppm_connectors.values.ids import MISSING, id_keys
+from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.numbers import NumberReader
-from streamppm_connectors.values.times import UNREADABLE, TimeReader
+from streamppm_connectors.values.times import UNREADABLE, TimeReader, odd_microseconds
 
+SMALLEST_EPOCH = 10**15  # nanoseconds. A number below is a year, or a spreadsheet's day.
 ACROSS_ROWS = re.compile(
     r"(?i)\b(avg|sum|min|max|count|median|quantile\w*|std\w*|var|var_\w+|variance|first|last|over)"
     r"\s*\("
@@ -149,9 +150,14 @@ class Condition:
         if pa.types.is_temporal(column.type):
             return pl.Series(column), unreadable
         times = self._times(self._columns[self.index_of(name)]).read(column)
-        if (unknown := times == UNREADABLE).any():
-            unreadable = unknown & (id_keys(column) != MISSING)
-        series = pl.Series(times // 1000).set(pl.Series(unknown), None)
+        odd = (times == UNREADABLE) | ((times > 0) & (times < SMALLEST_EPOCH))
+        times, unknown = times // 1000, odd
+        if odd.any():
+            times[odd], unreadable[odd] = odd_microseconds(rows_where(column, odd))
+            unknown = odd & (times == UNREADABLE)
+        if re.search(rf"(?i)\btry_cast\s*\(\s*\"?{re.escape(name[:-1])}\"?\s+as\b", self._code):
+            unreadable[:] = False
+        series = pl.Series(times).set(pl.Series(unknown), None)
         return series.cast(pl.Datetime("us")), unreadable
 
     def _as_numbers(

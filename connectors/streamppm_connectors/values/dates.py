@@ -27,6 +27,7 @@ FORMS = [
         rf"{_DAY}\.?[ /-]?{_MONTH}(, |[ /-]?){_YEAR}{_CLOCK}",
         rf"{_MONTH}[ /-]+{_DAY}(, ?|[ /-]){_YEAR}{_CLOCK}",
         rf"{_MONTH} +{_DAY}{_CLOCK} +{_YEAR}",  # as C's ctime writes it
+        rf"{_YEAR}[年년] ?(?P<month>\d\d?)[月월] ?{_DAY}[日일]{_CLOCK}",
     )
 ]
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.native import i64, kernel, u64
+from streamppm_connectors.values.absent import is_blank
 from streamppm_connectors.values.arrays import (
     Bytes,
     Floats,
@@ -30,6 +31,7 @@ from streamppm_connectors.values.learned import Learned
 UNREADABLE = -(2**63)
 LARGEST_EPOCH = 9 * 10**18
 NUMBER = re.compile(r"[+-]?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?", re.ASCII)
+NO_DATE = re.compile(r"NaT|0000-00-00[ 0:.]*")  # as pandas and MySQL write it
 DIGIT_COUNTS = (8, 10, 12, 14)  # from 20240131 to 20240131193000
 NANOSECONDS_IN = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
@@ -38,8 +40,13 @@ REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
 class TimeReader:
     """Reads one column of one file, and learns whether a number such as 20240131 is a date."""
 
-    def __init__(self, learned: Learned, name: str) -> None:
+    def __init__(self, learned: Learned, name: str, keeps_epochs: bool = False) -> None:
         self._learned, self._subject = learned, f"form of the times in {name}"
+        self._keeps_epochs = keeps_epochs
+
+    @property
+    def has_digit_dates(self) -> bool:
+        return bool(self._learned.get(self._subject) == "digits")
 
     def read(self, column: pa.Array) -> Ints:
         column = plain(column)
@@ -88,9 +95,28 @@ class TimeReader:
             return times
         dates, shaped = digit_dates(numbers[odd])
         form = "digits" if (dates != UNREADABLE).mean() > 0.5 else "epoch"
-        if self._learned.setdefault(self._subject, form) == "digits":
+        if self._learned.setdefault(self._subject, form) == "digits" and not self._keeps_epochs:
             times[odd] = np.where(shaped, dates, times[odd])
         return times
+
+
+def odd_microseconds(column: pa.Array) -> tuple[Ints, Mask]:
+    """What a condition can use beyond `TimeReader`: far dates, months, and marks of no date.
+
+    Also which entries are none of these.
+    """
+
+    def read(text: str) -> tuple[int, bool]:
+        spellings = () if NUMBER.fullmatch(text) else (text, f"{text}-1", f"1 {text}")
+        for moment in map(nanoseconds_of, spellings):
+            if moment is not None:
+                return moment // 1000, False
+        return UNREADABLE, not (is_blank(text) or NO_DATE.fullmatch(text))
+
+    texts = column if is_text(column.type) else column.cast(pa.string())
+    coded = texts.cast(pa.large_binary()).fill_null(b"").dictionary_encode()
+    found = np.array([read(text) for text in decoded(coded.dictionary)])[numbers_of(coded.indices)]
+    return found[:, 0], found[:, 1] == 1
 
 
 def digit_dates(numbers: NDArray[Any]) -> tuple[Ints, Mask]:
