@@ -221,6 +221,14 @@ def test_margins_and_late_empty_cells_are_warned_of(state, saved):
     assert "both zeros and empty cells" in str(streamppm.update(state, log).warnings)
 
 
+@pytest.mark.parametrize("corner", ["user_id", "", "who"])
+def test_an_item_without_a_name_does_not_make_the_header_a_user(corner, saved):
+    log = saved(PIVOT.rename_axis(corner).rename(columns={1: np.nan}).to_csv())
+    named = [row for row in ROWS if row[1] != 1]
+    found = streamppm.estimate(log, layout="wide").log
+    assert (found.users, found.rows, found.skipped_rows) == (30, len(named), 300 - len(named))
+
+
 def test_a_bad_entry_of_a_wide_table_names_its_cell(saved):
     with refused("line 32, column '2': the value 'x'"):
         streamppm.estimate(saved(WIDE["zeros"] + "99,1,x" + ",0" * 23), layout="wide")

@@ -141,11 +141,9 @@ def names_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
     corner, *names = top
     if any(not (is_blank(name) or is_number(name)) for name in names):
         return True
-    if len(set(names)) < len(names) or any(map(is_blank, names)):
-        return False
     if not is_number(corner) and role_of(corner) in IDS:
         return True
-    if not all(map(WHOLE.fullmatch, names)):
+    if not (names := _whole_ids(names)):
         return False
     # Ratings are often floats, beside a user that is a word or is lacking.
     is_plain = all(map(str.isdecimal, names)) or may_name_the_items(top, below)
@@ -164,15 +162,19 @@ def names_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
 
 def may_name_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
     """A full row of whole numbers that never repeat, above rows of which none is so."""
-    names, rest = top[1:], below[1:]
-    if len(names) < 3 or len(set(names)) < len(names) or not all(map(WHOLE.fullmatch, names)):
-        return False
-    if len(below[0].keys) < FEW_ROWS:
+    rest = below[1:]
+    if len(_whole_ids(top[1:])) < 3 or len(below[0].keys) < FEW_ROWS:
         return False
     keys = np.sort(np.array([column.keys for column in rest]), axis=0)
     is_full = np.all([column.filled for column in rest], axis=0)
     has_fractions = sum(not column.is_whole for column in rest) > len(rest) / 2
     return has_fractions or not (is_full & (keys[1:] != keys[:-1]).all(axis=0)).any()
+
+
+def _whole_ids(fields: Sequence[str]) -> list[str]:
+    """None, unless nearly all are different whole numbers. An item or two may lack a name."""
+    ids = list(dict.fromkeys(field for field in fields if not is_blank(field)))
+    return ids if len(ids) >= 0.9 * len(fields) and all(map(WHOLE.fullmatch, ids)) else []
 
 
 def is_upper_level(top: Sequence[str]) -> bool:
