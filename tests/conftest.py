@@ -30,6 +30,12 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("streamppm.engine.combine.RANGE_ROWS", 40)
 
 
+@pytest.fixture
+def few_draws(monkeypatch):
+    """The prior predictive check is most of a small run's time, and has tests of its own."""
+    monkeypatch.setattr("streamppm.estimators.check.DRAWS", 3)
+
+
 @pytest.fixture(scope="session")
 def s3():
     """The URL of a bucket on an S3 server of our own, and the environment that leads there."""

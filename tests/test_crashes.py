@@ -13,6 +13,8 @@ from oracle import PROGRAM, assert_same, random_rows, run, text_of
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows(4000, 200, 100)
 
 

@@ -14,6 +14,8 @@ from states import FIXTURES
 import streamppm
 from streamppm_connectors.values.ids import MISSING, id_keys
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 
 def keys(*ids, kind=None):
     return id_keys(pa.array(ids, kind)).tolist()

@@ -16,6 +16,8 @@ from states import append
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = sorted(random_rows(step=1))
 CLICKS = [(user, item, 1.0) for user, item, _ in ROWS]
 OF_USER = {user: {i: v for u, i, v in ROWS if u == user} for user in range(1, 31)}

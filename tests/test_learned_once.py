@@ -13,6 +13,8 @@ from states import append
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 # Each spelling, with the number that it is under a decimal point and under a decimal comma.
 NUMBERS = {
     "7": (7, 7),

@@ -10,6 +10,8 @@ from states import ROWS, append, batch_run, make_still
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 
 def test_a_moved_copied_or_touched_file_is_skipped(state, log):
     streamppm.update(state, log.parent)

@@ -11,6 +11,8 @@ from released import FIXTURES
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows(3000, 120, 60)
 WORD = 2**64
 

@@ -14,6 +14,8 @@ from oracle import (
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows(900, 20, 15, repeats=True)
 TIMED = [(*row, 1_600_000_000 + n * 7 % 40) for n, row in enumerate(ROWS)]
 

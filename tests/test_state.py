@@ -15,6 +15,8 @@ from states import ROWS, append, batch_run, contents
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 
 class Updates(RuleBasedStateMachine):
     """Whatever is done to a state, it equals one batch run over its rows."""

@@ -10,6 +10,8 @@ from states import FIXTURES, ROWS, batch_run, contents
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 
 @pytest.mark.parametrize("kind", ["manifest", "users", "items", "pairs", "cells"])
 @pytest.mark.parametrize("harm", ["removed", "cut", "flipped"])

@@ -15,6 +15,8 @@ from states import batch_run, contents
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows(users=6, items=90)
 
 

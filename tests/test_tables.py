@@ -17,6 +17,8 @@ from oracle import assert_reads_as, random_rows, refused, table_of, text_of
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows()
 TABLE = table_of(ROWS)
 

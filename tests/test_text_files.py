@@ -18,6 +18,8 @@ from oracle import assert_reads_as, codes, random_rows, refused, text_of
 
 import streamppm
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 ROWS = random_rows()
 CLEAN = text_of(ROWS)
 BARE = text_of(ROWS, None)

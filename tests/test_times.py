@@ -13,6 +13,8 @@ from states import FIXTURES
 import streamppm
 from streamppm_connectors.values.times import UNREADABLE, TimeReader
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 EVENING = int(datetime(2024, 3, 12, 19, 30, tzinfo=UTC).timestamp()) * 10**9
 MIDNIGHT = EVENING - 70_200 * 10**9
 SPELLINGS = {
