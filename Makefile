@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-pymc test-numpyro test-anndata bench
+.PHONY: demo test test-long test-pymc test-numpyro test-anndata bench
 
 demo: .venv/product.ok
 	@$(BIN)/streamppm demo
@@ -11,7 +11,10 @@ test: .venv/dev.ok
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m "not long"
+
+test-long: .venv/dev.ok
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m long
 
 test-pymc test-numpyro: test-%: .venv/product.ok build/%/installed.ok
 	LIBRARY=$* STREAMPPM=$(BIN)/streamppm PYTHONPATH=connectors \

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 from oracle import NO_REAL_LOGS, text_of
@@ -12,6 +14,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # the default spends a twentieth of the run on the libraries' objects
 
 
 def pytest_terminal_summary(terminalreporter):

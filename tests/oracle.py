@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from streamppm_connectors.cells import Cells
 REAL_LOGS = Path(os.environ.get("STREAMPPM_REAL_LOGS", "")).resolve()
 NO_REAL_LOGS = "STREAMPPM_REAL_LOGS does not name the folder of real logs"
 needs_real_logs = pytest.mark.skipif(not os.environ.get("STREAMPPM_REAL_LOGS"), reason=NO_REAL_LOGS)
+long = partial(pytest.param, marks=pytest.mark.long)
 PROGRAM = [sys.executable, "-m", "streamppm"]
 
 

@@ -14,12 +14,12 @@ import distributed
 import fsspec
 import pyarrow.parquet as pq
 import pytest
-from oracle import PROGRAM, assert_same, random_rows, refused, run, table_of, text_of
+from oracle import PROGRAM, assert_same, long, random_rows, refused, run, table_of, text_of
 
 import streamppm
 from streamppm.engine.cluster import Cluster
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("few_draws")]
 ROWS = random_rows(20_000, 700, 300, repeats=True)
 TABLE = table_of(ROWS)
 
@@ -167,7 +167,7 @@ def test_every_task_may_run_twice(cluster, logs, repeats, monkeypatch):
     assert_same(streamppm.estimate(logs, repeats=repeats, scheduler=cluster.address), expected)
 
 
-@pytest.mark.parametrize("repeats", ["keep", "sum"])
+@pytest.mark.parametrize("repeats", [long("keep"), "sum"])
 def test_a_worker_may_die_and_another_join(cluster, long_log, repeats):
     victim, survivor = cluster.workers
     with ThreadPoolExecutor() as pool:

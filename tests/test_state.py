@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from oracle import assert_same, combined, random_rows, refused, table_of, text_of
+from oracle import assert_same, combined, long, random_rows, refused, table_of, text_of
 from states import ROWS, append, batch_run, contents
 
 import streamppm
@@ -68,8 +68,14 @@ class Updates(RuleBasedStateMachine):
         self.check(result)
 
 
-@pytest.mark.parametrize("repeats", ["check", "keep", "sum", "mean", "last"])
-@pytest.mark.parametrize("max_users", [None, 10])
+@pytest.mark.parametrize(
+    ("repeats", "max_users"),
+    [
+        *[("check", None), ("keep", 10), ("sum", None), ("mean", 10), ("last", None)],
+        *[long("check", 10), long("keep", None), long("sum", 10), long("mean", None)],
+        long("last", 10),
+    ],
+)
 def test_any_sequence_of_updates_and_merges_equals_a_batch_run(
     repeats, max_users, tmp_path, tiny_pieces
 ):
@@ -80,15 +86,16 @@ def test_any_sequence_of_updates_and_merges_equals_a_batch_run(
 
 
 @pytest.mark.parametrize("repeats", ["keep", "last"])
-def test_a_thousand_updates_neither_drift_nor_pile_up_files(repeats, tmp_path):
-    rows = [(u, i, v + 1000.1) for u, i, v in random_rows(1000, 25, 20, repeats=True)]
+@pytest.mark.parametrize("updates", [150, long(1000)])
+def test_many_updates_neither_drift_nor_pile_up_files(updates, repeats, tmp_path):
+    rows = [(u, i, v + 1000.1) for u, i, v in random_rows(updates, 25, 20, repeats=True)]
     for row in rows:
         result = streamppm.update(tmp_path, table_of([row]), repeats=repeats, spectrum=False)
     cells = rows if repeats == "keep" else combined(rows, "last")
     expected = batch_run(cells, repeats="keep", spectrum=False)
     assert_same(result, expected, ignoring=["rows", "repeat_share"])
     assert len(os.listdir(tmp_path)) <= 7
-    assert [entry["rows"] for entry in streamppm.history(tmp_path)] == list(range(1, 1001))
+    assert [entry["rows"] for entry in streamppm.history(tmp_path)] == list(range(1, updates + 1))
 
 
 def test_a_replaced_outlier_leaves_no_trace(tmp_path):

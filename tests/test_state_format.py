@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from oracle import assert_same, refused, table_of
+from oracle import assert_same, long, refused, table_of
 from states import FIXTURES, ROWS, batch_run, contents
 
 import streamppm
@@ -29,7 +29,7 @@ def test_a_damaged_state_is_refused(kind, harm, state):
     assert contents(state) == before
 
 
-@pytest.mark.parametrize("repeats", ["sum", "mean", "last"])
+@pytest.mark.parametrize("repeats", [long("sum"), long("mean"), "last"])
 def test_no_flipped_byte_of_a_cells_file_goes_unnoticed(repeats, tmp_path):
     """A byte that nothing reads, such as one of the writer's name, may change nothing."""
     streamppm.update(before := tmp_path / "before", table_of(ROWS[:4]), repeats=repeats)
