@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
 from streamppm_connectors.formats.table import Batch, Table, by_row, for_compute
 from streamppm_connectors.options import ROLES, Selection
-from streamppm_connectors.schema.columns import find_column
+from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.list_evidence import list_role
 from streamppm_connectors.schema.names import ROW_INDEX, simplified
@@ -68,11 +68,6 @@ def exploded(table: Table, asked: Selection) -> Table:
 
 def lengths_of(lists: pa.Array) -> Ints:
     return numbers_of(pc.list_value_length(lists).fill_null(0))
-
-
-def asked_column(names: Sequence[str], asked: str | None) -> int | None:
-    found = None if asked is None else find_column(names, asked)
-    return int(asked) - 1 if found is None and asked and asked.isdecimal() else found
 
 
 def column_of_items(names: Sequence[str], among: Sequence[int], asked: Selection) -> int:

@@ -13,15 +13,11 @@ import pyarrow.compute as pc
 from streamppm_connectors.errors import InputError, quoted
 from streamppm_connectors.formats.delimited import DelimitedReader
 from streamppm_connectors.formats.dialect import COMMENT, SNIFFED_ROWS, Dialect, separators_in
-from streamppm_connectors.formats.list_columns import (
-    asked_column,
-    column_of_items,
-    exploded,
-    lengths_of,
-)
+from streamppm_connectors.formats.list_columns import column_of_items, exploded, lengths_of
 from streamppm_connectors.formats.records import split_records
 from streamppm_connectors.formats.table import Batch, Table, numbered_rows
 from streamppm_connectors.options import Reading, Selection
+from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.schema.list_evidence import (
     CLOSING,
@@ -153,7 +149,7 @@ def field_lists(reader: DelimitedReader, asked: Selection) -> Table:
 def _columns_of_items(header: Header, asked: Selection) -> list[int]:
     """Those that could be. Columns named alike, as `item1,item2`, hold an item each."""
     names, given = header.names, asked_column(header.names, asked.item)
-    if given is not None and 0 <= given < len(names):
+    if given is not None:
         return [given]
     others = [n for n in range(len(names)) if list_role(names[n]) not in ("user", "time")]
     named = [n for n in others if list_role(names[n]) == "item"]

@@ -85,6 +85,14 @@ def find_column(names: Sequence[str], asked: str) -> int | None:
     return found[0] if len(found) == 1 else None
 
 
+def asked_column(names: Sequence[str], asked: str | None) -> int | None:
+    """By its name, or else by its position from 1."""
+    found = None if asked is None else find_column(names, asked)
+    if found is None and asked and asked.isdecimal() and 1 <= int(asked) <= len(names):
+        return int(asked) - 1
+    return found
+
+
 def listed(names: Sequence[str]) -> str:
     return _numbered([quoted(name) for name in names[: MOST_LISTED + 1]])
 
@@ -115,10 +123,7 @@ class _Chooser:
         raise NeedsOption(f"{self.place}: {cause}. {columns}", fix)
 
     def take(self, role: str, asked: str) -> None:
-        index = find_column(self.names, asked)
-        if index is None and asked.isdecimal() and 1 <= int(asked) <= len(self.names):
-            index = int(asked) - 1
-        if index is None:
+        if (index := asked_column(self.names, asked)) is None:
             how_many = "more than one" if self.names.count(asked) > 1 else "no"
             self.stop(
                 f"there is {how_many} column {quoted(asked)}",

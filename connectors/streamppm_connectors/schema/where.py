@@ -151,13 +151,12 @@ class Condition:
             return pl.Series(column), unreadable
         times = self._times(self._columns[self.index_of(name)]).read(column)
         odd = (times == UNREADABLE) | ((times > 0) & (times < SMALLEST_EPOCH))
-        times, unknown = times // 1000, odd
+        times = times // 1000
         if odd.any():
             times[odd], unreadable[odd] = odd_microseconds(rows_where(column, odd))
-            unknown = odd & (times == UNREADABLE)
         if re.search(rf"(?i)\btry_cast\s*\(\s*\"?{re.escape(name[:-1])}\"?\s+as\b", self._code):
             unreadable[:] = False
-        series = pl.Series(times).set(pl.Series(unknown), None)
+        series = pl.Series(times).set(pl.Series(times == UNREADABLE), None)
         return series.cast(pl.Datetime("us")), unreadable
 
     def _as_numbers(

@@ -72,8 +72,7 @@ class TimeReader:
         return self._one_by_one(column)
 
     def _one_by_one(self, column: pa.Array) -> Ints:
-        coded = column.cast(pa.large_binary()).dictionary_encode()
-        texts, rows = decoded(coded.dictionary), numbers_of(coded.indices)
+        texts, rows = _distinct_texts(column)
         whole, fraction = np.full(len(texts), LARGEST_EPOCH), np.zeros(len(texts))
         written = np.full(len(texts), UNREADABLE)
         for entry, text in enumerate(texts):
@@ -113,10 +112,15 @@ def odd_microseconds(column: pa.Array) -> tuple[Ints, Mask]:
                 return moment // 1000, False
         return UNREADABLE, not (is_blank(text) or NO_DATE.fullmatch(text))
 
-    texts = column if is_text(column.type) else column.cast(pa.string())
-    coded = texts.cast(pa.large_binary()).fill_null(b"").dictionary_encode()
-    found = np.array([read(text) for text in decoded(coded.dictionary)])[numbers_of(coded.indices)]
+    texts, rows = _distinct_texts(column if is_text(column.type) else column.cast(pa.string()))
+    found = np.array(list(map(read, texts)))[rows]
     return found[:, 0], found[:, 1] == 1
+
+
+def _distinct_texts(column: pa.Array) -> tuple[list[str], Ints]:
+    """And which of them each row holds."""
+    coded = column.cast(pa.large_binary()).dictionary_encode(null_encoding="encode")
+    return decoded(coded.dictionary), numbers_of(coded.indices)
 
 
 def digit_dates(numbers: NDArray[Any]) -> tuple[Ints, Mask]:
