@@ -23,7 +23,7 @@ test-pymc test-numpyro: test-%: .venv/product.ok build/%/installed.ok
 # It would hold the other tests' pandas back.
 test-anndata: build/anndata/installed.ok
 	build/anndata/bin/python -m pip install --quiet --disable-pip-version-check -e . hypothesis
-	build/anndata/bin/pytest -q tests/test_layouts.py -k anndata
+	build/anndata/bin/pytest -q tests/test_matrices.py -k anndata
 
 build/%/installed.ok:
 	$(PYTHON) -m venv build/$*

@@ -66,6 +66,15 @@ def s3():
 
 
 @pytest.fixture
+def saved(tmp_path):
+    def save(content, name="log.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
 def state(tmp_path):
     return tmp_path / "state"
 

@@ -44,15 +44,6 @@ def zipped(**members):
     return data.getvalue()
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="log.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 JSON_LINES = "".join(
     json.dumps({"user": u, "item": str(i), "rating": v}) + "\n" for u, i, v in ROWS
 )
@@ -325,36 +316,3 @@ def test_a_log_without_values_is_counted(content, saved):
 def test_matrix_market_declares_the_shape(saved):
     log = streamppm.estimate(saved(SAME["matrix market"].replace("30 25", "90 40"))).log
     assert (log.rows, log.users, log.items) == (300, 90, 40)
-
-
-@pytest.mark.parametrize(
-    ("where", "keeps"),
-    [
-        ("rating > 2", lambda u, i, v: v > 2),
-        ("Rating >= 1.5 AND note = 'n3'", lambda u, i, v: v >= 1.5 and u == 3),
-        ("user > item", lambda u, i, v: u > i),
-        ("item IN (1, 2, 10)", lambda u, i, v: i in (1, 2, 10)),
-        ("item = '7'", lambda u, i, v: i == 7),
-        ("note IS NOT NULL AND note LIKE 'n1%'", lambda u, i, v: str(u).startswith("1")),
-        ("note IS NOT NULL", lambda u, i, v: True),
-    ],
-)
-def test_where(where, keeps, saved, tiny_pieces):
-    path = saved(reshaped("{u},{i},{v},n{u}", "user,item,rating,note"))
-    assert_reads_as(path, [row for row in ROWS if keeps(*row)], where=where)
-
-
-@pytest.mark.parametrize(
-    ("where", "message"),
-    [
-        ("price > 1", "no such column"),
-        ("rating >", "not a SQL condition"),
-        ("rating > AVG(rating)", "one row at a time"),
-        ("rating + 1", "does not fit"),
-        ("rating > 1000", "none matches --where"),
-        ("item > 3", "line 101.*as a number"),
-    ],
-)
-def test_a_bad_where_is_refused(where, message, saved):
-    with refused(message):
-        streamppm.estimate(saved(with_line("1,x,3")), where=where)

@@ -1,0 +1,43 @@
+"""`--where` keeps the rows that it says, though every column of a text file is text."""
+
+import pytest
+from oracle import assert_reads_as, random_rows, refused, text_of
+
+import streamppm
+
+pytestmark = pytest.mark.usefixtures("few_draws")
+
+ROWS = random_rows()
+
+
+@pytest.mark.parametrize(
+    ("where", "keeps"),
+    [
+        ("rating > 2", lambda u, i, v: v > 2),
+        ("Rating >= 1.5 AND note = 'n3'", lambda u, i, v: v >= 1.5 and u == 3),
+        ("user > item", lambda u, i, v: u > i),
+        ("item IN (1, 2, 10)", lambda u, i, v: i in (1, 2, 10)),
+        ("item = '7'", lambda u, i, v: i == 7),
+        ("note IS NOT NULL AND note LIKE 'n1%'", lambda u, i, v: str(u).startswith("1")),
+        ("note IS NOT NULL", lambda u, i, v: True),
+    ],
+)
+def test_where(where, keeps, saved, tiny_pieces):
+    path = saved(text_of([(u, i, v, f"n{u}") for u, i, v in ROWS], "user,item,rating,note"))
+    assert_reads_as(path, [row for row in ROWS if keeps(*row)], where=where)
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("price > 1", "no such column"),
+        ("rating >", "not a SQL condition"),
+        ("rating > AVG(rating)", "one row at a time"),
+        ("rating + 1", "does not fit"),
+        ("rating > 1000", "none matches --where"),
+        ("item > 3", "line 101.*as a number"),
+    ],
+)
+def test_a_bad_where_is_refused(where, message, saved):
+    with refused(message):
+        streamppm.estimate(saved(text_of([*ROWS[:99], (1, "x", 3), *ROWS[99:]])), where=where)
