@@ -74,13 +74,13 @@ def test_a_newer_format_is_refused(state):
 
 
 @pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
     shutil.copytree(FIXTURES / f"format-{version}" / name, state)
     logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
     options = {"repeats": name.split("-")[0], "max_users": 10 if "sampled" in name else None}
-    options["spectrum"] = name in ("sum", "mean", "last") or (version, name) == (2, "keep-sampled")
+    options["spectrum"] = name in ("sum", "mean", "last") or (version > 1 and name != "check")
     assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
     assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
     assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))
