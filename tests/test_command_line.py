@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from oracle import PROGRAM, assert_same, random_rows, run, table_of, text_of
+from released import outcome
 from typer.testing import CliRunner
 
 import streamppm
@@ -93,6 +95,21 @@ def test_bad_input_gets_one_message(log, flags, status, message):
     failed = run("estimate", log, *flags)
     assert (failed.returncode, failed.stdout, failed.stderr.count("\n")) == (status, "", 1)
     assert message in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["missing.csv"], 1, "missing.csv: no such file"),
+        (["--repeats", "max"], 2, "check, keep"),
+        (["--threads", "many"], 2, "--threads"),
+        (["--bogus"], 2, "--bogus"),
+    ],
+)
+def test_under_json_an_error_is_json_too(log, flags, status, message):
+    failed = outcome(shlex.join(["estimate", str(log), *flags, "--json"]))
+    assert (failed["status"], failed["out"]["schema"]) == (status, 1)
+    assert message in failed["out"]["error"]["message"]
 
 
 def test_warnings_go_to_stderr_unless_quiet(log):

@@ -42,6 +42,8 @@ def assert_kept(now, then, may_improve, path=""):
 @pytest.mark.parametrize("then", RECORDED, ids=lambda then: then["command"])
 def test_a_command_gives_what_it_gave(then, printed):
     now = printed[then["command"]]
+    if then["status"] and "--json" in then["command"]:  # stdout was empty, and now has the error
+        now = now | {"out": "" if now["out"]["error"]["message"] else None}
     assert (now["status"], type(now["out"]), bool(now["out"])) == (
         then["status"],
         type(then["out"]),

@@ -6,13 +6,15 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from streamppm.cli import training
 from streamppm.cli.estimating import estimate, history, merge, update
 from streamppm.cli.options import with_flags
+from streamppm.cli.output import print_json_error
 from streamppm.cli.simulating import demo, simulate
 from streamppm.errors import InputError, StreamPPMError, UsageError
 from streamppm.version import __version__
@@ -20,9 +22,23 @@ from streamppm.version import __version__
 INTERRUPTED = 130
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        wants_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # The parser's errors have no public class that every version of typer shares.
+            explain = getattr(error, "format_message", None)
+            if wants_json and (explain or isinstance(error, StreamPPMError)):
+                print_json_error(explain() if explain else str(error))
+            raise
+
+
 def program(arguments: Sequence[str]) -> typer.Typer:
     """The commands, as far as these arguments need them."""
     app = typer.Typer(
+        cls=_Commands,
         callback=overview,
         no_args_is_help=True,
         add_completion=False,

@@ -116,6 +116,8 @@ def _present(
         _check_page(html)
     show_progress(quiet)
     result = compute()
+    if html is not None:  # before the JSON, so that an error is the only document printed
+        _write_page(html, result)
     warnings = result.warnings
     if as_json:
         print_json(result.to_dict())
@@ -131,13 +133,15 @@ def _present(
         print_warnings(warnings)
     if not (as_json or export):
         print(next_step(*result._next))
-    if html is not None:
-        try:
-            html.write_text(result.to_html(), encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise InputError(
-                f"{html} cannot be written: {error.strerror}. Choose another place."
-            ) from None
+
+
+def _write_page(path: Path, result: "streamppm.Result") -> None:
+    try:
+        path.write_text(result.to_html(), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}. Choose another place."
+        ) from None
 
 
 def _check_page(path: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from streamppm import progress
+from streamppm.version import SCHEMA
 
 if TYPE_CHECKING:
     from streamppm.estimators.results import Note
@@ -17,6 +18,10 @@ def show_progress(quiet: bool) -> None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_json_error(message: str) -> None:
+    print_json({"schema": SCHEMA, "error": {"message": message}})
 
 
 def print_warnings(warnings: Iterable["Note"]) -> None:
