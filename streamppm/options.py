@@ -63,6 +63,15 @@ class Meaning(Selection):
     def combines(self) -> bool:
         return self.repeats in COMBINING
 
+    @property
+    def keeps_time(self) -> bool:
+        """Whether its combined cells do. A window has no use for a time once it has the day."""
+        return "time" in self.columns and (self.repeats == "last" or not self.window)
+
+    def without_segments(self) -> Self:
+        columns = {role: name for role, name in self.columns.items() if role != "by"}
+        return replace(self, by=None, columns=columns)
+
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         default = "check" if "value" in columns else "sum"
         return replace(self, columns=columns, repeats=self.repeats or default)
@@ -74,7 +83,7 @@ class Meaning(Selection):
             is_same = value == ours[name] or self._is_its_column(name, value)
             if is_same or (name, ours[name], value) in RELAXATIONS:
                 accepted[name] = value
-            elif name != "time" or self.repeats == "last":
+            elif name != "time" or self.repeats == "last" or self.window:
                 built = self.columns.get(name) or ours[name]
                 how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
                 raise InputError(
@@ -91,17 +100,23 @@ class Meaning(Selection):
 
     def joined_with(self, other: Self, both: str) -> Self:
         """The meaning of two logs as one. Refuses two whose statistics do not mean the same."""
-        values = [each.columns.get("value", "") for each in (self, other)]
+
+        def name_of(role: str, each: Self) -> object:
+            is_unnamed = any(is_placeholder(one.columns.get(role, "")) for one in (self, other))
+            return role in each.columns and (is_unnamed or simplified(each.columns[role]))
+
         ours, theirs = (
             {
                 "--repeats": "check" if each.repeats == "keep" else each.repeats,
                 "--count": each.counted,
-                "--value": any(map(is_placeholder, values)) or simplified(value),
+                "--value": name_of("value", each),
+                "--by": name_of("by", each) or None,
+                "--window": each.window,
                 "--where": each.where,
                 "--max-users": each.max_users,
                 "having a time column": "time" in each.columns,
             }
-            for each, value in zip((self, other), values, strict=True)
+            for each in (self, other)
         )
         for name in (name for name in ours if ours[name] != theirs[name]):
             raise InputError(
@@ -157,6 +172,16 @@ class HoldoutOptions(Record):
     seed: int = option(whole(0), "Decides what is held out.", 0)
     split: str | None = choice("hash", "time", help="Hold out any tenth of cells, or the latest.")
     all_users: bool = option(SWITCH, "Take no sample of users, however large the log.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateOptions(Record):
+    """How `update` knows what it has read."""
+
+    batch_id: str | None = option(Domain("ID", "text", str), "Skip the batch if this id was seen.")
+    identity: str | None = choice(
+        "content", "path", help="What makes a file new. Default: its content."
+    )
 
 
 def cores() -> int:

@@ -28,8 +28,8 @@ def tiny_pieces(monkeypatch):
     """Shrinks every unit of work, so that a small log meets each kind of boundary."""
     monkeypatch.setattr("streamppm_connectors.log.SMALLEST_TASK", 1)
     monkeypatch.setattr("streamppm_connectors.formats.blocks.BLOCK_BYTES", 61)
-    monkeypatch.setattr("streamppm.engine.spill.SEGMENT_ROWS", 50)
-    monkeypatch.setattr("streamppm.engine.spill.SEGMENTS_PER_FILE", 2)
+    monkeypatch.setattr("streamppm.engine.spill.CHUNK_ROWS", 50)
+    monkeypatch.setattr("streamppm.engine.spill.CHUNKS_PER_FILE", 2)
     monkeypatch.setattr("streamppm.engine.combine.RANGE_ROWS", 40)
 
 

@@ -1,6 +1,7 @@
 """Real processes that are killed, interrupted, starved of disk, or run at once."""
 
 import os
+import random
 import resource
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from oracle import PROGRAM, assert_same, random_rows, run, text_of
 
 import streamppm
+from benchmarks.state.kills import KINDS, kill_updates
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 
@@ -42,6 +44,12 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(repeats, before, day
         assert_same(streamppm.update(state, days, repeats=repeats), expected)
         assert len(os.listdir(state)) == len(os.listdir(tmp_path / "warm"))
     assert seen == {before, 4000}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("options", [KINDS[3], KINDS[10], KINDS[17]], ids=str)
+def test_kills_at_random_moments_lose_and_double_nothing(options, tmp_path):
+    assert kill_updates(tmp_path / "run", options, 3, random.Random(0)).total() == 3
 
 
 @pytest.mark.parametrize(("repeats", "room"), [("check", 3000), ("sum", 3000), ("sum", 30_000)])

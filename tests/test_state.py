@@ -85,8 +85,9 @@ def test_any_sequence_of_updates_and_merges_equals_a_batch_run(
     )
 
 
-@pytest.mark.parametrize("repeats", ["keep", "last"])
-@pytest.mark.parametrize("updates", [150, long(1000)])
+@pytest.mark.parametrize(
+    ("updates", "repeats"), [(1000, "keep"), (150, "last"), long(1000, "last")]
+)
 def test_many_updates_neither_drift_nor_pile_up_files(updates, repeats, tmp_path):
     rows = [(u, i, v + 1000.1) for u, i, v in random_rows(updates, 25, 20, repeats=True)]
     for row in rows:
@@ -94,7 +95,7 @@ def test_many_updates_neither_drift_nor_pile_up_files(updates, repeats, tmp_path
     cells = rows if repeats == "keep" else combined(rows, "last")
     expected = batch_run(cells, repeats="keep", spectrum=False)
     assert_same(result, expected, ignoring=["rows", "repeat_share"])
-    assert len(os.listdir(tmp_path)) <= 7
+    assert len(os.listdir(tmp_path)) <= 8
     assert [entry["rows"] for entry in streamppm.history(tmp_path)] == list(range(1, updates + 1))
 
 

@@ -32,6 +32,8 @@ LOGS = {
     "sorted.parquet": {"by_user": True},
     "small-files": {"files": 10_000},
     "skewed.parquet": {"skewed": True},
+    "countries.parquet": {"segments": "by user"},
+    "channels.parquet": {"segments": "by row"},
     "more.parquet": {"rows": 10**6, "first_row": 10**8},
     "rerated.parquet": {"rows": 10**6, "first_row": 99_500_000},
     "ml-10m.parquet": {"rows": 10_000_054, "users": 69_878, "items": 10_677},
@@ -83,6 +85,14 @@ def panel(bench: Bench, name: str) -> dict[str, Timing]:
     kinds = {"streamppm": True, "no panel": False}
     commands = {who: [sys.executable, "-c", call % kept] for who, kept in kinds.items()}
     return side_by_side(commands, 3 * bench.runs)  # the gap is less than one run's noise
+
+
+def segments(bench: Bench, name: str, *flags: str) -> dict[str, Timing]:
+    plain = streamppm("estimate", bench.log(name), *flags)
+    commands = {"streamppm": [*plain, "--by", "country"], "no segments": plain}
+    timings = side_by_side(commands, bench.runs)
+    check_same(*timings.values())
+    return timings
 
 
 def layout(bench: Bench, name: str) -> dict[str, Timing]:
@@ -183,6 +193,10 @@ CASES = {
     "ml-100k": ("MovieLens 100K's shape, CSV", scan, "ml-100k.csv"),
     "sum": ("100M rows, --repeats sum", combine, "netflix.parquet"),
     "skewed": ("The same, one user with a third of the rows", combine, "skewed.parquet"),
+    "by": ("100M rows, 20 segments of users", segments, "countries.parquet"),
+    "by-scan": ("The same, --no-spectrum", segments, "countries.parquet", "--no-spectrum"),
+    "by-row": ("100M rows, every user in all 20 segments", segments, "channels.parquet"),
+    "by-row-scan": ("The same, --no-spectrum", segments, "channels.parquet", "--no-spectrum"),
     "layout": ("100M rows laid out by fit, mapped cells aside", layout, "netflix.parquet"),
     "update": ("1% more rows, check", update, "check", "more.parquet"),
     "update-sum": ("1% more rows, sum", update, "sum", "rerated.parquet"),

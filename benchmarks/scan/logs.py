@@ -28,6 +28,7 @@ class Log:
     skewed: bool = False  # a third of the rows go to user 1, whose pairs then repeat
     by_user: bool = False
     files: int = 1
+    segments: str = ""  # 20 countries: each user's own, if "by user", or else drawn for each row
     first_row: int = 0  # logs over different rows of one shape share no pair
 
     def make(self, folder: Path) -> Path:
@@ -42,12 +43,12 @@ class Log:
     def _write(self, path: Path) -> None:
         if self.files > 1:
             path.mkdir(exist_ok=True)
-            for number, table in enumerate(self._tables(self.rows // self.files)):
+            for number, table in enumerate(self.tables(self.rows // self.files)):
                 pq.write_table(table, path / f"part-{number:05}.parquet")
             return
-        tables = self._tables(ROW_GROUP)
+        tables = self.tables(ROW_GROUP)
         if self.by_user:
-            tables = iter([pa.concat_tables(tables).sort_by("user")])
+            tables = iter([pa.concattables(tables).sort_by("user")])
         first = next(tables)
         writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pq.ParquetWriter
         with writer(path, first.schema) as out:
@@ -55,7 +56,7 @@ class Log:
             for table in tables:
                 out.write_table(table)
 
-    def _tables(self, rows_each: int) -> Iterator[pa.Table]:
+    def tables(self, rows_each: int) -> Iterator[pa.Table]:
         rng = np.random.default_rng(0)
         p = rng.normal(0.94, 0.25, (self.users, FACTORS)).astype(np.float32)
         q = rng.normal(0.94, 0.25, (self.items, FACTORS)).astype(np.float32)
@@ -75,9 +76,11 @@ class Log:
                 stars = rng.poisson(20 * np.exp(mean)).astype(np.float64)
             if self.skewed:
                 user[::3] = 0
-            yield pa.table(
-                {"user": user_ids.take(user), "item": item_ids.take(item), "rating": stars}
-            )
+            columns = {"user": user_ids.take(user), "item": item_ids.take(item), "rating": stars}
+            if self.segments:
+                own = user % 20 if self.segments == "by user" else rng.integers(0, 20, len(user))
+                columns["country"] = _labels("country ", pa.array(range(20)), 2).take(own)
+            yield pa.table(columns)
 
 
 def _labels(letter: str, numbers: pa.Array, digits: int) -> pa.Array:

@@ -1,5 +1,6 @@
 """From any connector's batches to checked cells: the one place that decides what a row means."""
 
+import time as clock
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamppm_connectors.census import UNDATED, census_of
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.options import NO_TIME, Reading, Selection
-from streamppm_connectors.schema.columns import choose_columns, listed, missed_role
+from streamppm_connectors.schema.columns import OR_BY_ORDER, choose_columns, listed, missed_role
 from streamppm_connectors.schema.names import is_placeholder, simplified
 from streamppm_connectors.tally import Tally, larger_shape
 from streamppm_connectors.values.arrays import (
@@ -28,7 +30,8 @@ from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import MISSING, id_keys, read_ids
 from streamppm_connectors.values.learned import settle
 from streamppm_connectors.values.numbers import NumberReader
-from streamppm_connectors.values.times import UNREADABLE, TimeReader
+from streamppm_connectors.values.segments import read_segments
+from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 
 if TYPE_CHECKING:
     from streamppm_connectors.schema.where import Condition
@@ -37,10 +40,6 @@ LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a 
 WANTED = {
     "value": f"a finite number (at most {LARGEST_VALUE:g} in size)",
     "time": "an epoch number or a date (ISO, or as in 31 Jan 2024) in the years 1678 to 2261",
-}
-IF_MANY = {
-    "value": "Choose another column with --value, or give --count",
-    "time": f"Choose another column with --time, or give --time {NO_TIME} to go by the rows' order",
 }
 
 
@@ -52,6 +51,15 @@ class Cells(NamedTuple):
     value: NDArray[Any]
     time: Ints | None = None  # nanoseconds, if the consumer asked for them
     ids: Callable[[str], pa.Array] | None = None  # behind the "user" or "item" keys, as read
+    segment: Ints | None = None  # keys, under --by
+    origin: str = ""  # the file or frame, until repeats are combined
+
+    def only(self, kept: Mask) -> "Cells":
+        time, segment = (None if each is None else each[kept] for each in (self.time, self.segment))
+        ids = self.ids
+        kept_ids = None if ids is None else lambda role: rows_where(ids(role), kept)
+        user, item, value = self.user[kept], self.item[kept], self.value[kept]
+        return Cells(user, item, value, time, kept_ids, segment, self.origin)
 
 
 class CellReader:
@@ -66,6 +74,7 @@ class CellReader:
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
         self.as_format_2 = False
+        self._or_by_order = OR_BY_ORDER * (not selection.window)
         self._number_readers: dict[str, NumberReader] = {}
 
     @property
@@ -129,7 +138,7 @@ class CellReader:
             if len(columns[needed[0]]):
                 cells = self._check({role: columns[n] for role, n in self.roles.items()}, batch)
                 self.tally.rows += len(cells.user)
-                yield cells, batch.done
+                yield cells._replace(origin=table.name), batch.done
         shape = table.sizes.get(self.roles["user"], 0), table.sizes.get(self.roles["item"], 0)
         self.tally.shape = larger_shape(self.tally.shape, shape)
         self.tally.counts.update([*self.doubts, *table.doubts.elements()])
@@ -192,29 +201,52 @@ class CellReader:
         faults = {}
         if not (float(value.min()) >= -LARGEST_VALUE and float(value.max()) <= LARGEST_VALUE):
             faults["value"] = ~(np.abs(value, dtype=np.float64) <= LARGEST_VALUE)
-        if time is not None and time.min() == UNREADABLE:
-            faults["time"] = time == UNREADABLE
-        dropped = self._repeated_headers(user.keys, item.keys)
-        if empty is not None:
-            self.tally.counts["empty"] += int(empty.sum())
-            dropped = empty if dropped is None else dropped | empty
+        undated = None if time is None else self._undated(time)
+        if undated is not None:
+            faults["time"] = undated
+        headers = self._repeated_headers(user.keys, item.keys)
+        skipped = {} if empty is None else {"empty": empty}
+        dropped = _either(headers, empty)
         for role, faulty in faults.items():
             faulty = faulty if dropped is None else faulty & ~dropped
             if faulty.any():
                 self._refuse(role, columns[role], faulty, batch)
-            self.tally.counts["bad"] += int(faulty.sum())
-            dropped = faulty if dropped is None else dropped | faulty
+            skipped["bad"] = faulty | skipped.get("bad", False)
+            dropped = _either(dropped, faulty)
+        segment = self._count(skipped, headers, columns.get("by"), time, undated)
 
-        if dropped is None or not dropped.any():
-            return Cells(user.keys, item.keys, value, time, columns.__getitem__)
-        keep = ~dropped
-        return Cells(
-            user.keys[keep],
-            item.keys[keep],
-            value[keep],
-            None if time is None else time[keep],
-            lambda role: rows_where(columns[role], keep),
+        cells = Cells(user.keys, item.keys, value, time, columns.__getitem__, segment)
+        return cells if dropped is None or not dropped.any() else cells.only(~dropped)
+
+    def _undated(self, time: Ints) -> Mask | None:
+        """A window ends on its latest day, so a time far ahead would leave every row behind."""
+        undated = time == UNREADABLE if time.min() == UNREADABLE else None
+        end_of_tomorrow = (clock.time_ns() // DAY + 2) * DAY
+        if self.selection.window and time.max() >= end_of_tomorrow:
+            return _either(undated, time >= end_of_tomorrow)
+        return undated
+
+    def _count(
+        self,
+        skipped: dict[str, Mask],
+        headers: Mask | None,
+        by: pa.Array | None,
+        time: Ints | None,
+        undated: Mask | None,
+    ) -> Ints | None:
+        """Adds a batch's rows to the tally, and returns their segments' keys."""
+        tally, name, days = self.tally, self.table.name, None
+        if by is None and not self.selection.window:
+            tally.counts.update({kind: int(rows.sum()) for kind, rows in skipped.items()})
+            return None
+        if self.selection.window and time is not None:
+            days = time // DAY if undated is None else np.where(undated, UNDATED, time // DAY)
+        segments = None if by is None else read_segments(by, name)
+        census = census_of(
+            skipped | ({} if headers is None else {"header": headers}), segments, days
         )
+        tally.census = tally.census.joined(census, self.selection.days, name)
+        return segments.keys() if segments else None
 
     def _read_times(self, column: pa.Array) -> Ints:
         reader = TimeReader(self.table.learned, self.names["time"], self.as_format_2)
@@ -250,11 +282,20 @@ class CellReader:
             raise NeedsOption(
                 f"{place}: dates written like {quoted(text)} are ambiguous, as the day or the "
                 "month may come first",
-                f"Write them as 2024-01-31, or give --time {NO_TIME} to go by the rows' order",
+                f"Write them as 2024-01-31{self._or_by_order}",
             )
         if self.reading.bad_rows == "error":
-            cause = f"{place}: the {role} {quoted(text)} is not {WANTED[role]}"
-            raise bad_row(cause, "Mend the row", faulty, IF_MANY[role])
+            cause = f"is not {WANTED[role]}"
+            if role == "time" and self._read_times(column)[row] != UNREADABLE:
+                cause = "lies after tomorrow, and would move the window past all other rows"
+            otherwise = ", or give --count" if role == "value" else self._or_by_order
+            if_many = f"Choose another column with --{role}{otherwise}"
+            cause = f"{place}: the {role} {quoted(text)} {cause}"
+            raise bad_row(cause, "Mend the row", faulty, if_many)
+
+
+def _either(one: Mask | None, other: Mask | None) -> Mask | None:
+    return other if one is None else one if other is None else one | other
 
 
 def _entry(column: pa.Array, row: int) -> str:

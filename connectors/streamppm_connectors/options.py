@@ -1,6 +1,7 @@
 """What every record of options shares, and the two records that reading needs."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, NamedTuple, Self
@@ -31,6 +32,9 @@ def whole(least: int) -> Domain:
 
 
 COLUMN = Domain("COLUMN", "a name or a position", str)
+WINDOW = Domain(
+    "DAYS", "a number of days, such as 30d", str.lower, re.compile("[1-9][0-9]{0,4}d").fullmatch
+)
 SWITCH = Domain(None, "True or False", {False: False, True: True}.__getitem__, typed_as=bool)
 
 
@@ -97,14 +101,27 @@ class Selection(Record):
     user: str | None = option(COLUMN, "The user's column: a name, or a position.")
     item: str | None = option(COLUMN, "The item's column.")
     value: str | None = option(COLUMN, "The rating's or count's column.")
-    time: str | None = option(COLUMN, f"The time's column, for --repeats last, or {NO_TIME}.")
+    time: str | None = option(COLUMN, f"The time's column, or {NO_TIME}.")
     count: bool = option(SWITCH, "Count each row as 1, and read no value.", False)
     where: str | None = option(text("SQL"), "Keep the rows that match: 'Quantity > 0'.")
+    window: str | None = option(WINDOW, "Keep the last days of the log, such as 30d.")
+    by: str | None = option(COLUMN, "Also give an estimate for each value of this column.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.count and self.value is not None:
             raise UsageError("--count and --value contradict each other. Give one of them.")
+        if self.window and self.time == NO_TIME:
+            raise UsageError("--window needs each row's time. Name its column with --time.")
+
+    @property
+    def days(self) -> int | None:
+        """The window's length."""
+        return int(self.window[:-1]) if self.window else None
+
+    @property
+    def asked_columns(self) -> list[str]:
+        return [asked for role in (*ROLES, "by") if (asked := getattr(self, role)) is not None]
 
 
 @dataclass(frozen=True, kw_only=True)

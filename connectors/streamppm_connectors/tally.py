@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
+from streamppm_connectors.census import Census
 from streamppm_connectors.errors import BadSplit
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.values.learned import Learned
@@ -21,6 +22,8 @@ class Tally:
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
     with_rows: set[str] = field(default_factory=set)  # the tables that have any, used or not
     learned: dict[str, Learned] = field(default_factory=dict)
+    # Rows whose segment or day is known. The skipped ones among them are not in `counts` too.
+    census: Census = field(default_factory=Census)
 
     def learn(self, table: str, facts: Learned) -> None:
         """Refuses the cut of a table whose pieces learned different things."""
@@ -41,6 +44,7 @@ class Tally:
             bookmarks,
             self.with_rows | other.with_rows,
             dict(self.learned),
+            Census(self.census + other.census),
         )
         for table, facts in other.learned.items():
             total.learn(table, facts)

@@ -1,5 +1,6 @@
 """The moments of each user's cells, and of each item's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.id_table import ID_RECORD, IdTable, Records, sampled
+from streamppm.accumulators.sliding import by_key, shifted
 from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
 from streamppm.options import Meaning
@@ -59,6 +61,15 @@ class IdMoments(Statistic):
         lowest = min(shard.ceiling for shard in (self, *shards))
         records, ceiling = sampled(words.view(ID_RECORD), lowest, self.limit)
         return replace(self, records=records, ceiling=ceiling)
+
+    def moved(self, added: Sequence[Self], removed: Sequence[Self]) -> Self | None:
+        if self.limit:  # a sample cannot bring back the ids that it left out
+            return None
+        records = by_key(self.records)
+        for parts, sign in ((added, 1.0), (removed, -1.0)):
+            for part in parts:
+                records = shifted(records, by_key(part.records), sign)
+        return replace(self, records=records)
 
     def saved(self) -> Saved:
         columns = {name: self.records[name] for name in ID_RECORD.names or ()}

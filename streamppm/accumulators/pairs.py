@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,7 @@ class PairSample(Statistic):
     @classmethod
     def empty(cls, meaning: Meaning) -> PairSample:
         limit = 0 if meaning.combines else PAIR_SAMPLE_SIZE  # combined cells never repeat
+        limit += limit // 4 * bool(meaning.window)  # to spare, for when a day's pairs leave
         return cls(np.empty(0, np.uint64), np.empty(0, np.int64), limit)
 
     def accumulator(self) -> _Sampler:
@@ -46,10 +48,26 @@ class PairSample(Statistic):
         if len(hashes):
             firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
             hashes, counts = hashes[firsts], np.add.reduceat(counts, firsts)
+        if not counts.all():
+            hashes, counts = hashes[counts != 0], counts[counts != 0]
         if len(hashes) > self.limit:
             ceiling = min(ceiling, int(hashes[self.limit]) - 1)
         kept = np.searchsorted(hashes, np.uint64(ceiling), "right")
         return PairSample(hashes[:kept], counts[:kept], self.limit, ceiling)
+
+    def moved(
+        self, added: Sequence[PairSample], removed: Sequence[PairSample]
+    ) -> PairSample | None:
+        taken_back = (replace(part, counts=-part.counts) for part in removed)
+        total = self.merge(*added, *taken_back)
+        return (
+            total if total.ceiling == ALL_HASHES or len(total.hashes) > PAIR_SAMPLE_SIZE else None
+        )
+
+    def trimmed(self) -> PairSample:
+        """Without the pairs that a window keeps to spare."""
+        is_larger = len(self.hashes) > PAIR_SAMPLE_SIZE
+        return replace(self, limit=PAIR_SAMPLE_SIZE).merge() if is_larger else self
 
     def saved(self) -> Saved:
         return Saved({"ceiling": f"{self.ceiling:x}"}, {"hash": self.hashes, "n": self.counts})

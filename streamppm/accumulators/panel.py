@@ -13,7 +13,7 @@ from streamppm.accumulators.hashes import (
     pair_hashes,
     sample_ceiling,
 )
-from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
+from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import i64, kernel, u64
@@ -44,8 +44,8 @@ class Panel(Statistic):
         keys = np.empty(0, np.int64)
         return cls(keys, keys, np.empty(0), PANEL_CELLS * meaning.spectrum, meaning.max_users)
 
-    def accumulator(self) -> Accumulator["Panel"]:
-        return _Keeper(self.limit, self.max_users)
+    def accumulator(self) -> "Keeper":
+        return Keeper(self.limit, self.max_users)
 
     def merge(self, *others: "Panel") -> "Panel":
         parts = (self, *others)
@@ -55,10 +55,20 @@ class Panel(Statistic):
         bounds = [(part.limit, part.max_users, part.ceiling) for part in filled]
         if bounds == [(limit, max_users, ceiling)]:
             return filled[0]
-        keeper = _Keeper(limit, max_users, ceiling)
+        keeper = Keeper(limit, max_users, ceiling)
         for part in filled:
             keeper.update(Cells(part.user, part.item, part.value))
         return keeper.freeze(1)[0]
+
+    def is_cut_short(self, cells: int) -> bool:
+        """Whether a budget that segments share has left out some of a segment's cells."""
+        return 0 < self.limit < min(cells, PANEL_CELLS)
+
+    def within(self, limit: int) -> "Panel":
+        """As if it had been kept under this limit, if that is lower."""
+        if len(self.user) <= limit:
+            return replace(self, limit=min(limit, self.limit))
+        return self.merge(Panel(self.user[:0], self.item[:0], self.value[:0], limit))
 
     def saved(self) -> Saved:
         if not self.limit:
@@ -77,19 +87,34 @@ class Panel(Statistic):
 NO_PANEL = Saved({"limit": 0}, {})
 
 
-class _Keeper:
+class Keeper:
     """Fills a buffer 40% larger than the panel, and lowers the ceiling whenever it is full."""
 
     def __init__(self, limit: int, max_users: int | None, ceiling: int = ALL_HASHES) -> None:
         self._limit, self._max_users, self._ceiling, self._size = limit, max_users, ceiling, 0
-        self._room = limit * 7 // 5 + 1
-        users, items = np.empty(self._room, np.int64), np.empty(self._room, np.int64)
+        users, items = np.empty(0, np.int64), np.empty(0, np.int64)
         self._columns: tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
-        self._columns = users, items, np.empty(self._room)
+        self._columns = users, items, np.empty(0)
+
+    @property
+    def _room(self) -> int:
+        return self._limit * 7 // 5 + 1
+
+    def _resize(self, cells: int) -> None:
+        for column in self._columns:
+            column.resize(cells, refcheck=False)  # in place: a copy would double the memory
+
+    def lower_limit(self, limit: int) -> None:
+        self._limit = min(limit, self._limit)
+        if self._size >= self._room:
+            self._lower_exactly()
+        self._resize(min(len(self._columns[0]), self._room))
 
     def update(self, cells: Cells) -> None:
         user, item, value = map(frozen, cells[:3])
         while len(user) and self._limit:
+            if self._size == len(self._columns[0]):
+                self._resize(min(2 * self._size + len(user), self._room))
             taken, self._size = _append(
                 *self._columns, self._size, user, item, value, u64(self._ceiling)
             )
@@ -139,9 +164,8 @@ class _Keeper:
         if self._size > min(self._limit, USER_CELLS, self._max_users or USER_CELLS):
             self._lower_roughly()
             self._lower_exactly()
+        self._resize(self._size)
         user, item, value = self._columns
-        for column in self._columns:
-            column.resize(self._size, refcheck=False)  # in place: a copy would double the memory
         ceiling = self._ceiling if self._limit else ALL_HASHES
         return [Panel(user, item, value, self._limit, self._max_users, ceiling)]
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import pair_hash
+from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import i64, inline, kernel, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
@@ -26,14 +27,19 @@ class CellColumns(NamedTuple):
     value: Floats  # under `mean`, the sum
     rows: Ints = NOT_KEPT  # how many went into the cell
     time: Ints = NOT_KEPT  # of the latest of them
+    segment: Ints = NOT_KEPT  # if each segment has cells of its own
 
     def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> CellColumns:
         return CellColumns._make(map(change, self))
 
 
-def columns_for(policy: str, timed: bool) -> list[str]:
-    rows, time = ["rows"] * (policy == "mean"), ["time"] * (policy == "last" or timed)
-    return ["user", "item", "value", *rows, *time]
+def columns_for(meaning: Meaning) -> list[str]:
+    kept = {
+        "rows": meaning.repeats == "mean",
+        "time": meaning.repeats == "last" or meaning.keeps_time,
+        "segment": meaning.by,
+    }
+    return ["user", "item", "value", *filter(kept.get, kept)]
 
 
 @inline
@@ -44,8 +50,8 @@ def hash_prefix(user: Any, item: Any) -> Any:
 class CellTable:
     """The cells of one range of hash prefixes at a time. Memory follows cells, not rows."""
 
-    def __init__(self, policy: str, timed: bool) -> None:
-        self._policy, self._timed, self._kept = policy, timed, columns_for(policy, timed)
+    def __init__(self, meaning: Meaning) -> None:
+        self._meaning, self._kept = meaning, columns_for(meaning)
         self._columns = CellColumns(NOT_KEPT, NOT_KEPT, np.empty(0))
         self.restart(0, HASH_RANGE, 0)
 
@@ -65,7 +71,7 @@ class CellTable:
             self._columns = CellColumns(**dict(zip(self._kept, grown, strict=True)))
         if not older and 2 * most > len(self._index):
             self._make_index(most)
-        how = (self._low, self._high, self._policy == "last", older)
+        how = (self._low, self._high, self._meaning.repeats == "last", older)
         self.size = _fold(self._index, self._columns, self.size, new.each(frozen), *how)
 
     def columns(self) -> CellColumns:
@@ -73,17 +79,17 @@ class CellTable:
         return self._columns.each(lambda column: column[: self.size])
 
     def cells(self) -> Cells:
-        user, item, value, rows, time = self.columns()
-        return Cells(
-            user, item, value / rows if len(rows) else value, time if self._timed else None
-        )
+        user, item, value, rows, time, segment = self.columns()
+        value = value / rows if len(rows) else value
+        return Cells(user, item, value, time if self._meaning.keeps_time else None, segment=segment)
 
 
 @kernel
 def _index_cells(index: NDArray[np.int32], cells: CellColumns, size: int) -> None:
     mask = u64(len(index) - 1)
     for cell in range(size):
-        slot = pair_hash(cells.user[cell], cells.item[cell]) & mask
+        segment = cells.segment[cell] if len(cells.segment) else 0
+        slot = (pair_hash(cells.user[cell], cells.item[cell]) + u64(segment)) & mask
         while index[slot]:
             slot = (slot + u64(1)) & mask
         index[slot] = cell + 1
@@ -100,23 +106,30 @@ def _fold(
     latest_wins: bool,
     older: bool,
 ) -> int:
-    users, items, values, rows, times = cells
-    new_users, new_items, new_values, new_rows, new_times = new
+    users, items, values, rows, times, segments = cells
+    new_users, new_items, new_values, new_rows, new_times, new_segments = new
     mask = u64(len(index) - 1)
     for row in range(len(new_users)):
         user, item, value = new_users[row], new_items[row], new_values[row]
         if not low <= hash_prefix(user, item) < high:
             continue
         time = new_times[row] if len(new_times) else NO_TIME
-        slot = pair_hash(user, item) & mask
+        segment = new_segments[row] if len(segments) else 0
+        slot = (pair_hash(user, item) + u64(segment)) & mask
         cell = u64(index[slot] - 1)
-        while index[slot] and (users[cell] != user or items[cell] != item):
+        while index[slot] and (
+            users[cell] != user
+            or items[cell] != item
+            or (len(segments) and segments[cell] != segment)
+        ):
             slot = (slot + u64(1)) & mask
             cell = u64(index[slot] - 1)
         is_new = not index[slot]
         if is_new:
             cell, size = u64(size), size + 1
             users[cell], items[cell], values[cell] = user, item, value
+            if len(segments):
+                segments[cell] = segment
             if not older:  # old cells differ from each other, so nothing will look for them
                 index[slot] = size
         elif not latest_wins:

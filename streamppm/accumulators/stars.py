@@ -26,14 +26,18 @@ class StarTable:
     def __init__(self) -> None:
         self._words = np.zeros(0, np.int64)
         self._full: list[Ints] = []  # rows of id and word
+        self._offered = 0  # cells
 
     def update(self, ids: NDArray[Any], value: NDArray[Any]) -> bool:
         """Takes all of these cells, or none if one of them does not fit."""
+        self._offered += len(ids)
+        # Few cells do not earn a large table: there may be one for each of many segments.
+        most_ids = min(max(4 * self._offered, 1 << 12), MOST_IDS)
         unsigned = ids.view(f"u{ids.itemsize}")  # so that a negative id is a large one
-        if unsigned[0] >= MOST_IDS or not 0 <= value[0] < HALVES / 2:
+        if unsigned[0] >= most_ids or not 0 <= value[0] < HALVES / 2:
             return False
         halves, fits, largest = _in_halves(frozen(unsigned), frozen(value))
-        if not fits or largest >= MOST_IDS:
+        if not fits or largest >= most_ids:
             return False
         if largest >= len(self._words):
             self._words = np.pad(self._words, (0, (1 << largest.bit_length()) - len(self._words)))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Self, get_type_hints
+from typing import Self, cast, get_type_hints
 
 from streamppm.accumulators.id_moments import ItemMoments, UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
-from streamppm.accumulators.panel import Panel
+from streamppm.accumulators.panel import Keeper, Panel
 from streamppm.accumulators.statistic import Statistic
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
@@ -29,6 +29,9 @@ class Statistics(SimpleNamespace):
     def each(self, change: Callable[[str, Statistic], Statistic]) -> Self:
         return type(self)(**{name: change(name, ours) for name, ours in vars(self).items()})
 
+    def with_panel(self, panel: Panel) -> Self:
+        return type(self)(**vars(self) | {"panel": panel})
+
     def merge(self, *others: Self) -> Self:
         return self.each(lambda name, ours: ours.merge(*(vars(each)[name] for each in others)))
 
@@ -47,6 +50,9 @@ class Accumulators:
     def update(self, cells: Cells) -> None:
         for accumulator in self._each.values() if len(cells.value) else ():
             accumulator.update(cells)
+
+    def limit_panel(self, cells: int) -> None:
+        cast(Keeper, self._each["panel"]).lower_limit(cells)
 
     def freeze(self, shards: int = 1) -> list[Statistics]:
         frozen = {name: iter(each.freeze(shards)) for name, each in self._each.items()}

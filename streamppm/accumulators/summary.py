@@ -6,12 +6,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Panel
+from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
 from streamppm.accumulators.statistics import Statistics
 from streamppm.errors import InputError
 from streamppm.options import Assumptions, Meaning, Options
+from streamppm_connectors.census import USED, Census
 from streamppm_connectors.options import Reading, flag
+from streamppm_connectors.schema.conditions import both, is_named
 from streamppm_connectors.tally import larger_shape
+from streamppm_connectors.values.segments import segment_key
 
 MOST_REPEATS = 0.01
 
@@ -30,20 +35,61 @@ class Summary:
     reading: Reading = field(default_factory=Reading)
     shape: tuple[int, int] = (0, 0)  # as far as the files declare one
     irregular: Mapping[str, int] = field(default_factory=dict)  # as in `Tally.counts`
+    census: Census = field(default_factory=Census)
+    of_segments: Populations = field(default_factory=dict)
+
+    @property
+    def populations(self) -> Populations:
+        return {WHOLE: self.statistics, **self.of_segments}
+
+    def with_populations(self, populations: Populations) -> Summary:
+        segments: Populations = {key: each for key, each in populations.items() if key is not WHOLE}
+        return replace(self, statistics=populations[WHOLE], of_segments=segments)
+
+    def segments(self) -> dict[str, Summary]:
+        """The largest first. Each is what a run with the matching --where would have kept."""
+        if not self.meaning.by:
+            return {}
+        meaning, found = self.meaning.without_segments(), {}
+        for name, census in sorted(self.census.by_segment().items()):
+            where = both(meaning.where, is_named(self.meaning.columns["by"], name))
+            found[name] = replace(
+                self,
+                statistics=self.of_segments[segment_key(name)],
+                rows=census.by_kind()[USED],
+                meaning=replace(meaning, where=where),
+                census=census,
+                of_segments={},
+            )
+        return dict(sorted(found.items(), key=lambda each: -each[1].rows))
+
+    @property
+    def days(self) -> range:
+        """Those of its window."""
+        return self.census.window(self.meaning.days or 0)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        counts = Counter(self.irregular) + self.census.by_kind()
+        return Counter({kind: counts[kind] for kind in ("empty", "bad")})
+
+    @property
+    def pairs(self) -> PairSample:
+        return self.statistics.pairs.trimmed()
 
     @property
     def skipped_rows(self) -> int:
-        return self.irregular.get("empty", 0) + self.irregular.get("bad", 0)
+        return self.skipped.total()
 
     @property
     def repeat_share(self) -> float:
         if self.meaning.combines:
             return (self.rows - self.statistics.moments.n) / max(self.rows, 1)
-        return self.statistics.pairs.repeat_share(self.rows)
+        return self.pairs.repeat_share(self.rows)
 
     def check_repeats(self, place: str) -> None:
         if self.meaning.repeats == "check" and self.repeat_share > MOST_REPEATS:
-            about = "" if self.statistics.pairs.is_exact else "about "
+            about = "" if self.pairs.is_exact else "about "
             raise InputError(
                 f"{place}: {about}{self.repeat_share:.1%} of the rows repeat an earlier (user, "
                 "item) pair, and K̂ depends on what that means. Give --repeats sum, mean or last to "
@@ -62,29 +108,35 @@ class Summary:
 
     def without_spectrum(self) -> Summary:
         meaning = replace(self.meaning, spectrum=False)
-        return replace(self.with_panel(Panel.empty(meaning)), meaning=meaning)
+        panel = Panel.empty(meaning)
+        populations = {key: each.with_panel(panel) for key, each in self.populations.items()}
+        return replace(self.with_populations(populations), meaning=meaning)
 
-    def with_panel(self, panel: Panel) -> Summary:
-        return replace(self, statistics=Statistics(**vars(self.statistics) | {"panel": panel}))
-
-    def followed_by(self, other: Summary, statistics: Statistics) -> Summary:
-        """The summary of both logs, given their joint statistics."""
-        return replace(
+    def followed_by(self, other: Summary, place: str) -> Summary:
+        """The summary of both logs, but for the statistics, which stay its own."""
+        joined = replace(
             self,
-            statistics=statistics,
             rows=self.rows + other.rows,
-            meaning=self.meaning.joined_with(other.meaning, "The summaries"),
+            meaning=self.meaning.joined_with(other.meaning, place),
             shape=larger_shape(self.shape, other.shape),
             irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
         )
+        return joined.counted_with(other.census, place)
+
+    def counted_with(self, more: Census, place: str) -> Summary:
+        """Only the rows within the window count."""
+        census = self.census.joined(more, self.meaning.days, place)
+        rows = census.by_kind()[USED] if self.meaning.window else self.rows
+        return replace(self, census=census, rows=rows)
 
     def sampled(self, max_users: int | None) -> Summary:
         """As if it had been made with this limit, which must be no higher than its own."""
         if max_users == self.meaning.max_users:
             return self
         meaning = replace(self.meaning, max_users=max_users)
-        statistics = Statistics.empty(meaning).merge(self.statistics)
-        return replace(self, meaning=meaning, statistics=statistics)
+        empty = Statistics.empty(meaning)
+        populations = {key: empty.merge(each) for key, each in self.populations.items()}
+        return replace(self.with_populations(populations), meaning=meaning)
 
     def __add__(self, other: Summary) -> Summary:
         if not isinstance(other, Summary):
@@ -94,9 +146,15 @@ class Summary:
                 "A summary of combined repeats no longer has its cells, so it cannot be added. "
                 "Use streamppm.update and streamppm.merge, whose states keep them."
             )
+        if self.meaning.window or other.meaning.window:
+            raise InputError(
+                "A summary of a window no longer has its days, so it cannot be added. Use "
+                "streamppm.update and streamppm.merge, whose states keep them."
+            )
         limit = min(filter(None, (self.meaning.max_users, other.meaning.max_users)), default=None)
         ours, theirs = self.sampled(limit), other.sampled(limit)
-        total = ours.followed_by(theirs, ours.statistics.merge(theirs.statistics))
+        total = ours.followed_by(theirs, "The summaries")
+        total = total.with_populations(within_budget(merged(ours.populations, theirs.populations)))
         total.check_repeats("The sum of the summaries")
         return replace(total, assumptions=_of_both(self.assumptions, other.assumptions))
 

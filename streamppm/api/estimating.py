@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from streamppm.accumulators.summary import Summary
 from streamppm.api.keywords import Keywords, Path, spelled_out
@@ -11,14 +11,14 @@ from streamppm.engine.scan import log_for, open_runner, scan
 from streamppm.estimators.check import with_check
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, History
-from streamppm.options import Options
+from streamppm.options import Options, UpdateOptions
 from streamppm.report.result import Result
 from streamppm.state.cells import with_panel
 from streamppm.state.folder import find_log, is_state
-from streamppm.state.manifest import State
 from streamppm.state.merge import merge_states
 from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
+from streamppm.state.window import narrowed, without_narrower
 from streamppm_connectors.sources.source import Source
 
 
@@ -55,8 +55,8 @@ def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
     if isinstance(source, Summary):
         return _result(source.under(given, "The summary"), given, "a summary")
     if isinstance(source, str | os.PathLike) and is_state(folder := os.fspath(source)):
-        state = steadily([folder], lambda: _opened(folder, given))
-        return _result(state.summary, given, folder, state.history)
+        summary, entries = steadily([folder], lambda: _opened(folder, given))
+        return _result(summary, given, folder, entries)
     found = find_log(source)
     return _result(_scanned(found, given), given, found.name, log=source)
 
@@ -69,10 +69,11 @@ def _result(
     return Result.of(with_check(found, threads), name, history, log)
 
 
-def _opened(folder: str, given: Options) -> State:
+def _opened(folder: str, given: Options) -> tuple[Summary, History]:
     state = read_state(folder)
-    state = replace(state, summary=state.summary.under(given, folder))
-    return with_panel(folder, state, given.resources)
+    summary = state.summary.under(without_narrower(given, state.summary), folder)
+    state = with_panel(folder, replace(state, summary=summary), given.resources)
+    return narrowed(folder, state, given.meaning.window, given.resources), state.history
 
 
 def _scanned(source: Source, options: Options) -> Summary:
@@ -83,15 +84,22 @@ def _scanned(source: Source, options: Options) -> Summary:
 
 @spelled_out
 def update(
-    state: Path, source: Any, *, batch_id: str | None = None, **options: Unpack[Keywords]
+    state: Path,
+    source: Any,
+    *,
+    batch_id: str | None = None,
+    identity: Literal["content", "path"] | None = None,
+    **options: Unpack[Keywords],
 ) -> Result:
     """Add what is new in a log to the state in a folder, and return the new estimate.
 
     Files are known by their content, so one that was read before changes nothing. A frame has no
-    such identity: give it a `batch_id`, and a replay of that id changes nothing either.
+    such identity: give it a `batch_id`, and a replay of that id changes nothing either. The
+    result's `change` says what was read, and whether the advice has moved enough to retrain.
     """
     given = Options.of(options)
-    updated, found = update_state(os.fspath(state), source, batch_id, given)
+    own = UpdateOptions(batch_id=batch_id, identity=identity)
+    updated, found = update_state(os.fspath(state), source, own, given)
     return _result(found, given, os.fspath(state), updated.history)
 
 

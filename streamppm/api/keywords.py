@@ -16,6 +16,8 @@ class Keywords(TypedDict, total=False):
     time: str | int | None
     count: bool
     where: str | None
+    window: str | None
+    by: str | int | None
     repeats: Literal["check", "keep", "sum", "mean", "last"] | None
     max_users: int | None
     spectrum: bool

@@ -109,4 +109,6 @@ def _options(source: Any, keywords: Mapping[str, Any], also: Iterable[str] = ())
     options = Options.of(keywords, also)
     if options.resources.scheduler:
         raise UsageError("Training runs on one machine. Drop --scheduler.")
+    for name in (name for name in ("window", "by") if name in options.meaning.given()):
+        raise UsageError(f"Training takes no --{name}. Choose its rows with --where.")
     return options

@@ -10,7 +10,7 @@ import streamppm
 from streamppm.cli.options import AsJson, Export, Logs, Quiet, flags_of, for_export, with_flags
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.errors import InputError
-from streamppm.options import DECLARED
+from streamppm.options import DECLARED, UpdateOptions
 from streamppm.version import SCHEMA
 from streamppm_connectors.options import Reading, Selection
 
@@ -40,15 +40,12 @@ def estimate(
     _present(lambda: streamppm.estimate(logs, **options), as_json, html, quiet, export)
 
 
-@with_flags(*flags_of(DECLARED))
+@with_flags(*flags_of(UpdateOptions.declared()), *flags_of(DECLARED))
 def update(
     state: StateFolder,
     logs: Logs,
     *,
     options: dict[str, Any],
-    batch_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Skip the batch if this id was seen.")
-    ] = None,
     as_json: AsJson = False,
     html: Html = None,
     quiet: Quiet = False,
@@ -58,11 +55,9 @@ def update(
     \b
     Examples:
       streamppm update state/ logs/ --repeats last
-      streamppm update state/ logs/ --quiet --json
+      streamppm update state/ logs/ --window 30d --by Country --quiet --json
     """
-    _present(
-        lambda: streamppm.update(state, logs, batch_id=batch_id, **options), as_json, html, quiet
-    )
+    _present(lambda: streamppm.update(state, logs, **options), as_json, html, quiet)
 
 
 @with_flags(
@@ -87,7 +82,7 @@ def merge(
 
 
 def history(state: StateFolder, as_json: AsJson = False) -> None:
-    """Show how K̂ has moved from update to update.
+    """Show how the advice has moved from update to update.
 
     \b
     Example:

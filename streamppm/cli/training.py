@@ -21,6 +21,8 @@ from streamppm.cli.options import (
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.options import DECLARED, HoldoutOptions
 
+NOT_FOR_TRAINING = ("scheduler", "spectrum", "window", "by")
+
 
 def fit_with_flags() -> Command:
     """The trainers declare its flags, and take most of a second to import."""
@@ -38,7 +40,7 @@ def fit_with_flags() -> Command:
         takers = methods_with(name)
         whose = f" For {', '.join(takers)}." * (len(takers) < len(TRAINERS))
         flags.append(parameter(name, each.metadata["domain"], each.metadata["help"] + whose))
-    return with_flags(*flags, *flags_of(DECLARED, "scheduler", "max_users", "spectrum"))(fit)
+    return with_flags(*flags, *flags_of(DECLARED, *NOT_FOR_TRAINING, "max_users"))(fit)
 
 
 def fit(
@@ -99,7 +101,7 @@ def recommend(
         print_warnings(warnings)
 
 
-@with_flags(*flags_of(HoldoutOptions.declared()), *flags_of(DECLARED, "scheduler", "spectrum"))
+@with_flags(*flags_of(HoldoutOptions.declared()), *flags_of(DECLARED, *NOT_FOR_TRAINING))
 def verify(
     logs: Logs,
     *,

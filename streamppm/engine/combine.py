@@ -26,6 +26,7 @@ class Combining:
     sources: Sequence[CellStore | Spill]  # in the order of input
     base: CellStore | None = None  # older than the sources: delivered, but not written
     output: SharedFolder | None = None
+    range_scale: float = 1  # of RANGE_ROWS
 
 
 def combine(
@@ -41,8 +42,8 @@ def combine(
             output=output and scratch,
         )
     rows = sum(source.rows for source in [*job.sources, *filter(None, [job.base])])
-    ranges = 1
-    while rows / ranges > (RANGE_ROWS if ranges < BUCKETS else MOST_RANGE_ROWS):
+    ranges, wanted = 1, min(RANGE_ROWS * job.range_scale, MOST_RANGE_ROWS)
+    while rows / ranges > (wanted if ranges < BUCKETS else MOST_RANGE_ROWS):
         ranges *= 2
     step, count = HASH_RANGE // ranges, min(runner.tasks, ranges)
     edges = [ranges * task // count * step for task in range(count + 1)]
@@ -56,8 +57,7 @@ def combine(
 def _combine(
     job: Combining, lows: range, deliver: Callable[[Cells], None], beat: Heartbeat
 ) -> CellFile | None:
-    how = (str(job.meaning.repeats), "time" in job.meaning.columns)
-    table, names = CellTable(*how), columns_for(*how)
+    table, names = CellTable(job.meaning), columns_for(job.meaning)
     expected = sum(source.rows for source in job.sources) * lows.step // HASH_RANGE
     with ExitStack() as stack:
         readers = [source.reader(names, stack) for source in job.sources]

@@ -1,17 +1,19 @@
 """The pipeline: from a log's parts, through the combining of repeats, to any sinks."""
 
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.summary import Summary
 from streamppm.engine.combine import Combining, combine
+from streamppm.engine.days import DaySink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner, Threads
-from streamppm.engine.scratch import open_scratch
-from streamppm.engine.sinks import Sink, StatisticsSink
-from streamppm.engine.spill import SpillSink
+from streamppm.engine.scratch import SharedFolder, open_scratch
+from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
+from streamppm.engine.spill import SpillSink, extras_for
 from streamppm.errors import InputError, UsageError
 from streamppm.options import Meaning, Options, Resources
 from streamppm_connectors.log import Log, open_log
@@ -34,30 +36,55 @@ def open_runner(resources: Resources, log: Log | None = None) -> Iterator[Runner
 
 
 def log_for(source: Source, options: Options, timed: bool = False) -> Log:
-    """`timed` asks for each cell's time on behalf of a sink. `last` asks for itself."""
+    """`timed` asks for each cell's time on behalf of a sink. `last` and a window ask anyway."""
     meaning = options.meaning
-    return open_log(source, options.reading, meaning, timed or meaning.repeats == "last")
+    timed = timed or meaning.repeats == "last" or meaning.window is not None
+    return open_log(source, options.reading, meaning, timed)
 
 
 def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     """The log's summary. Its cells go to `sinks` too, in the same pass."""
     meaning = options.meaning.with_columns(log.columns)
-    gathered = StatisticsSink(meaning)
-    sinks = (gathered, *sinks)
-    if meaning.combines:
-        with open_scratch(options.resources.temp_dir, runner.check_scratch) as scratch:
-            rows = SpillSink(scratch, "time" in log.columns)
-            tally = read_log(log, [rows, *(sink for sink in sinks if sink.wants_ids)], runner)
-            job = Combining(meaning, [rows.spill])
-            combine(job, [sink for sink in sinks if not sink.wants_ids], runner, scratch)
-    else:
-        tally = read_log(log, sinks, runner)
-    return checked(summary_of(gathered.statistics, tally, meaning, options), log.name)
+    gathering = [sink_for(level) for level in levels_of(meaning)]
+    early = [sink for sink in sinks if sink.wants_ids or not meaning.combines]
+    with _scratch_for(meaning, options.resources, runner) as scratch:
+        spilled = SpillSink(scratch, extras_for(meaning))
+        targets: Sequence[Sink] = [spilled] if meaning.combines else gathering
+        if meaning.days:
+            tally = read_log(log, [filed := DaySink(scratch, meaning)], runner)
+            filed.rows.feed(tally.census.window(meaning.days), runner, targets)
+        else:
+            tally = read_log(log, [*targets, *early], runner)
+        if meaning.combines:
+            later = [sink for sink in sinks if sink not in early]
+            for level, sink in zip(levels_of(meaning), gathering, strict=True):
+                combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
+    summary = summary_of(tally, meaning, options, log.name)
+    return checked(summary.with_populations(populations_in(gathering)), log.name)
 
 
-def summary_of(statistics: Statistics, tally: Tally, meaning: Meaning, given: Options) -> Summary:
+def _scratch_for(
+    meaning: Meaning, resources: Resources, runner: Runner
+) -> AbstractContextManager[SharedFolder]:
+    """No folder is made for a scan that needs none."""
+    if meaning.combines or meaning.window:
+        return open_scratch(resources.temp_dir, runner.check_scratch)
+    return nullcontext(SharedFolder(os.devnull))
+
+
+@contextmanager
+def open_workspace(
+    meaning: Meaning, resources: Resources, log: Log | None = None
+) -> Iterator[tuple[Runner, SharedFolder]]:
+    with open_runner(resources, log) as runner, _scratch_for(meaning, resources, runner) as scratch:
+        yield runner, scratch
+
+
+def summary_of(tally: Tally, meaning: Meaning, given: Options, place: str) -> Summary:
+    """With no statistics yet."""
     how = (meaning, given.assumptions, given.reading)
-    return Summary(statistics, tally.rows, *how, tally.shape, dict(+tally.counts))
+    summary = Summary(Statistics.empty(meaning), tally.rows, *how, tally.shape, dict(+tally.counts))
+    return summary.counted_with(tally.census, place)
 
 
 def checked(summary: Summary, place: str) -> Summary:

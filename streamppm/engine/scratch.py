@@ -28,6 +28,9 @@ class SharedFolder:
             return open(path, mode)
         return cast(IO[bytes], self.filesystem.open(path, mode, cache_type="none"))
 
+    def remove(self, name: str) -> None:
+        (self.filesystem.rm_file if self.filesystem else os.remove)(f"{self.folder}/{name}")
+
     def copy_to(self, other: Self, name: str) -> None:
         with self.open(name, "rb") as source, other.open(name, "wb") as target:
             shutil.copyfileobj(source, target, 8 << 20)

@@ -1,12 +1,19 @@
 """Where cells go, and the one graph that takes them there."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from streamppm.accumulators.populations import (
+    WHOLE,
+    Populations,
+    SegmentAccumulators,
+    merged,
+    within_budget,
+)
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Runner
@@ -39,27 +46,56 @@ class Sink(ABC):
 
 
 class StatisticsSink(Sink):
-    statistics: Statistics
+    """For the whole log."""
+
+    populations: Populations
 
     def __init__(self, meaning: Meaning) -> None:
         self._meaning = meaning
 
     def open(self) -> None:
-        self._accumulators = Accumulators(self._meaning)
+        self._accumulators: Accumulators | SegmentAccumulators = Accumulators(self._meaning)
 
     def add(self, cells: Cells) -> None:
         self._accumulators.update(cells)
 
-    def close(self, shards: int) -> list[Statistics]:
+    def close(self, shards: int) -> Sequence[Any]:
         return self._accumulators.freeze(shards)
+
+    @staticmethod
+    def _merge(*pieces: Any) -> Any:
+        return Statistics.merge(*pieces)
 
     def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
         """A tree for each shard, so that no worker has to take in every partial table."""
         by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))
-        return [graph.tree(Statistics.merge, level) for level in by_shard]
+        return [graph.tree(self._merge, level) for level in by_shard]
 
-    def collect(self, pieces: list[Statistics]) -> None:
-        self.statistics = Statistics.join(*pieces)
+    def collect(self, pieces: list[Any]) -> None:
+        self.populations = {WHOLE: Statistics.join(*pieces)}
+
+
+class SegmentSink(StatisticsSink):
+    def open(self) -> None:
+        self._accumulators = SegmentAccumulators(self._meaning)
+
+    _merge = staticmethod(merged)
+
+    def collect(self, pieces: list[Populations]) -> None:
+        self.populations = within_budget(merged(*pieces))
+
+
+def levels_of(meaning: Meaning) -> list[Meaning]:
+    """The whole log's, and that of its segments. Each combines its repeats apart."""
+    return [meaning.without_segments(), meaning] if meaning.by else [meaning]
+
+
+def sink_for(level: Meaning) -> StatisticsSink:
+    return SegmentSink(level) if level.by else StatisticsSink(level)
+
+
+def populations_in(sinks: Iterable[StatisticsSink]) -> Populations:
+    return {key: each for sink in sinks for key, each in sink.populations.items()}
 
 
 class Task(NamedTuple):

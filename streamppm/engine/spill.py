@@ -12,32 +12,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.repeats import HASH_RANGE, NOT_KEPT, CellColumns, hash_prefix
+from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, hash_prefix
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink
+from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints
 
 BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS
-SEGMENT_ROWS = 1 << 20
-SEGMENTS_PER_FILE = 32
+CHUNK_ROWS = 1 << 20
+CHUNKS_PER_FILE = 32
 
 
 @dataclass(frozen=True)
 class SpillFile:
-    """Segments in the order of input. A row is 8-byte words: user, item, value and perhaps time."""
+    """Chunks in the order of input. A row is 8-byte words: user, item, value and the extras."""
 
     name: str
-    words: int
-    starts: NDArray[np.int32]  # for each segment, the row at which each bucket starts, and its end
+    starts: NDArray[np.int32]  # for each chunk, the row at which each bucket starts, and its end
 
 
 @dataclass(frozen=True)
 class Spill:
     scratch: SharedFolder
     files: list[SpillFile]
+    extras: list[str]
 
     @property
     def rows(self) -> int:
@@ -46,8 +47,7 @@ class Spill:
     def reader(
         self, names: list[str], stack: ExitStack
     ) -> Callable[[int, int], Iterator[CellColumns]]:
-        words = self.files[0].words if self.files else 3
-        buffer = np.empty((SEGMENT_ROWS, words), np.int64)
+        buffer = np.empty((CHUNK_ROWS, 3 + len(self.extras)), np.int64)
 
         def read(low: int, high: int) -> Iterator[CellColumns]:
             size = 0
@@ -56,65 +56,69 @@ class Spill:
                 with using_scratch(), self.scratch.open(file.name, "rb") as source:
                     for start, stop in spans:
                         if size + stop - start > len(buffer):
-                            yield _columns(buffer[:size])
+                            yield self._columns(buffer[:size])
                             size = 0
-                        _read_into(buffer[size : size + stop - start], source, start)
+                        read_into(buffer[size : size + stop - start], source, start)
                         size += stop - start
-            yield _columns(buffer[:size])
+            yield self._columns(buffer[:size])
 
         return read
 
-    def segments(self) -> list[Callable[[], tuple[Any, ...]]]:
-        """A function for each segment, which reads its users, items, values and any times."""
+    def chunks(self) -> list[Callable[[], tuple[Any, ...]]]:
+        """A function for each chunk, which reads its users, items, values and any times."""
 
         def read(file: SpillFile, start: int, stop: int) -> tuple[Any, ...]:
-            rows = np.empty((stop - start, file.words), np.int64)
+            rows = np.empty((stop - start, 3 + len(self.extras)), np.int64)
             with using_scratch(), self.scratch.open(file.name, "rb") as source:
-                _read_into(rows, source, start)
-            return *_columns(rows)[:3], *rows.T[3:]
+                read_into(rows, source, start)
+            return *self._columns(rows)[:3], *rows.T[3:]
 
         spans = ((file, span) for file in self.files for span in file.starts[:, [0, -1]].tolist())
         return [partial(read, file, *span) for file, span in spans]
 
+    def _columns(self, rows: Ints) -> CellColumns:
+        user, item, value, *extras = rows.T
+        named = dict(zip(self.extras, extras, strict=True))
+        return CellColumns(user, item, value.view(np.float64), **named)
 
-def _read_into(rows: Ints, source: Any, first_row: int) -> None:
+
+def read_into(rows: Ints, source: Any, first_row: int) -> None:
     source.seek(first_row * 8 * rows.shape[1])
     if len(rows) and source.readinto(rows.data.cast("B")) != rows.nbytes:
         raise OSError("a file was cut short")
 
 
-def _columns(rows: Ints) -> CellColumns:
-    user, item, value, *time = rows.T
-    return CellColumns(user, item, value.view(np.float64), NOT_KEPT, *time)
+def extras_for(meaning: Meaning) -> list[str]:
+    """What rows need beside their user, item and value, until they are accumulated."""
+    return ["time"] * meaning.keeps_time + ["segment"] * bool(meaning.by)
 
 
 class SpillSink(Sink):
     spill: Spill
 
-    def __init__(self, scratch: SharedFolder, with_time: bool) -> None:
-        self._scratch, self._words = scratch, 3 + with_time
+    def __init__(self, scratch: SharedFolder, extras: list[str]) -> None:
+        self._scratch, self._extras, self._words = scratch, extras, 3 + len(extras)
 
     def open(self) -> None:
-        self._held = np.empty((self._words, SEGMENT_ROWS), np.int64)
-        self._sorted = np.empty((SEGMENT_ROWS, self._words), np.int64)
+        self._held = np.empty((self._words, CHUNK_ROWS), np.int64)
+        self._sorted = np.empty((CHUNK_ROWS, self._words), np.int64)
         self._size = 0
         self._files: list[SpillFile] = []
         self._starts: list[Ints] = []
 
     def add(self, cells: Cells) -> None:
-        columns = [cells.user, cells.item, cells.value, cells.time][: self._words]
+        columns = [*cells[:3], *(getattr(cells, name) for name in self._extras)]
         targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(cells.user):
-            taken = min(len(cells.user) - done, SEGMENT_ROWS - self._size)
+            taken = min(len(cells.user) - done, CHUNK_ROWS - self._size)
             for held, column in zip(targets, columns, strict=True):
-                assert column is not None
                 held[self._size : self._size + taken] = column[done : done + taken]
             self._size, done = self._size + taken, done + taken
-            if self._size == SEGMENT_ROWS:
-                self._write_segment()
+            if self._size == CHUNK_ROWS:
+                self._write_chunk()
 
-    def _write_segment(self) -> None:
+    def _write_chunk(self) -> None:
         starts = _file_rows(self._held, self._size, self._sorted)
         with using_scratch():
             if not self._starts:
@@ -123,24 +127,25 @@ class SpillSink(Sink):
             self._file.write(self._sorted[: self._size].data.cast("B"))
         self._starts.append(starts + (self._starts[-1][-1] if self._starts else 0))
         self._size = 0
-        if len(self._starts) == SEGMENTS_PER_FILE:
+        if len(self._starts) == CHUNKS_PER_FILE:
             self._close_file()
 
     def _close_file(self) -> None:
         with using_scratch():
             self._file.close()
-        self._files.append(SpillFile(self._name, self._words, np.array(self._starts, np.int32)))
+        self._files.append(SpillFile(self._name, np.array(self._starts, np.int32)))
         self._starts = []
 
     def close(self, shards: int) -> list[SpillFile]:
         if self._size:
-            self._write_segment()
+            self._write_chunk()
         if self._starts:
             self._close_file()
         return self._files
 
     def collect(self, pieces: list[list[SpillFile]]) -> None:
-        self.spill = Spill(self._scratch, [file for files in pieces for file in files])
+        files = [file for piece in pieces for file in piece]
+        self.spill = Spill(self._scratch, files, self._extras)
 
 
 @kernel
@@ -159,6 +164,6 @@ def _file_rows(columns: Ints, size: int, filed: Ints) -> Ints:
         to = u64(free[buckets[row]])
         free[buckets[row]] += 1
         filed[to, 0], filed[to, 1], filed[to, 2] = columns[0, row], columns[1, row], columns[2, row]
-        if len(columns) > 3:
-            filed[to, 3] = columns[3, row]
+        for extra in range(3, len(columns)):
+            filed[to, extra] = columns[extra, row]
     return starts

@@ -78,13 +78,30 @@ def cautions(
         )
 
 
+def about_shared_panels(estimate: Estimate) -> Iterator[Note]:
+    segments = (estimate.segments or {}).values()
+    if cut := [each.summary.statistics.panel for each in segments if _has_a_share(each)]:
+        yield Note(
+            "shared_panel",
+            f"The segments' panels share a budget, so {len(cut):,} of them keep only "
+            f"{cut[0].limit:,} cells each. Their moments are exact, but a run with --where may "
+            "count their factors better.",
+        )
+
+
+def _has_a_share(estimate: Estimate) -> bool:
+    """Whether its panel is smaller than it would be in a run of its own."""
+    summary = estimate.summary
+    return summary.statistics.panel.is_cut_short(summary.statistics.moments.n)
+
+
 def _about_rows(estimate: Estimate) -> Iterator[Note]:
     summary = estimate.summary
     causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
     skipped = [
         f"{count:,} row{'s' * (count > 1)} {cause}"
         for kind, cause in causes.items()
-        if (count := summary.irregular.get(kind))
+        if (count := summary.skipped[kind])
     ]
     if skipped:
         yield Note("skipped_rows", f"Skipped {' and '.join(skipped)}.")
@@ -94,6 +111,19 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             "Some of these rows were summarized without a panel of users, by an earlier release or "
             "under --no-spectrum, so the advice is from the moments alone. To count the factors, "
             "read the logs again into a new state.",
+        )
+    if summary.meaning.where and _has_a_share(estimate):
+        yield Note(
+            "shared_panel",
+            "This segment's panel has only its share of a budget: "
+            f"{summary.statistics.panel.limit:,} cells. A run with --where may count its "
+            "factors better.",
+        )
+    if estimate.window and estimate.window.last < "1971":
+        yield Note(
+            "doubtful_reading",
+            f"The window ends on {estimate.window.last}, since the times were taken for seconds "
+            "after 1970. If they are days or years, write them as dates, such as 2024-01-31.",
         )
     for doubt in (doubt for doubt in DOUBTS if doubt in summary.irregular):
         yield Note("doubtful_reading", DOUBTS[doubt])
@@ -111,7 +141,7 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
         )
     if summary.meaning.repeats in ("check", "keep") and (share := summary.repeat_share):
         amount = f"About {100 * share:.2g}% of"
-        if summary.statistics.pairs.is_exact:
+        if summary.pairs.is_exact:
             amount = f"{round(share * summary.rows):,} of the"
         yield Note(
             "repeated_pairs",

@@ -33,6 +33,13 @@ _MOST_STEPS = 101  # of a rating scale
 
 
 def with_check(estimate: Estimate, threads: int | None = None) -> Estimate:
+    threads = threads or cores()
+    if estimate.segments:
+        with ThreadPoolExecutor(threads) as pool:
+            checked = pool.map(lambda each: with_check(each, 1), estimate.segments.values())
+            estimate = replace(
+                estimate, segments=dict(zip(estimate.segments, checked, strict=True))
+            )
     advice, panel = estimate.advice, estimate.summary.statistics.panel
     if advice is None or not len(panel.value) or advice.k > MOST_PRODUCTS // FEWEST_CELLS:
         return estimate
@@ -46,7 +53,7 @@ def with_check(estimate: Estimate, threads: int | None = None) -> Estimate:
             forms.append(steps[np.digitize(np.sort(values), (steps[1:] + steps[:-1]) / 2)])
         return list(map(_statistics, forms))
 
-    with ThreadPoolExecutor(threads or cores()) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         drawn, *written = np.stack(list(pool.map(measure, random.spawn(DRAWS))), axis=1)
     predicted = [*_moments(advice.priors), *np.median(drawn[:, 2:4], axis=0), drawn[:, 4].mean()]
     possible = np.vstack([drawn, *written, predicted, *_unresolved(drawn, len(users))])

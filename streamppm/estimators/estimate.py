@@ -1,6 +1,7 @@
 """Runs every exposure model and the spectrum on a summary, and advises from them."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -10,7 +11,7 @@ from streamppm.errors import InputError
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.advice import Evidence, advise, task_of
 from streamppm.estimators.als import ClickFacts, click_cautions
-from streamppm.estimators.cautions import cautions
+from streamppm.estimators.cautions import about_shared_panels, cautions
 from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
 from streamppm.estimators.interval import interval_of
 from streamppm.estimators.kinds import kind_of
@@ -20,15 +21,29 @@ from streamppm.estimators.results import (
     ModelEstimate,
     Note,
     Spectrum,
+    Window,
     ZeroFilled,
 )
 from streamppm.estimators.sides import side_of
 from streamppm.estimators.spectrum.measure import spectrum_of
 from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
+from streamppm_connectors.census import date_of
 
 
 def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
+    threads, days = threads or cores(), summary.days
+    window = Window(date_of(days[0]), date_of(days[-1])) if days else None
+    estimate = _estimate(summary, window, threads)
+    if not (summaries := summary.segments()):
+        return estimate
+    with ThreadPoolExecutor(threads) as pool:
+        each = pool.map(lambda segment: _estimate(segment, window, 1), summaries.values())
+        estimate = replace(estimate, segments=dict(zip(summaries, each, strict=True)))
+    return replace(estimate, warnings=[*estimate.warnings, *about_shared_panels(estimate)])
+
+
+def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:
     cells, assumed = summary.statistics.moments, summary.assumptions
     users, items = (
         side_of(summary.statistics.users, cells),
@@ -67,7 +82,7 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     @cache
     def spectrum(of: str) -> Spectrum | None:
         compressed = kind_of(summary) != "ratings"
-        return spectrum_of(summary.statistics, of, compressed, threads or cores())
+        return spectrum_of(summary.statistics, of, compressed, threads)
 
     sizes = (summary.rows, summary.skipped_rows, cells.n, *shape)
     log = LogFacts(*sizes, density, cells.mean, cells.variance, summary.repeat_share)
@@ -80,7 +95,7 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     if task == "rank":
         notes += click_cautions(summary)
     filled = _zero_filled(logged, cells, density)
-    estimate = Estimate(log, filled, models, spectrum(of), advice, notes, summary)
+    estimate = Estimate(log, filled, models, spectrum(of), advice, notes, summary, window=window)
     warnings = [*notes, *cautions(estimate, users, items, exposure.poles(logged), is_uneven)]
     return replace(estimate, warnings=warnings)
 

@@ -1,7 +1,7 @@
 """What the estimators return. The fields are the keys of the JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streamppm.accumulators.summary import Summary
@@ -109,6 +109,31 @@ class Advice:
     als: ALS | None = None  # for ranking
 
 
+def advice_as_dict(advice: Advice | None) -> dict[str, Any] | None:
+    if advice is None:
+        return None
+    return {key: value for key, value in asdict(advice).items() if key != "_exposed"}
+
+
+@dataclass(frozen=True)
+class Window:
+    """Its days, as ISO dates in UTC."""
+
+    first: str
+    last: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an update did. A segment's has no inputs of its own."""
+
+    rows: int
+    read: list[str] | None
+    skipped: list[str] | None
+    retrain: bool = False
+    why: str | None = None
+
+
 @dataclass(frozen=True)
 class Comparison:
     """A statistic of the log, beside what logs drawn from the advised priors show."""
@@ -130,6 +155,9 @@ class Estimate:
     warnings: list[Note]
     summary: Summary = field(repr=False, compare=False)
     check: list[Comparison] | None = None
+    window: Window | None = None
+    segments: Mapping[str, "Estimate"] | None = None  # the largest first
+    change: Change | None = None
 
     @property
     def assumptions(self) -> Assumptions:

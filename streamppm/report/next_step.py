@@ -6,6 +6,7 @@ from typing import Any
 
 from streamppm.estimators.results import Estimate
 from streamppm_connectors.options import written
+from streamppm_connectors.schema.conditions import both, is_between
 
 MOST_PATHS = 100
 
@@ -24,7 +25,10 @@ def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     """What the command is for, and the command."""
     summary, advice = estimate.summary, estimate.advice
     options = summary.meaning.given() | summary.reading.given() | summary.assumptions.given()
-    options.pop("spectrum", None)
+    options |= dict.fromkeys(["spectrum", "window", "by"])
+    if window := estimate.window:  # training takes no window
+        days = is_between(summary.meaning.columns["time"], window.first, window.last)
+        options["where"] = both(summary.meaning.where, days)
     if options.get("repeats") == ("sum" if summary.meaning.counted else "check"):
         del options["repeats"]
     cells = summary.statistics.moments
@@ -43,7 +47,8 @@ def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
         return "see how the estimate has moved", command("history", [folder], {})
     library = {"gaussian": "surprise", "poisson": "hpfrec"}[estimate.advice.likelihood]
     options = estimate.assumptions.given() | {
-        "export": "implicit" if estimate.advice.als else library
+        "export": "implicit" if estimate.advice.als else library,
+        "window": estimate.summary.meaning.window,
     }
     return "print code that trains it", command("estimate", [folder], options)
 

@@ -1,10 +1,10 @@
 """The result that Python callers get, and its JSON."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from streamppm.estimators.results import Estimate, History
+from streamppm.estimators.results import Estimate, History, advice_as_dict
 from streamppm.report import next_step, terminal, wording
 from streamppm.version import SCHEMA, __version__
 from streamppm_connectors.options import ROLES
@@ -12,7 +12,7 @@ from streamppm_connectors.options import ROLES
 
 @dataclass(frozen=True, repr=False)
 class Result(Estimate):
-    """`log`, `zero_filled`, `models`, `spectrum`, `advice`, `check` and `warnings`, as in JSON."""
+    """Has the keys of the JSON as attributes: `log`, `spectrum`, `advice`, `warnings` and more."""
 
     source: str = ""
     history: History = ()  # of a state, for the page
@@ -24,13 +24,19 @@ class Result(Estimate):
             step = next_step.for_state(estimate, source)
         else:
             step = next_step.for_log(estimate, next_step.paths_of(log))
+        if estimate.segments:
+            segments = {
+                name: cls.of(each, f"{source}, segment {name!r}", log=log)
+                for name, each in estimate.segments.items()
+            }
+            estimate = replace(estimate, segments=segments)
         return cls(**vars(estimate), source=source, history=history, _next=step)
 
     @property
     def options(self) -> SimpleNamespace:
         """Those that shaped the result, with the columns and the policy that were used."""
         meaning, shape = self.summary.meaning, self.assumptions.shape
-        used = {role: meaning.columns.get(role) for role in ROLES}
+        used = {role: meaning.columns.get(role) for role in (*ROLES, "by")}
         used_too = {"count": meaning.counted, "shape": shape and list(shape)}
         asked = meaning.values() | self.summary.reading.values() | self.assumptions.values()
         return SimpleNamespace(**asked | used | used_too)
@@ -39,8 +45,7 @@ class Result(Estimate):
         """What `--json` prints."""
         spectrum = asdict(self.spectrum) if self.spectrum else {}
         spectrum.pop("linkage", None)
-        advice = asdict(self.advice) if self.advice else {}
-        advice.pop("_exposed", None)
+        segments = cast(dict[str, Result] | None, self.segments)
         return {
             "schema": SCHEMA,
             "version": __version__,
@@ -49,8 +54,11 @@ class Result(Estimate):
             "zero_filled": asdict(self.zero_filled),
             "models": {name: asdict(model) for name, model in self.models.items()},
             "spectrum": spectrum or None,
-            "advice": advice or None,
+            "advice": advice_as_dict(self.advice),
             "check": self.check and [asdict(comparison) for comparison in self.check],
+            "window": self.window and asdict(self.window),
+            "segments": segments and {name: each.to_dict() for name, each in segments.items()},
+            "change": self.change and vars(self.change).copy(),
             "warnings": [asdict(warning) for warning in self.warnings],
         }
 

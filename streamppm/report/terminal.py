@@ -26,7 +26,9 @@ def warning_lines(warnings: Iterable[Note]) -> list[str]:
 
 def report(estimate: Estimate) -> str:
     models = [labelled("", wording.about_models(estimate), 0), *_models(estimate.models)]
-    return "\n\n".join(map("\n".join, [_answer(estimate) + _log(estimate), models]))
+    answer = _answer(estimate) + _log(estimate)
+    answer += [labelled(*each) for each in wording.change_terms(estimate).items()]
+    return "\n\n".join(map("\n".join, [answer, _segments(estimate) or models]))
 
 
 def next_step(purpose: str, command: str) -> str:
@@ -58,6 +60,19 @@ def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
     return lines
 
 
+def _segments(estimate: Estimate) -> list[str]:
+    """A line each. A name is never cut short, since two may differ only at their ends."""
+    if not estimate.segments:
+        return []
+    rows = wording.segment_rows(estimate)
+    name_width, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        "  ".join([name.ljust(min(name_width, 30)), *map(str.rjust, figures, widths), remark])
+        for name, *figures, remark in rows
+    ]
+    return [*map(str.rstrip, lines), "--json has each segment's priors, models and warnings."]
+
+
 def _log(estimate: Estimate) -> list[str]:
     log, summary = estimate.log, estimate.summary
     cells = f" in {log.cells:,} cells ({summary.meaning.repeats})" if log.cells != log.rows else ""
@@ -71,7 +86,8 @@ def _log(estimate: Estimate) -> list[str]:
         for role, name in summary.meaning.columns.items()
     ]
     columns += ["each row counts 1"] * summary.meaning.counted
-    return [labelled("Log", facts), labelled("Columns", ", ".join(columns))]
+    window = [labelled("Window", wording.days_of(estimate.window))] if estimate.window else []
+    return [labelled("Log", facts), *window, labelled("Columns", ", ".join(columns))]
 
 
 def history_table(history: History) -> str:
@@ -85,6 +101,8 @@ def history_table(history: History) -> str:
         when = entry["time"][:16].replace("T", " ")
         row = f"{entry['update']:>5}  {when} {entry['rows']:>14,} {advised:>6}"
         lines.append(f"{row} {estimates[0]:>9} {estimates[1]:>9}  {ends}".rstrip())
+        if (change := entry.get("change")) and change["retrain"] and entry["update"] > 1:
+            lines.append(labelled(" " * 7 + "Retrain:", change["why"], 16))
     return "\n".join(
         [*lines, "K is as advised; then come two models' K̂, where valid. --json has all five."]
     )

@@ -2,7 +2,7 @@
 
 from streamppm.estimators.choice import is_small
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, Estimate, Interval, Note, Spectrum
+from streamppm.estimators.results import Advice, Estimate, Interval, Note, Spectrum, Window
 from streamppm.predictive.priors import GammaPriors
 
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
@@ -139,3 +139,53 @@ def about_models(estimate: Estimate) -> str:
         f"Five models estimate K from the moments (K̂), assuming {noise} and that users saw a "
         f"share θ of the cells. {part}"
     ).strip()
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def days_of(window: Window) -> str:
+    return f"{window.first} to {window.last}, in UTC"
+
+
+def change_terms(estimate: Estimate) -> dict[str, str]:
+    """What an update did, under labels."""
+    if (change := estimate.change) is None:
+        return {}
+    added = counted(change.rows, "row")
+    added += f" from {_some_inputs(change.read)}." if change.read else "."
+    skipped = {"Skipped": f"{_some_inputs(change.skipped)}."} if change.skipped else {}
+    steady = "The advice is within its noise." if change.rows else "Nothing was added."
+    return {
+        "Added": added,
+        **skipped,
+        "Retrain": f"Yes. {change.why}" if change.retrain else f"No. {steady}",
+    }
+
+
+def _some_inputs(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 4 else [*names[:3], f"and {len(names) - 3:,} more"])
+
+
+def segment_rows(estimate: Estimate) -> list[list[str]]:
+    """Headings, and then a row for each segment."""
+    by = estimate.summary.meaning.columns["by"]
+    rows = [[printable(by), "Rows", "Users", "Items", "Mean", "K", "Advice"]]
+    for name, each in (estimate.segments or {}).items():
+        log, advice = each.log, each.advice
+        sizes = (f"{size:,}" for size in (log.rows, log.users, log.items))
+        k = f"{advice.k:,}" if advice else "-"
+        rows.append([printable(name) or "(empty)", *sizes, number(log.mean), k, _in_brief(each)])
+    return rows
+
+
+def _in_brief(estimate: Estimate) -> str:
+    if (advice := estimate.advice) is None:
+        return "none"
+    remarks = [advice.likelihood.capitalize()]
+    if als := advice.als:
+        remarks = [f"ALS {als.factors}, α {als.alpha:g}, λ {als.regularization:g}"]
+    is_weak = _is_discredited(estimate, advice) or _warns_of(estimate, "small_log", "thin_panel")
+    remarks += ["unsure"] * (is_weak or advice.k_source == "default")
+    return ", ".join(remarks + ["retrain"] * bool(estimate.change and estimate.change.retrain))

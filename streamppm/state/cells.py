@@ -1,68 +1,96 @@
 """A state's combined cells: a large base, and a small delta that each update rewrites."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.populations import WHOLE, Populations
 from streamppm.engine.cell_files import CellFile, CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.runner import Runner
-from streamppm.engine.scan import open_runner
-from streamppm.engine.scratch import SharedFolder, open_scratch
-from streamppm.engine.sinks import StatisticsSink
+from streamppm.engine.scan import open_workspace
+from streamppm.engine.scratch import SharedFolder
+from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill
 from streamppm.options import Meaning, Resources
-from streamppm.state.manifest import State
+from streamppm.state.manifest import Files, State
+from streamppm.storage.folders import flush
 
 LARGEST_DELTA = 1 / 8  # of the base
-Files = list[dict[str, Any]]
 
 
-def stores_of(state: State, folder: str) -> list[CellStore]:
-    names = [field.name for field in fields(CellFile)]
-    return [
-        CellStore(_shared(folder), [CellFile(*(file[name] for name in names)) for file in files])
-        for files in (state.base, state.delta)
-    ]
+class StoredCells(NamedTuple):
+    """Files that hold each pair at most once for the whole log, and once for each segment."""
+
+    folder: str
+    files: Files
+
+    def store(self, level: Meaning) -> CellStore:
+        names = [field.name for field in fields(CellFile)]
+        own = (file for file in self.files if file.get("segmented", False) == bool(level.by))
+        return CellStore(
+            _shared(self.folder), [CellFile(*map(file.__getitem__, names)) for file in own]
+        )
 
 
-def rewrite(
-    folder: str, job: Combining, runner: Runner, scratch: SharedFolder
-) -> tuple[Statistics, Files]:
-    sink = StatisticsSink(job.meaning)
-    files = combine(replace(job, output=_shared(folder)), [sink], runner, scratch)
-    return sink.statistics, [asdict(file) for file in files]
+def recombine(
+    meaning: Meaning,
+    sources: Sequence[StoredCells | Spill],
+    runner: Runner,
+    scratch: SharedFolder,
+    *,
+    base: StoredCells | None = None,
+    output: str | None = None,
+    accumulates: bool = True,
+    range_scale: float = 1,
+) -> tuple[Populations, Files]:
+    """The statistics of all the cells, and the files in `output` that hold the sources'."""
+    sinks, files = [], []
+    for level in levels_of(meaning):
+        stores = [each if isinstance(each, Spill) else each.store(level) for each in sources]
+        shared = None if output is None else _shared(output)
+        job = Combining(level, stores, base.store(level) if base else None, shared, range_scale)
+        sinks += (own := [sink_for(level)] * accumulates)
+        files += [_settled(str(output), file, level) for file in combine(job, own, runner, scratch)]
+    return populations_in(sinks), files
 
 
-def extend(
-    folder: str, state: State | None, spill: Spill, meaning: Meaning, runner: Runner
-) -> tuple[Statistics, Files, Files]:
-    """The statistics, the base and the delta after adding rows.
+def _settled(folder: str, file: CellFile, level: Meaning) -> dict[str, Any]:
+    flush(path := Path(folder, file.name))
+    return asdict(file) | {"bytes": path.stat().st_size, "segmented": bool(level.by)}
+
+
+def with_cells(folder: str, state: State, spill: Spill, runner: Runner) -> State:
+    """With these rows added.
 
     The moments are accumulated afresh from the cells. Subtracting a cell's old value from them
     would be quicker, but its rounding error would stay for ever.
     """
-    stores = stores_of(state, folder) if state else []
-    if state and stores[1].rows + spill.rows <= LARGEST_DELTA * stores[0].rows:
-        job = Combining(meaning, [stores[1], spill], base=stores[0])
-        statistics, delta = rewrite(folder, job, runner, spill.scratch)
-        return statistics, state.base, delta
-    return *rewrite(folder, Combining(meaning, [*stores, spill]), runner, spill.scratch), []
+    meaning, (base, delta) = state.summary.meaning, cells_of(folder, state)
+    how = (runner, spill.scratch)
+    if delta.store(meaning).rows + spill.rows <= LARGEST_DELTA * base.store(meaning).rows:
+        populations, files = recombine(meaning, [delta, spill], *how, base=base, output=folder)
+        state = replace(state, delta=files)
+    else:
+        populations, files = recombine(meaning, [base, delta, spill], *how, output=folder)
+        state = replace(state, base=files, delta=[])
+    return state.with_populations(populations)
+
+
+def cells_of(folder: str, state: State) -> list[StoredCells]:
+    return [StoredCells(folder, state.base), StoredCells(folder, state.delta)]
 
 
 def with_panel(folder: str, state: State, resources: Resources) -> State:
     """A state of format 1 has no panel. If it holds its cells, they give one."""
-    summary, meaning = state.summary, state.summary.meaning
-    if summary.statistics.panel.limit or not (meaning.spectrum and meaning.combines):
+    statistics, meaning = state.summary.statistics, state.summary.meaning
+    if statistics.panel.limit or not (meaning.spectrum and meaning.combines):
         return state
-    job, sink = Combining(meaning, stores_of(state, folder)), StatisticsSink(meaning)
-    with (
-        open_runner(resources) as runner,
-        open_scratch(resources.temp_dir, runner.check_scratch) as scratch,
-    ):
-        combine(job, [sink], runner, scratch)
-    return replace(state, summary=summary.with_panel(sink.statistics.panel))
+    with open_workspace(meaning, resources) as workspace:
+        populations, _ = recombine(meaning, cells_of(folder, state), *workspace)
+    return state.with_populations({WHOLE: statistics.with_panel(populations[WHOLE].panel)})
 
 
 def _shared(folder: str) -> SharedFolder:

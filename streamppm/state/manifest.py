@@ -2,19 +2,22 @@
 
 import json
 import uuid
-from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from streamppm.accumulators.panel import NO_PANEL
+from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
-from streamppm.estimators.results import Estimate
+from streamppm.estimators.drift import Baselines
 from streamppm.state.folder import MANIFEST
+from streamppm.state.history import SavedHistory
+from streamppm.state.ledger.entries import Inputs
+from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
 
-FORMAT = 3
+FORMAT = 4
 FORMAT_2_READINGS = {  # by the readers' name for what they met
     "byte_ids": "ids stored as bytes for text, which joins a few and parts a UUID from its text",
     "digit_dates": "times like 20240131 for epochs, which are in order only among themselves",
@@ -22,36 +25,28 @@ FORMAT_2_READINGS = {  # by the readers' name for what they met
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 
+Files = list[dict[str, Any]]  # of combined cells
+
+
 @dataclass(frozen=True)
 class State:
     options: dict[str, Any]  # as the first update was given them
     summary: Summary
-    inputs: list[dict[str, Any]] = field(default_factory=list)
+    inputs: Inputs = field(default_factory=Inputs)
     batch_ids: list[str] = field(default_factory=list)
     # A random name for each state that this one was begun as or merged from.
     origins: list[str] = field(default_factory=lambda: [uuid.uuid4().hex])
-    base: list[dict[str, Any]] = field(default_factory=list)  # files of combined cells
-    delta: list[dict[str, Any]] = field(default_factory=list)  # and of those added since
-    history: list[dict[str, Any]] = field(default_factory=list)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # Delta's, by their ids
+    base: Files = field(default_factory=list)
+    delta: Files = field(default_factory=list)  # the cells added since
+    days: dict[int, Record] = field(default_factory=dict)  # of a window
+    wear: float = 0.0  # of a window's running totals
+    history: SavedHistory = field(default_factory=SavedHistory)
+    baselines: Baselines = field(default_factory=dict)  # the advice when `retrain` was last true
     as_format_2: bool = False  # begun before format 3, whose keys and times differ in places
 
-    def recorded(self, estimate: Estimate, kind: str) -> Self:
-        """With the estimate added to its history."""
-        log, advice = estimate.log, estimate.advice
-        entry = {
-            "update": len(self.history) + 1,
-            "kind": kind,
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            **{name: getattr(log, name) for name in ("rows", "cells", "users", "items")},
-            "models": {
-                name: {"k": model.k, "interval": model.interval and asdict(model.interval)}
-                for name, model in estimate.models.items()
-            },
-            "advice": advice
-            and {"model": advice.model, "k": advice.k, "k_source": advice.k_source},
-        }
-        return replace(self, history=[*self.history, entry])
+    def with_populations(self, populations: Populations) -> Self:
+        return replace(self, summary=self.summary.with_populations(populations))
 
 
 def decode(data: bytes, folder: str) -> dict[str, Any]:
@@ -75,4 +70,8 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
         document["panel"] = NO_PANEL.facts
     if version < 3:
         document["as_format_2"] = True
+        document["ledger"].setdefault("tables", {})
+    if version < 4:
+        document |= {"days": {}, "wear": 0.0, "baselines": {}}
+        document["log"]["census"], document["ledger"]["older_inputs"] = [], None
     return document

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.populations import merged, within_budget
 from streamppm.accumulators.summary import Summary
-from streamppm.engine.combine import Combining
-from streamppm.engine.scan import open_runner
-from streamppm.engine.scratch import open_scratch
+from streamppm.engine.scan import open_workspace
 from streamppm.errors import StateError, UsageError
+from streamppm.estimators.drift import baselines_of
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options, Resources
-from streamppm.state import cells
+from streamppm.state.cells import cells_of, recombine
 from streamppm.state.folder import FIRST_UPDATE, MANIFEST
-from streamppm.state.ledger import Ledger
+from streamppm.state.ledger.entries import Inputs
+from streamppm.state.ledger.traces import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import read_state, steadily, write_state, writing
+from streamppm.state.window import narrowed, with_days_of, without_narrower
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
@@ -36,17 +37,20 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
     for ours, theirs in combinations(zip(folders, states, strict=True), 2):
         _check_pair(*ours, *theirs)
     spectrum = any(state.summary.meaning.spectrum for state in states)
-    first = replace(
-        states[0].summary, meaning=replace(states[0].summary.meaning, spectrum=spectrum)
-    )
-    first = first.under(given, folders[0])
+    first = states[0].summary
+    first = replace(first, meaning=replace(first.meaning, spectrum=spectrum))
+    first = first.under(without_narrower(given, first), folders[0])
+    resources = given.resources
     with writing(out) as found:
         if found is not None:
             raise _exists(out)
         try:
-            state = _joined(out, folders, states, first, given.resources)
-            estimate = estimate_from(state.summary, given.resources.threads)
-            write_state(out, state := state.recorded(estimate, "merge"))
+            state = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
+            summary = narrowed(out, state, given.meaning.window, resources)
+            estimate = estimate_from(summary, resources.threads)
+            history = state.history.with_entry(estimate, "merge")
+            state = replace(state, history=history, baselines=baselines_of(estimate))
+            write_state(out, state)
         except BaseException:
             if not os.path.exists(f"{out}/{MANIFEST}"):
                 shutil.rmtree(out, ignore_errors=True)
@@ -54,43 +58,48 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
     return state, estimate
 
 
-def _joined(
-    out: str, folders: Sequence[str], states: list[State], summary: Summary, resources: Resources
-) -> State:
+def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: Resources) -> State:
     """`summary` is the first state's, with the options of this call."""
-    base: cells.Files = []
-    if summary.meaning.combines:
-        stores = [s for pair in zip(states, folders, strict=True) for s in cells.stores_of(*pair)]
-        with (
-            open_runner(resources) as runner,
-            open_scratch(resources.temp_dir, runner.check_scratch) as scratch,
-        ):
-            statistics, base = cells.rewrite(
-                out, Combining(summary.meaning, stores), runner, scratch
-            )
-    else:
-        statistics = Statistics.merge(*(state.summary.statistics for state in states))
-    summary, spectrum = replace(summary, statistics=statistics), summary.meaning.spectrum
-    for state in states[1:]:
-        summary = summary.followed_by(state.summary, statistics)
-    summary = summary if spectrum else summary.without_spectrum()
-    summary.check_repeats("The merged states")
-    return State(
+    states, inputs, spectrum = list(by_folder.values()), Inputs(), summary.meaning.spectrum
+    for other in states[1:]:
+        summary = summary.followed_by(other.summary, "The merged states")
+    for entry in (entry for state in states for entry in state.inputs.all()):
+        inputs.add(entry)
+    joined = State(
         states[0].options,
-        summary,
-        [entry for state in states for entry in state.inputs],
+        summary if spectrum else summary.without_spectrum(),
+        inputs,
         [batch for state in states for batch in state.batch_ids],
         [origin for state in states for origin in state.origins],
-        base,
-        tables={key: record for state in states for key, record in state.tables.items()},
+        {key: record for state in states for key, record in state.tables.items()},
         as_format_2=any(state.as_format_2 for state in states),
     )
+    joined = _with_statistics(out, joined, by_folder, resources)
+    joined.summary.check_repeats("The merged states")
+    return joined if spectrum else replace(joined, summary=joined.summary.without_spectrum())
+
+
+def _with_statistics(
+    out: str, joined: State, by_folder: dict[str, State], resources: Resources
+) -> State:
+    meaning = joined.summary.meaning
+    if not (meaning.window or meaning.combines):
+        populations = merged(*(state.summary.populations for state in by_folder.values()))
+        return joined.with_populations(within_budget(populations))
+    with open_workspace(meaning, resources) as workspace:
+        if meaning.window:
+            return with_days_of(out, joined, by_folder, *workspace)
+        stored = [cells for each in by_folder.items() for cells in cells_of(*each)]
+        populations, base = recombine(meaning, stored, *workspace, output=out)
+    return replace(joined.with_populations(populations), base=base)
 
 
 def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) -> None:
     both = f"{our_folder} and {their_folder}"
     ours.summary.meaning.joined_with(theirs.summary.meaning, both)
-    entry = Ledger(ours.inputs).overlap(Ledger(theirs.inputs))
+    by_path = all(state.options.get("identity") == "path" for state in (ours, theirs))
+    entry = read_by_both(ours.inputs, theirs.inputs, by_path)
+    entry = entry or read_by_both(theirs.inputs, ours.inputs, by_path)
     batches = sorted(set(ours.batch_ids) & set(theirs.batch_ids))
     paths = [ours.tables[key]["path"] for key in ours.tables.keys() & theirs.tables.keys()]
     paths += [entry.path] if entry else []

@@ -2,29 +2,29 @@
 
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
-from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
-from streamppm.engine.cell_files import PLAIN
 from streamppm.errors import StateError, damaged
 from streamppm.options import Meaning
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
+from streamppm.state.history import SavedHistory
+from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
-from streamppm.storage.folders import commit, flush, open_table, write_table
+from streamppm.state.statistics_files import load_statistics, names_in, save_statistics
+from streamppm.storage.folders import commit
 from streamppm.version import __version__
+from streamppm_connectors.census import Census, Group, date_of, day_of
 from streamppm_connectors.options import Reading
-from streamppm_connectors.values.arrays import numbers_of, to_arrow
 
 Read = TypeVar("Read")
-LEDGER_KEYS = ("inputs", "tables", "batch_ids", "origins")
+LEDGER_KEYS = ("tables", "batch_ids", "origins")
+PLAIN_KEYS = ("base", "delta", "wear", "baselines", "as_format_2")
 
 
 def read_state(folder: str) -> State:
@@ -60,30 +60,33 @@ def manifest_bytes(folder: str) -> bytes:
 
 
 def _load(folder: str, manifest: dict[str, Any]) -> State:
-    def restored(name: str, empty: Statistic) -> Statistic:
-        if name in manifest:
-            return empty.restored(Saved(manifest[name], {}))
-        facts = dict(manifest["tables"][name])
-        file = open_table(Path(folder, facts.pop("name")), facts.pop("sha256"))
-        table = file.read(use_threads=False)
-        columns = {n: numbers_of(pa.concat_arrays(table[n].chunks)) for n in table.column_names}
-        return empty.restored(Saved(facts, columns))
-
-    for file in [*manifest["base"], *manifest["delta"]]:
+    days = {day_of(date): record for date, record in manifest["days"].items()}
+    cells = [manifest["base"], manifest["delta"], *(day.get("cells", []) for day in days.values())]
+    for file in chain(*cells):
         if Path(folder, file["name"]).stat().st_size != file["bytes"]:
             raise damaged(folder, f"{file['name']} has changed in size")
-    options, log = manifest["options"], manifest["log"]
+    for name in chain(*map(names_in, days.values())):
+        os.stat(os.path.join(folder, name))  # it is checked when it is read, which may be weeks on
+    options, log, ledger = manifest["options"], manifest["log"], manifest["ledger"]
     meaning = Meaning.of(options).with_columns(log["columns"])
     summary = Summary(
-        Statistics.empty(meaning).each(restored),
+        Statistics.empty(meaning),
         log["rows"],
         meaning,
         reading=Reading.of(options),
         shape=tuple(log["shape"]),
         irregular=log["irregular"],
+        census=Census({Group(*group): rows for *group, rows in log["census"]}),
     )
-    rest = {key: manifest[key] for key in ("base", "delta", "history", "as_format_2")}
-    return State(options, summary, **manifest["ledger"], **rest)
+    return State(
+        options,
+        summary.with_populations(load_statistics(folder, manifest, meaning)),
+        Inputs(ledger["inputs"], ledger["older_inputs"], folder),
+        days=days,
+        history=SavedHistory.read(folder, manifest),
+        **{key: ledger[key] for key in LEDGER_KEYS},
+        **{key: manifest[key] for key in PLAIN_KEYS},
+    )
 
 
 @contextmanager
@@ -124,21 +127,22 @@ def writing(folder: str) -> Iterator[State | None]:
 
 
 def _our_files(path: Path) -> list[str]:
-    ours = re.compile(rf"({'|'.join(REGISTRY)}|cells|manifest)-[0-9a-f]{{32}}\.(parquet|json)")
+    kinds = "|".join([*REGISTRY, "cells", "manifest", "inputs", "history"])
+    ours = re.compile(rf"({kinds})-[0-9a-f]{{32}}\.(parquet|json|jsonl\.gz)")
     return list(filter(ours.fullmatch, os.listdir(path) if path.exists() else ()))
 
 
 def _sweep(path: Path) -> None:
     """Goes by the manifest on disk, so it is right whether or not the commit happened."""
     manifest = (path / MANIFEST).read_text() if (path / MANIFEST).exists() else ""
-    for name in _our_files(path):
-        if name not in manifest:
-            with suppress(OSError):
-                (path / name).unlink()
+    for name in set(_our_files(path)).difference(re.findall(r'"name": "([^"]+)"', manifest)):
+        with suppress(OSError):
+            (path / name).unlink()
 
 
 def write_state(folder: str, state: State) -> None:
     summary = state.summary
+    census = [[*group, rows] for group, rows in summary.census.items()]
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "hash": HASH,
@@ -146,27 +150,11 @@ def write_state(folder: str, state: State) -> None:
         "options": state.options
         | {"repeats": summary.meaning.repeats, "spectrum": summary.meaning.spectrum},
         "log": {name: getattr(summary, name) for name in ("rows", "shape", "irregular")}
-        | {"columns": summary.meaning.columns},
-        "tables": {},
-        "base": [_settled(folder, file) for file in state.base],
-        "delta": [_settled(folder, file) for file in state.delta],
-        "ledger": {name: getattr(state, name) for name in LEDGER_KEYS},
-        "as_format_2": state.as_format_2,
-        "history": state.history,
+        | {"columns": summary.meaning.columns, "census": census},
+        **save_statistics(folder, summary.populations),
+        "days": {date_of(day): state.days[day] for day in sorted(state.days)},
+        "ledger": state.inputs.save(folder) | {key: getattr(state, key) for key in LEDGER_KEYS},
+        **state.history.save(folder),
+        **{key: getattr(state, key) for key in PLAIN_KEYS},
     }
-    for name, statistic in vars(summary.statistics).items():
-        facts, columns = statistic.saved()
-        if columns:
-            table = pa.Table.from_arrays(list(map(to_arrow, columns.values())), list(columns))
-            path = Path(folder, f"{name}-{uuid.uuid4().hex}.parquet")
-            manifest["tables"][name] = write_table(path, table, **PLAIN) | facts
-        else:
-            manifest[name] = facts
     commit(Path(folder, MANIFEST), manifest)
-
-
-def _settled(folder: str, file: dict[str, Any]) -> dict[str, Any]:
-    if "bytes" in file:
-        return file
-    flush(path := Path(folder, file["name"]))
-    return file | {"bytes": path.stat().st_size}

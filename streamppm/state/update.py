@@ -1,79 +1,72 @@
 """Adds what is new in a log to a state."""
 
-import shutil
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
-from streamppm.engine.reading import read_log
-from streamppm.engine.scan import checked, log_for, open_runner, summary_of
-from streamppm.engine.scratch import open_scratch, using_scratch
-from streamppm.engine.sinks import StatisticsSink
-from streamppm.engine.spill import SpillSink
-from streamppm.errors import InputError
+from streamppm.accumulators.populations import merged, within_budget
+from streamppm.engine.scan import checked, summary_of
+from streamppm.errors import InputError, StateError
+from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate, Note
-from streamppm.options import Options
-from streamppm.state import cells
+from streamppm.estimators.results import Change, Estimate, Note
+from streamppm.options import Options, UpdateOptions
+from streamppm.state.cells import with_cells, with_panel
 from streamppm.state.folder import find_log
-from streamppm.state.ledger import Ledger
+from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
-from streamppm.state.store import write_state, writing
-from streamppm.state.tables import unread_versions
-from streamppm_connectors.errors import NoRows
-from streamppm_connectors.log import Log
-from streamppm_connectors.sources.files import part_of
-from streamppm_connectors.sources.source import Source
-from streamppm_connectors.tally import Tally
+from streamppm.state.store import manifest_bytes, write_state, writing
+from streamppm.state.window import narrowed, with_days, without_narrower
+from streamppm_connectors.census import USED, Census, date_of
+
+STRAY_ROWS, STRAY_SHARE = 3, 1 / 20
 
 
 def update_state(
-    folder: str, given: Any, batch_id: str | None, options: Options
+    folder: str, given: Any, own: UpdateOptions, asked: Options
 ) -> tuple[State, Estimate]:
-    batch_id = None if batch_id is None else str(batch_id)
+    listed_at = _manifest_if_any(folder)
     source = find_log(given)  # so that a mistyped path leaves no folder behind
-    threads = options.resources.threads
     with writing(folder) as saved, ExitStack() as stack:
-        if old := saved and _reopened(folder, saved, options):
-            options = options._replace(meaning=old.summary.meaning, reading=old.summary.reading)
-            if batch_id in old.batch_ids:
-                return old, estimate_from(old.summary, threads)
-        # Listed again: while this waited for the lock, another writer may have read further.
-        if all(part.stored_in and not part.stays_local for part in source.parts):
+        options, old = asked, saved and _reopened(folder, saved, asked)
+        if old:
+            options = asked._replace(meaning=old.summary.meaning, reading=old.summary.reading)
+            own = replace(own, identity=own.identity or old.options.get("identity"))
+        # While this waited for the lock, another writer may have read further than the listing.
+        are_files = all(part.stored_in and not part.stays_local for part in source.parts)
+        if are_files and _manifest_if_any(folder) != listed_at:
             source = find_log(given)
-        ledger = Ledger(old.inputs if old else [])
-        source, tables = unread_versions(source, old.tables if old else {})
-        try:
-            log = log_for(_unread(source, ledger, options.resources.temp_dir, stack), options)
-        except NoRows:
-            if old is None:
-                raise
-            new, tally = old, Tally()
-        else:
-            new, tally = _extended(folder, old, log, options)
-        new = replace(
-            new,
-            summary=checked(new.summary, source.name),
-            inputs=ledger.after(tally),
-            tables=tables,
-            batch_ids=new.batch_ids if batch_id is None else [*new.batch_ids, batch_id],
-        )
-        estimate = estimate_from(new.summary, threads)
-        if tally.rows:
-            new = new.recorded(estimate, "update")
-        if saved is None or tally.rows or _bookkeeping(new) != _bookkeeping(saved):
+        intake = take_in(source, old, own, options, stack)
+        new, added = _extended(folder, old, intake, own, options)
+        checked(new.summary, source.name)
+        if intake.overlap and new.summary.meaning.repeats != "last":  # there, a row may come twice
+            raise intake.overlap
+
+        resources = asked.resources
+        summary = narrowed(folder, new, asked.meaning.window, resources)
+        estimate = estimate_from(summary, resources.threads)
+        change = Change(added, intake.read, intake.skipped)
+        estimate, baselines = with_change(estimate, change, _by_segment(new, intake), new.baselines)
+        if added:
+            new = replace(
+                new, baselines=baselines, history=new.history.with_entry(estimate, "update")
+            )
+        if (
+            saved is None
+            or added
+            or new.inputs.changed()
+            or _bookkeeping(new) != _bookkeeping(saved)
+        ):
             write_state(folder, new)
-    notes = [*ledger.notes, *_old_readings(tally.counts if new.as_format_2 else ())]
+    notes = [*intake.notes, *_about_rows(new, intake.rows, added)]
     return new, replace(estimate, warnings=[*notes, *estimate.warnings])
 
 
-def _old_readings(met: Collection[str]) -> list[Note]:
-    return [
-        Note("old_keys", f"This state was begun by a release that took {how}. It goes on so.")
-        for kind, how in FORMAT_2_READINGS.items()
-        if kind in met
-    ]
+def _manifest_if_any(folder: str) -> bytes | None:
+    with suppress(StateError):
+        return manifest_bytes(folder)
+    return None
 
 
 def _reopened(folder: str, state: State, given: Options) -> State:
@@ -82,46 +75,74 @@ def _reopened(folder: str, state: State, given: Options) -> State:
             f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
             "option out, or build a new state with it."
         )
-    state = replace(state, summary=state.summary.under(given, folder))
-    return cells.with_panel(folder, state, given.resources)
+    summary = state.summary.under(without_narrower(given, state.summary), folder)
+    return with_panel(folder, replace(state, summary=summary), given.resources)
 
 
 def _bookkeeping(state: State) -> list[Any]:
-    meaning, panel = state.summary.meaning, state.summary.statistics.panel
-    ledger = (state.inputs, state.tables, state.batch_ids)
-    return [meaning.repeats, meaning.spectrum, panel.limit, *ledger]
+    summary, meaning = state.summary, state.summary.meaning
+    counts = (summary.irregular, summary.census, state.tables, state.batch_ids)
+    return [meaning.repeats, meaning.spectrum, summary.statistics.panel.limit, *counts]
 
 
-def _unread(source: Source, ledger: Ledger, temp_dir: str | None, stack: ExitStack) -> Source:
-    def save(pipe: IO[bytes]) -> str:
-        scratch = stack.enter_context(open_scratch(None if "://" in str(temp_dir) else temp_dir))
-        with using_scratch(), scratch.open("piped", "wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-        return f"{scratch.folder}/piped"
-
-    known = [(part, part.checkpoint(save)) for part in source.parts]
-    unread = ledger.unread([file for _, file in known if file])
-    kept = ((part, file) for part, file in known if not file or file.path in unread)
-    return Source(source.name, [part_of(unread[f.path]) if f else part for part, f in kept])
-
-
-def _extended(folder: str, old: State | None, log: Log, options: Options) -> tuple[State, Tally]:
-    if old:
-        log = replace(log, columns=old.summary.meaning.columns, as_format_2=old.as_format_2)
-    meaning, resources = options.meaning.with_columns(log.columns), options.resources
-    base, delta = (old.base, old.delta) if old else ([], [])
-    with open_runner(resources, log) as runner:
-        if meaning.combines:
-            with open_scratch(resources.temp_dir, runner.check_scratch) as scratch:
-                tally = read_log(log, [rows := SpillSink(scratch, "time" in log.columns)], runner)
-                if old is None or tally.rows:
-                    statistics, base, delta = cells.extend(folder, old, rows.spill, meaning, runner)
+def _extended(
+    folder: str, old: State | None, intake: Intake, own: UpdateOptions, options: Options
+) -> tuple[State, int]:
+    """The new state, and how many rows it has gained."""
+    state, rows, added = old, intake.rows, 0
+    if rows:
+        summary = summary_of(rows.tally, rows.meaning, options, rows.name)
+        if old is None:
+            stored = rows.meaning.given() | options.reading.given() | {"identity": own.identity}
+            state = State(stored, summary, intake.inputs)
         else:
-            tally = read_log(log, [sink := StatisticsSink(meaning)], runner)
-            statistics = old.summary.statistics.merge(sink.statistics) if old else sink.statistics
-    statistics = old.summary.statistics if old and not tally.rows else statistics
-    summary = summary_of(statistics, tally, meaning, options)
-    if old is None:
-        return State(meaning.given() | options.reading.given(), summary, base=base), tally
-    summary = old.summary.followed_by(summary, statistics)
-    return replace(old, summary=summary, base=base, delta=delta), tally
+            state = replace(old, summary=old.summary.followed_by(summary, rows.name))
+        added = rows.tally.rows
+        if rows.meaning.window:
+            added = rows.tally.census.since(state.summary.days.start).by_kind()[USED]
+            _refuse_stray_rows(old, state, rows)
+        state = _with_rows(folder, state, rows, old is None) if added else state
+    assert state is not None
+    is_new_id = own.batch_id not in (None, *state.batch_ids)
+    batch_ids = state.batch_ids + [str(own.batch_id)] * is_new_id
+    return replace(state, tables=intake.tables, batch_ids=batch_ids), added
+
+
+def _by_segment(state: State, intake: Intake) -> dict[str, int]:
+    """The rows added."""
+    census = intake.rows.tally.census.since(state.summary.days.start) if intake.rows else Census()
+    return {name: own.by_kind()[USED] for name, own in census.by_segment().items()}
+
+
+def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> State:
+    if rows.by_day:
+        return with_days(folder, state, rows.by_day, rows.runner)
+    if rows.spill:
+        return with_cells(folder, state, rows.spill, rows.runner)
+    earlier = {} if is_first else state.summary.populations
+    return state.with_populations(within_budget(merged(earlier, rows.populations)))
+
+
+def _refuse_stray_rows(old: State | None, new: State, rows: NewRows) -> None:
+    """A log of past years has room for a mistyped year that is still before tomorrow."""
+    kept = new.summary.rows
+    if old and kept <= min(STRAY_ROWS, STRAY_SHARE * min(old.summary.rows, rows.tally.rows)):
+        raise StateError(
+            f"{rows.name}: a time on {date_of(new.summary.days[-1])} lies so far past the other "
+            f"new rows that the window would keep only {kept} of them, and none of the state's "
+            f"{old.summary.rows:,}. Mend that time or, if it is right, give its row by itself."
+        )
+
+
+def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[Note]:
+    if rows and (late := rows.tally.rows - added):
+        first = date_of(state.summary.days.start)
+        yield Note(
+            "late_rows",
+            f"Left out {late:,} row{'s' * (late > 1)} from before {first}, the window's first day.",
+        )
+    for kind, how in FORMAT_2_READINGS.items():
+        if rows and state.as_format_2 and kind in rows.tally.counts:
+            yield Note(
+                "old_keys", f"This state was begun by a release that took {how}. It goes on so."
+            )

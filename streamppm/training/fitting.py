@@ -52,10 +52,11 @@ def scanned(
             "give --split hash."
         )
     with ExitStack() as stack:
-        kept = SpillSink(stack.enter_context(open_scratch(options.resources.temp_dir)), timed)
+        scratch = stack.enter_context(open_scratch(options.resources.temp_dir))
+        kept = SpillSink(scratch, ["time"] * timed)
         labels = LabelSink()
         summary = scan(log, options, runner, kept, *[labels] * labelled)
-        yield Scanned(source.name, summary, kept.spill.segments(), labels, stack.close)
+        yield Scanned(source.name, summary, kept.spill.chunks(), labels, stack.close)
 
 
 def fit_log(

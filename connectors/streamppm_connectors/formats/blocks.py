@@ -92,8 +92,9 @@ class Blocks(Generic[Block]):
         if continuation[:1] not in (b"", b"\r", b"\n"):
             raise InputError(
                 f"{self._stretch.file.name}, line {self._bookmark.lines + 1}: this line was "
-                "counted when the file had been still for a minute, and has grown since. Build "
-                "a new state."
+                "counted when the file had been still for a minute, and has grown since. Cut it "
+                "back to what it was, or rewrite the file with only the lines below it, under "
+                "another name."
             )
 
     def namer(self) -> Callable[[int], str]:

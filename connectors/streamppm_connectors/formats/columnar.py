@@ -21,16 +21,22 @@ from streamppm_connectors.formats.table import (
     header_of,
     row_namer,
 )
+from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import SAMPLE_ROWS
 from streamppm_connectors.values.arrays import numbers_of
 
 
-def parquet_table(stretch: Stretch, source: Any) -> Table:
+def parquet_table(stretch: Stretch, source: Any, by: str | None = None) -> Table:
     name = stretch.file.name
     # A read buffer keeps memory apart from the size of a row group.
-    file = pq.ParquetFile(
-        source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
-    )
+    how = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
+    file = pq.ParquetFile(source, **how)
+    if by and (index := asked_column(file.schema_arrow.names, by)) is not None:
+        column = file.schema_arrow.field(index)
+        if column.type in (pa.string(), pa.large_string()):  # its few texts need not be spelled out
+            file = pq.ParquetFile(
+                source, metadata=file.metadata, read_dictionary=[column.name], **how
+            )
     header = header_of(
         file.schema_arrow, entries_of(lambda: file.iter_batches(SAMPLE_ROWS, use_threads=False))
     )

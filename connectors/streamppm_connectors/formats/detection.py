@@ -76,8 +76,9 @@ def _open(stretch: Stretch, reading: Reading, selection: Selection, stack: ExitS
     magic = raw.read(MAGIC_BYTES)
     if raw.seekable() and magic.startswith((b"PAR1", b"ARROW1")):
         source = raw if file.filesystem else stack.enter_context(pa.OSFile(file.path))
-        table = (parquet_table if magic.startswith(b"PAR1") else ipc_table)(stretch, source)
-        return laid_out(table, reading, selection)
+        if magic.startswith(b"PAR1"):
+            return laid_out(parquet_table(stretch, source, selection.by), reading, selection)
+        return laid_out(ipc_table(stretch, source), reading, selection)
     if magic.startswith(ZIP_MARK) and holds_arrays(raw):
         return _uncut(stretch, npz_table(file.name, raw))
     stream = open_stream(file.name, raw, magic, reading.encoding, stack)

@@ -9,7 +9,7 @@ from itertools import islice
 from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.formats.matrices import market_head
 from streamppm_connectors.formats.records import split_records
-from streamppm_connectors.options import ROLES, Reading, Selection
+from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.columns import find_column
 from streamppm_connectors.schema.first_row import judge_first_row
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
@@ -106,8 +106,7 @@ class _Sample:
 
     def _named_row(self, selection: Selection) -> int | None:
         """The first row that names the columns, in the usual words or those of the options."""
-        asked = [getattr(selection, role) for role in ROLES]
-        asked = [name for name in asked if name is not None and not name.isdecimal()]
+        asked = [name for name in selection.asked_columns if not name.isdecimal()]
         found, most = None, 0
         for number, row in enumerate(self.rows):
             if row.filled < 2 or (not asked and any(map(_is_number, row.cells))):

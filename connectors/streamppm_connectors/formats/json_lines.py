@@ -20,7 +20,7 @@ from streamppm_connectors.formats.json_tokens import with_numbers_quoted
 from streamppm_connectors.formats.records import count_lines
 from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Batch, LateColumns, Table, for_compute
-from streamppm_connectors.options import NO_TIME, ROLES, Reading, Selection
+from streamppm_connectors.options import NO_TIME, Reading, Selection
 from streamppm_connectors.schema.columns import find_column
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.values.arrays import Ints, text_from
@@ -48,8 +48,7 @@ def json_lines_table(
             f"{name} has a key for each item, it seems. Write one object for each user and item."
         )
     if not stream.head_is_all:  # a key that is asked for may first occur further down
-        asked = [getattr(selection, role) or NO_TIME for role in ROLES]
-        asked = [key for key in asked if not key.isdecimal() and key != NO_TIME]
+        asked = [key for key in selection.asked_columns if not key.isdecimal() and key != NO_TIME]
         names += [key for key in asked if find_column(names, key) is None]
     blocks = Blocks(stretch, stream, start, _whole_lines)
     if stream.plain:

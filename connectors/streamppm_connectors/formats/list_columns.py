@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
 from streamppm_connectors.formats.table import Batch, Table, by_row, for_compute
-from streamppm_connectors.options import ROLES, Selection
+from streamppm_connectors.options import Selection
 from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.list_evidence import list_role
@@ -87,7 +87,7 @@ def _column_of_users(names: Sequence[str], among: Sequence[int], asked: Selectio
 
 def _idle_columns(table: Table, others: list[int], items: int, asked: Selection) -> list[int]:
     """Neither a list's length nor a remark is the value of its items."""
-    header, given = table.header, [getattr(asked, role) or "" for role in ROLES]
+    header, given = table.header, asked.asked_columns
     if asked.count or asked.value or not others:
         return []
     lengths = lengths_of(header.first_entries(items))

@@ -20,6 +20,7 @@ from streamppm_connectors.schema.sample import SampledColumn
 from streamppm_connectors.values.arrays import text_from
 
 MOST_LISTED = 40
+OR_BY_ORDER = f", or give --time {NO_TIME} to go by the order of the rows"
 BY_POSITION = "Give each its position with --user, --item and --value, or --count for no value"
 
 
@@ -38,6 +39,9 @@ def choose_columns(
     layout: str | None,
 ) -> Columns:
     chooser = _Chooser(place, header, [*header.names, *folders], layout)
+    chooser.has_window = selection.window is not None
+    if selection.by is not None:
+        chooser.by = chooser.find("by", selection.by)
     if selection.time == NO_TIME and NO_TIME not in chooser.names:
         timed = False
     for role in ROLES:
@@ -53,6 +57,10 @@ def choose_columns(
         chooser.by_name(missing)
     time_is_guessed = timed and "time" not in chooser.chosen and chooser.time_by_entries(folders)
     roles = {role: chooser.chosen[role] for role in wanted if role in chooser.chosen}
+    if selection.window and "time" not in roles:
+        fix = "Name the time with --time, or leave --window out"
+        chooser.stop("--window needs a time, and no column seems to hold one", fix, False)
+    roles |= {} if chooser.by is None else {"by": chooser.by}
     return Columns(roles, chooser.doubts, time_is_guessed)
 
 
@@ -111,6 +119,8 @@ class _Chooser:
         self.place, self.header, self.names, self.layout = place, header, names, layout
         self.chosen: dict[str, int] = {}
         self.doubts = set(header.doubts)
+        self.by: int | None = None  # not among the chosen, since it may play a role as well
+        self.has_window = False
 
     def stop(self, cause: str, fix: str, is_guess: bool = True) -> NoReturn:
         sample = self.header.sample
@@ -122,14 +132,17 @@ class _Chooser:
             fix = f"{LAYOUT_FIXES[layout]}. If not, {fix[0].lower()}{fix[1:]}"
         raise NeedsOption(f"{self.place}: {cause}. {columns}", fix)
 
-    def take(self, role: str, asked: str) -> None:
+    def find(self, role: str, asked: str) -> int:
         if (index := asked_column(self.names, asked)) is None:
             how_many = "more than one" if self.names.count(asked) > 1 else "no"
             self.stop(
                 f"there is {how_many} column {quoted(asked)}",
                 f"Give --{role} one of those names or positions",
             )
-        if index in self.chosen.values():
+        return index
+
+    def take(self, role: str, asked: str) -> None:
+        if (index := self.find(role, asked)) in self.chosen.values():
             self.stop(f"column {quoted(asked)} is given for two roles", "Give each its own", False)
         self.chosen[role] = index
 
@@ -185,7 +198,7 @@ class _Chooser:
         return list(found)
 
     def _is_unexplained(self, index: int) -> bool:
-        if index >= len(self.header.names) or index in self.header.temporal:
+        if index >= len(self.header.names) or index in self.header.temporal or index == self.by:
             return False
         if ROW_INDEX.fullmatch(simplified(self.names[index])):
             return index == len(self.header.names) - 1 and not self.names[index]
@@ -201,7 +214,8 @@ class _Chooser:
         self.by_name([role for role in roles if role not in self.chosen])
 
     def free_columns(self) -> list[SampledColumn]:
-        return [c for c in self.header.sample if c.index not in self.chosen.values()]
+        free = (c for c in self.header.sample if c.index not in self.chosen.values())
+        return [column for column in free if column.index != self.by or column.is_written_time]
 
     def by_position(self, roles: list[str]) -> None:
         sample = self.header.sample
@@ -226,7 +240,7 @@ class _Chooser:
 
     def time_by_entries(self, folders: Mapping[str, str | None]) -> bool:
         """So that the order of the rows never stands in for a time that they have."""
-        fix = f"Choose with --time, or give --time {NO_TIME} to go by the order of the rows"
+        fix = "Choose with --time" + OR_BY_ORDER * (not self.has_window)
         names, is_unnamed = self.names, self.header.is_unnamed
         free, texts, width = self.free_columns(), [*folders.values()], len(self.header.names)
         in_folders = [

@@ -151,6 +151,9 @@ class Snapshot:
             except FileNotFoundError:
                 return None
 
+    def holds(self, origin: str) -> bool:
+        return f"{origin}/".startswith(f"{self.folder.name.rstrip('/')}/")
+
     def record(self) -> dict[str, Any]:
         """What a later run needs, to go on from here."""
         commit = _digest(self._commit(self.version))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import math
 import os
 import re
 import stat
@@ -29,6 +30,10 @@ FolderFilter = Callable[[str, bool], bool]
 NOT_DATA = re.compile(
     r"(?i)\..*|_[^=]*|.*\.(crc|md)|.*_\$folder\$|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini"
     r"|(manifest|metadata|schema|dataset_info)\.json"
+)
+ROTATED = re.compile(
+    r"(?P<live>.+?)(\.(?P<turn>[0-9]{1,4})|[-.][0-9]{4}-?[0-9]{2}-?[0-9][-_0-9]+)"
+    r"(\.(gz|bz2|xz|zst|zip))?"
 )
 Listed = LogFile | DeltaFolder
 
@@ -58,7 +63,7 @@ def _files_at(location: str, enter: FolderFilter) -> list[Listed]:
                 if kind := format_at(folder):
                     raise refusal(folder, kind)
             files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
-        return files
+        return _oldest_first(files)
     except InputError:
         raise
     except Exception as error:  # each remote file system raises errors of its own
@@ -71,6 +76,18 @@ def _natural(path: str) -> list[Any]:
     """So that day2 comes before day10."""
     pieces = re.split(r"([0-9]+)", path)
     return [[int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path]
+
+
+def _oldest_first(files: list[Listed]) -> list[Listed]:
+    """Rotation leaves the newest rows in a.csv, older ones in a.csv.1, and the oldest last."""
+    places = {file.path: place for place, file in enumerate(files)}
+
+    def order(file: Listed) -> tuple[int, float]:
+        if (rotated := ROTATED.fullmatch(file.path)) and rotated["live"] in places:
+            return places[rotated["live"]], -int(rotated["turn"] or 0)
+        return places[file.path], math.inf
+
+    return sorted(files, key=order)
 
 
 def _wanted(pattern: str) -> Callable[[str], bool]:

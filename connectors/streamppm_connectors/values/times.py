@@ -34,6 +34,7 @@ NUMBER = re.compile(r"[+-]?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?", re.ASCII)
 NO_DATE = re.compile(r"NaT|0000-00-00[ 0:.]*")  # as pandas and MySQL write it
 DIGIT_COUNTS = (8, 10, 12, 14)  # from 20240131 to 20240131193000
 NANOSECONDS_IN = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+DAY = NANOSECONDS_IN["D"]
 REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
 
 

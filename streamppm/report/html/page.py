@@ -13,10 +13,14 @@ from streamppm.report.html.style import STYLE
 from streamppm.report.wording import (
     about_models,
     advice_terms,
+    change_terms,
+    counted,
+    days_of,
     further_warnings,
     headline,
     number,
     printable,
+    segment_rows,
     span,
     why_no_advice,
 )
@@ -64,6 +68,8 @@ def fragment(estimate: Estimate, source: str, history: History, step: tuple[str,
             f'<p class="ppm-quiet">{_text(source)} · {_size(estimate)}</p>',
             _advice(estimate),
             *warnings,
+            _change(estimate),
+            _segments(estimate),
             '<div class="ppm-plots">',
             *map(_figure, plots(estimate, history)),
             "</div>",
@@ -99,6 +105,19 @@ def _advice(estimate: Estimate) -> str:
         return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
     terms = {label: _prose(text) for label, text in advice_terms(estimate, advice).items()}
     return f'<div class="ppm-box"><h1>{headline(estimate, advice)}</h1>{_terms(terms)}</div>'
+
+
+def _change(estimate: Estimate) -> str:
+    terms = {label: _text(text) for label, text in change_terms(estimate).items()}
+    return f"<h2>This update</h2>{_terms(terms)}" if terms else ""
+
+
+def _segments(estimate: Estimate) -> str:
+    if not estimate.segments:
+        return ""
+    headings, *rows = (list(map(_text, row)) for row in segment_rows(estimate))
+    lines = [f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows]
+    return f"<h2>Segments</h2>{_table(headings, lines)}"
 
 
 def _figure(plot: Plot) -> str:
@@ -156,17 +175,13 @@ def _outcome(model: ModelEstimate) -> str:
     return f"<b>{number(model.k)}</b>" + (f" ({span(model.interval)})" if model.interval else "")
 
 
-def _counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
-
-
 def _size(estimate: Estimate) -> str:
     log = estimate.log
     about = "about " * (
         estimate.summary.statistics.users.is_sample and not estimate.assumptions.shape
     )
-    shape = f"{_counted(log.users, 'user')} × {_counted(log.items, 'item')}"
-    return f"{_counted(log.rows, 'row')}, {about}{shape}"
+    shape = f"{counted(log.users, 'user')} × {counted(log.items, 'item')}"
+    return f"{counted(log.rows, 'row')}, {about}{shape}"
 
 
 def _log(estimate: Estimate) -> str:
@@ -176,12 +191,14 @@ def _log(estimate: Estimate) -> str:
         f"{role} = <code>{_text(name)}</code>" for role, name in summary.meaning.columns.items()
     ]
     columns += ["each row counts 1"] * summary.meaning.counted
-    zeros = _counted(cells.zeros, "zero") if cells.zeros else "no zeros"
+    zeros = counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
         "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",
         "Values": f"{number(cells.minimum)} to {number(cells.maximum)}, mean {number(log.mean)}, "
         f"sd {number(log.variance**0.5)}, {zeros}",
     }
+    if estimate.window:
+        terms["Window"] = days_of(estimate.window)
     if columns:
         terms["Columns"] = ", ".join(columns)
     return f"<h2>The log</h2>{_terms(terms)}"

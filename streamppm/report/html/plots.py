@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamppm.estimators.results import Estimate, History
 from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPriors
-from streamppm.report.html import plots_k
+from streamppm.report.html import plots_history, plots_k
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
 from streamppm.report.wording import number
 from streamppm_connectors.values.arrays import Floats
@@ -18,7 +18,8 @@ _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
 
 def plots(estimate: Estimate, history: History) -> list[Plot]:
     makers = [plots_k.spectrum, plots_k.by_model, variance, activity, plots_k.against_theta, priors]
-    return [make(estimate) for make in makers] + ([plots_k.over_time(history)] if history else [])
+    of_state = [plots_history.advice_over_time, plots_history.over_time] if history else []
+    return [make(estimate) for make in makers] + [make(history) for make in of_state]
 
 
 def variance_parts(estimate: Estimate) -> dict[str, float]:

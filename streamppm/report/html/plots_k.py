@@ -1,4 +1,4 @@
-"""The plots of K: the spectrum, and K̂ by model, against θ, and over a state's updates."""
+"""The plots of K: the spectrum, and K̂ by model and against θ."""
 
 import math
 
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from streamppm.estimators import exposure, matching
-from streamppm.estimators.results import Estimate, History
+from streamppm.estimators.results import Estimate
 from streamppm.predictive.forward import Components
 from streamppm.report.html.canvas import (
     GREY,
@@ -21,7 +21,6 @@ from streamppm.report.html.canvas import (
 )
 from streamppm.report.wording import number
 
-PALE_GREEN = "#b3e2d5"  # not a transparent green: a thousand bars would add up to a dark one
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
 
 
@@ -73,7 +72,7 @@ def by_model(estimate: Estimate) -> Plot:
                 )
                 continue
             if model.interval:
-                ends = _clipped(model.interval.low, model.interval.high, model.k)
+                ends = clipped(model.interval.low, model.interval.high, model.k)
                 axes.plot(ends, [row, row], color=MODEL_COLOURS[name], linewidth=3, alpha=0.6)
                 span += ends
             axes.plot(model.k, row, "o", color=MODEL_COLOURS[name])
@@ -94,7 +93,7 @@ def by_model(estimate: Estimate) -> Plot:
     return Plot(title, caption, draw)
 
 
-def _clipped(low: float, high: float, k: float) -> list[float]:
+def clipped(low: float, high: float, k: float) -> list[float]:
     return [max(low, k / FARTHEST_END), min(high, k * FARTHEST_END)]
 
 
@@ -150,44 +149,3 @@ def against_theta(estimate: Estimate) -> Plot:
 def _valid_k(relevance: Components, noise_sd: float | None) -> float:
     valid = matching.fault_of(relevance, noise_sd) is None
     return matching.raw_k(relevance, noise_sd) if valid else math.nan
-
-
-def over_time(history: History) -> Plot:
-    title = "K̂ over time"
-    updates = [entry["update"] for entry in history]
-    series = {
-        name: [entry["models"][name]["k"] or math.nan for entry in history]
-        for name in MODEL_COLOURS
-    }
-    estimates = [k for ks in series.values() for k in ks if k > 0]
-    if not estimates:
-        return Plot(title, "No update of this state gave a valid K̂.")
-
-    def draw(axes: Axes) -> None:
-        few, span = len(history) <= 40, list(estimates)
-        for name, ks in series.items():
-            if any(k > 0 for k in ks):
-                axes.plot(
-                    updates, ks, "o-", label=name, color=MODEL_COLOURS[name], ms=4 if few else 1
-                )
-        observed = [(entry["update"], entry["models"]["observed"]) for entry in history]
-        bars = [
-            (update, *_clipped(model["interval"]["low"], model["interval"]["high"], model["k"]))
-            for update, model in observed
-            if model["interval"]
-        ]
-        if bars:
-            places, lows, highs = zip(*bars, strict=True)
-            axes.vlines(places, lows, highs, PALE_GREEN, linewidth=3, zorder=1)
-            span += [float(np.median(lows)), float(np.median(highs))]
-        log_axis(axes, "y", span)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.set(xlabel="update", ylabel=K_HAT, xlim=(updates[0] - 0.5, updates[-1] + 0.5))
-        legend(axes)
-
-    first, last = (
-        f"{entry['rows']:,} rows ({entry['time'][:16].replace('T', ' ')} UTC)"
-        for entry in (history[0], history[-1])
-    )
-    extent = f"From {first} to {last}." if len(history) > 1 else f"One update so far: {last}."
-    return Plot(title, f"{extent} Valid estimates only; pale bars are 90% intervals.", draw)

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamppm.errors import StateError
+from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
 
 TableRecords = Mapping[str, dict[str, Any]]  # by the table's id: where it was, and the version read
 
 
-def unread_versions(source: Source, read: TableRecords) -> tuple[Source, dict[str, dict[str, Any]]]:
-    """The source less the versions that were read, and the records once it has been read too."""
+def unread_versions(
+    source: Source, read: TableRecords
+) -> tuple[list[Part], dict[str, dict[str, Any]]]:
+    """Its parts less the versions that were read, and the records once it has been read too."""
     parts, records = list(source.parts), dict(read)
     for table in source.tables:
         try:
@@ -23,8 +26,8 @@ def unread_versions(source: Source, read: TableRecords) -> tuple[Source, dict[st
         except ValueError as cause:
             raise StateError(
                 f"{table.folder.name} has changed in a way that an update cannot follow: {cause}. "
-                "A state follows appends and compaction only. This one is as it was: build a new "
-                "state from the table as it is now."
+                "A state follows appends and compaction only. To keep this one, give it the new "
+                "rows as files or frames from now on. Or build a new state from the table."
             ) from None
         records[table.id] = table.record()
-    return Source(source.name, parts), records
+    return parts, records

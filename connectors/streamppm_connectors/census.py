@@ -1,0 +1,84 @@
+"""How many rows fell on each day and in each segment, under --window or --by."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_connectors.values.segments import MOST_SEGMENTS, Segments, too_many
+
+USED = "used"
+UNDATED = -(2**31)  # the day of a row whose time was not read, which no window leaves behind
+
+
+class Group(NamedTuple):
+    kind: str  # USED, or why the rows were skipped
+    segment: str  # "" without --by
+    day: int  # since 1970, in UTC
+
+
+class Census(Counter[Group]):
+    def window(self, days: int) -> range:
+        """So many days, which end on the latest that has a row."""
+        last = max((group.day for group in self if group.kind == USED), default=None)
+        return range(UNDATED, UNDATED) if last is None else range(last - days + 1, last + 1)
+
+    def since(self, first_day: int) -> Self:
+        return type(self)({g: n for g, n in self.items() if not UNDATED < g.day < first_day})
+
+    def joined(self, other: Self, days: int | None, place: str) -> Self:
+        """Of both, within the window."""
+        (total := self.copy()).update(other)
+        total = total.since(total.window(days).start) if days else total
+        if len(total) > MOST_SEGMENTS and len(total.by_segment()) > MOST_SEGMENTS:
+            raise too_many(place)
+        return total
+
+    def by_kind(self) -> Counter[str]:
+        counts = Counter[str]()
+        for group, rows in self.items():
+            counts[group.kind] += rows
+        return counts
+
+    def by_segment(self) -> dict[str, Self]:
+        """Of those that have a row to use."""
+        found = {group.segment: type(self)() for group in self if group.kind == USED}
+        for group, rows in self.items():
+            if group.segment in found:
+                found[group.segment][group] = rows
+        return found
+
+
+def census_of(skipped: Mapping[str, Mask], segments: Segments | None, days: Ints | None) -> Census:
+    """Of a batch of rows, which has segments or days or both."""
+    census, names = Census(), segments.names if segments else [""]
+    if segments and days is None and not skipped:
+        for name, size in zip(names, segments.sizes.tolist(), strict=True):
+            census[Group(USED, name, UNDATED)] += size
+        return Census(+census)
+    groups = (UNDATED if days is None else days) * np.int64(len(names))
+    groups = np.asarray(groups + (segments.codes if segments else 0), np.int64)
+    used = ~np.logical_or.reduce(list(skipped.values())) if skipped else slice(None)
+    for kind, rows in [(USED, used), *skipped.items()]:
+        for group, size in zip(*_counted(groups[rows]), strict=True):
+            day, code = divmod(group, len(names))
+            census[Group(kind, names[code], day)] += size
+    return census
+
+
+def _counted(groups: Ints) -> tuple[list[int], list[int]]:
+    if len(groups) and groups.max() - (least := groups.min()) < len(groups):  # quicker than a sort
+        found = np.flatnonzero(sizes := np.bincount(groups - least))
+        return (found + least).tolist(), sizes[found].tolist()
+    distinct, sizes = np.unique(groups, return_counts=True)
+    return distinct.tolist(), sizes.tolist()
+
+
+def date_of(day: int) -> str:
+    return str(np.datetime64(day, "D"))
+
+
+def day_of(date: str) -> int:
+    return int(np.datetime64(date, "D").astype(int))

@@ -1,0 +1,26 @@
+"""Writes conditions for --where. Users' names and values go into them quoted."""
+
+import re
+
+
+def both(one: str | None, other: str) -> str:
+    return f"({one}) AND {other}" if one else other
+
+
+def is_named(column: str, text: str) -> str:
+    """Matches the rows of one segment."""
+    name = _quoted(column, '"')
+    if not text:
+        return f"{name} IS NULL"
+    if re.match(r"-?\d|(true|false)$", text):  # the column may not be stored as text
+        name = f"CAST({name} AS TEXT)"
+    return f"{name} = " + _quoted(text, "'")
+
+
+def is_between(column: str, first_date: str, last_date: str) -> str:
+    name = _quoted(column, '"')
+    return f"CAST({name} AS DATE) BETWEEN '{first_date}' AND '{last_date}'"
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace(quote, 2 * quote) + quote

@@ -1,0 +1,46 @@
+"""Adds and removes a day's per-id moments, in one walk along two tables that are in order."""
+
+import numpy as np
+
+from streamppm.accumulators.id_table import COUNT, ID_RECORD, M2, MEAN, WORDS, Records
+from streamppm_connectors.native import i64, kernel, u64
+from streamppm_connectors.values.arrays import Floats, frozen
+
+
+def by_key(records: Records) -> Records:
+    keys = records["key"]
+    return records if (keys[1:] > keys[:-1]).all() else records.take(np.argsort(keys))
+
+
+def shifted(total: Records, part: Records, sign: float) -> Records:
+    """With a `sign` of -1, `part` must be among the cells of `total`."""
+    words = np.empty(4 * (len(total) + len(part) * (sign > 0)))
+    size = _shift(frozen(total.view(np.float64)), frozen(part.view(np.float64)), sign, words)
+    return words[:size].view(ID_RECORD)
+
+
+@kernel
+def _shift(total: Floats, part: Floats, sign: float, out: Floats) -> int:
+    """Chan's update, which holds for a negative count and M2 as well."""
+    ours, theirs, keys = total.view(np.int64), part.view(np.int64), out.view(np.int64)
+    at = to = u64(0)
+    for record in range(len(part) // 4):
+        new = u64(record) * WORDS
+        while at < len(total) and ours[at] < theirs[new]:
+            for word in range(WORDS):
+                keys[to + word] = ours[at + word]
+            at, to = at + WORDS, to + WORDS
+        before = mean = m2 = 0.0
+        if at < len(total) and ours[at] == theirs[new]:
+            before, mean, m2 = total[at + COUNT], total[at + MEAN], total[at + M2]
+            at += WORDS
+        count = before + sign * part[new + COUNT]
+        if count > 0:
+            share, gap = sign * part[new + COUNT] / count, part[new + MEAN] - mean
+            m2 += sign * part[new + M2] + gap * gap * before * share
+            keys[to], out[to + COUNT], out[to + MEAN] = theirs[new], count, mean + gap * share
+            out[to + M2] = max(m2, 0.0) * (count > 1)
+            to += WORDS
+    for rest in range(at, u64(len(total))):
+        keys[to + rest - at] = ours[rest]
+    return int(i64(to + u64(len(total)) - at))

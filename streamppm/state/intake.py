@@ -1,0 +1,155 @@
+"""Reads whatever in a log a state has not read yet."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import IO, Any
+
+from streamppm.accumulators.populations import Populations
+from streamppm.engine.days import DayRows, DaySink
+from streamppm.engine.reading import read_log
+from streamppm.engine.runner import Runner
+from streamppm.engine.scan import log_for, open_workspace
+from streamppm.engine.scratch import open_scratch, using_scratch
+from streamppm.engine.sinks import levels_of, populations_in, sink_for
+from streamppm.engine.spill import Spill, SpillSink, extras_for
+from streamppm.errors import StateError
+from streamppm.estimators.results import Note
+from streamppm.options import Meaning, Options, UpdateOptions
+from streamppm.state.ledger.entries import PIPED, Inputs
+from streamppm.state.ledger.fingerprints import stamp_of
+from streamppm.state.ledger.lineage import arrival_of
+from streamppm.state.ledger.plan import Plan
+from streamppm.state.ledger.review import Review
+from streamppm.state.ledger.row_prints import PrintSink
+from streamppm.state.ledger.tables import unread_versions
+from streamppm.state.manifest import State
+from streamppm_connectors.census import UNDATED
+from streamppm_connectors.errors import NoRows
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.sources.files import part_of
+from streamppm_connectors.sources.part import Part
+from streamppm_connectors.sources.source import Source
+from streamppm_connectors.tally import Tally
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """In the one form that the state can take them in."""
+
+    name: str
+    meaning: Meaning
+    tally: Tally
+    runner: Runner
+    by_day: DayRows | None = None
+    spill: Spill | None = None
+    populations: Populations = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Intake:
+    rows: NewRows | None
+    inputs: Inputs
+    tables: dict[str, dict[str, Any]]
+    read: list[str]
+    skipped: list[str]
+    notes: list[Note]
+    overlap: StateError | None
+
+
+def take_in(
+    source: Source, old: State | None, own: UpdateOptions, options: Options, stack: ExitStack
+) -> Intake:
+    """The rows last as long as `stack`."""
+    inputs, tables = (old.inputs, old.tables) if old else (Inputs(), {})
+    is_replay = old is not None and own.batch_id in old.batch_ids
+    if is_replay:
+        offered, notes = _waiting(source.parts, inputs, own)
+    else:
+        (offered, tables), notes = unread_versions(source, tables), []
+    files = _checkpoints(offered, options.resources.temp_dir, stack)
+    plan = Plan(inputs, [file for file in files if file], own.identity == "path")
+    unread = {each.file.path: part_of(each.file) for each in plan.assignments.values()}
+
+    def read(prints: PrintSink) -> tuple[list[Part], NewRows | None]:
+        found = (unread.get(f.path) if f else part for part, f in zip(offered, files, strict=True))
+        parts = [part for part in found if part is not None]
+        return parts, _read(Source(source.name, parts), old, options, prints, stack)
+
+    prints = PrintSink({part.origin for part in unread.values()}, inputs.keys)
+    parts, rows = read(prints)
+    has_new_id = own.batch_id is not None and not is_replay
+    review = Review(plan, rows.tally if rows else Tally(), prints.sightings, has_new_id)
+    if review.recounted:
+        if any(part.stays_local for part in parts):
+            raise StateError(
+                f"{min(review.recounted)} holds only rows that were counted before, and a stream "
+                "beside it cannot be read again. Give the files and the stream in two updates."
+            )
+        unread = {path: part for path, part in unread.items() if path not in review.recounted}
+        parts, rows = read(PrintSink(set(), inputs.keys))
+
+    in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
+    names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
+    gave_rows = {part.origin for part in parts} & (rows.tally.with_rows if rows else set())
+    gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
+    read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
+    return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes, review.overlap)
+
+
+def _waiting(
+    parts: Sequence[Part], inputs: Inputs, own: UpdateOptions
+) -> tuple[list[Part], list[Note]]:
+    """All that a replayed batch can add is the last lines that were held back."""
+    waiting, unknown = [], []
+    for part in parts:
+        if part.stays_local or (file := part.checkpoint(lambda pipe: "")) is None:
+            continue
+        entry, stamp = inputs.at(file.path), stamp_of(file)
+        if entry and entry.waiting:
+            waiting.append(part)
+        elif file.size and not (entry and entry.stamp and entry.stamp == stamp.facts):
+            arrival = arrival_of(file, stamp, inputs)
+            unknown += [file.name] * (not any(map(arrival.equals, arrival.matches)))
+    cause = (
+        f"is new, but was skipped, since batch {own.batch_id!r} is not. Give another --batch-id."
+    )
+    return waiting, [Note("replayed_batch", f"{name} {cause}") for name in unknown]
+
+
+def _checkpoints(
+    parts: Sequence[Part], temp_dir: str | None, stack: ExitStack
+) -> list[LogFile | None]:
+    def save(pipe: IO[bytes]) -> str:
+        scratch = stack.enter_context(open_scratch(None if "://" in str(temp_dir) else temp_dir))
+        with using_scratch(), scratch.open(PIPED, "wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+        return f"{scratch.folder}/{PIPED}"
+
+    return [part.checkpoint(save) for part in parts]
+
+
+def _read(
+    source: Source, old: State | None, options: Options, prints: PrintSink, stack: ExitStack
+) -> NewRows | None:
+    try:
+        log = log_for(source, options)
+    except NoRows:
+        if old is None:
+            raise
+        return None
+    if old:
+        log = replace(log, columns=old.summary.meaning.columns, as_format_2=old.as_format_2)
+    meaning = options.meaning.with_columns(log.columns)
+    runner, scratch = stack.enter_context(open_workspace(meaning, options.resources, log))
+    if meaning.window:
+        days = DaySink(scratch, meaning, old.summary.days.start if old else UNDATED)
+        tally = read_log(log, [days, prints], runner)
+        return NewRows(source.name, meaning, tally, runner, by_day=days.rows)
+    if meaning.combines:
+        tally = read_log(log, [spilled := SpillSink(scratch, extras_for(meaning)), prints], runner)
+        return NewRows(source.name, meaning, tally, runner, spill=spilled.spill)
+    sinks = [sink_for(level) for level in levels_of(meaning)]
+    tally = read_log(log, [*sinks, prints], runner)
+    return NewRows(source.name, meaning, tally, runner, populations=populations_in(sinks))

@@ -1,0 +1,1 @@
+"""Which inputs a state has read, so that each row counts once."""

@@ -1,0 +1,190 @@
+"""The ledger's entries, and an index by which an update opens only those that concern it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from streamppm.accumulators.hashes import Hashes
+from streamppm.engine.cell_files import PLAIN
+from streamppm.state.ledger.fingerprints import PREFIX_SIZES
+from streamppm.state.ledger.row_prints import RowPrint
+from streamppm.storage.folders import new_path, open_table, write_table
+from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.values.arrays import text_array, text_of
+
+FIRST_PREFIX = str(PREFIX_SIZES[0])
+PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to
+MOST_RECENT = 16  # entries in the manifest. More go to a table, which is rewritten that seldom.
+
+
+def key_of(*facts: Any) -> int:
+    return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:8], "little")
+
+
+def name_of(path: str) -> str:
+    return "an earlier piped log" if path.endswith(f"/{PIPED}") else path
+
+
+WITHOUT_PRINT = key_of("without a print")
+
+
+@dataclass(eq=False)
+class Entry:
+    """A file, where it was last seen."""
+
+    path: str
+    stamp: list[Any]  # while it holds, the file need not be hashed again
+    folders: dict[str, str | None]  # Hive's name=value folders, which are part of its rows
+    versions: dict[str, str]  # the digest at each size that was read; none for a mere copy
+    marks: dict[str, str]  # the digest of each prefix of PREFIX_SIZES
+    bookmark: list[Any] | None = None  # for text
+    learned: dict[str, Any] = field(default_factory=dict)  # from the rows above the bookmark
+    head: str | None = None  # the digest of HEAD_SIZE bytes
+    inode: list[Any] | None = None
+    print: RowPrint | None = None  # of the rows counted through it; None before format 4
+    copy_of: str | None = None  # the path of the file for whose sake it was skipped
+    has_left: bool = False  # another file has taken its path
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(**{**saved, "print": saved.get("print") and RowPrint(**saved["print"])})
+
+    @property
+    def size(self) -> int:
+        return max(map(int, self.versions), default=0)
+
+    @property
+    def waiting(self) -> bool:
+        return self.bookmark is not None and Bookmark(*self.bookmark).waiting
+
+    def fits(self, other: Self) -> bool:
+        return all(other.folders.get(name, value) == value for name, value in self.folders.items())
+
+    def starts_like(self, other: Self) -> bool:
+        """Whether two texts share their first rows, and half the shorter's bytes at least."""
+        common = self.marks.keys() & other.marks.keys()
+        alike = bool(common) and all(self.marks[size] == other.marks[size] for size in common)
+        return alike and self.bookmark is not None and self.fits(other) and self.opens_like(other)
+
+    def opens_like(self, other: Self) -> bool:
+        """True too if it is not known."""
+        openings = (each.print.opening if each.print else [] for each in (self, other))
+        return all(ours == theirs for ours, theirs in zip(*openings, strict=False))
+
+    def keys(self) -> list[int]:
+        """Whatever it may be looked up by."""
+        starts = filter(None, [self.head, self.marks.get(FIRST_PREFIX)] if self.bookmark else [])
+        keys = [key_of(digest) for digest in [*self.versions.values(), *starts]]
+        if not self.has_left:
+            keys.append(key_of(self.path))
+            is_complete = self.inode or "://" in self.path
+            if self.stamp and is_complete and not (self.waiting or self.copy_of):
+                keys.append(key_of(self.path, self.stamp))
+        if self.bookmark and not (self.head or self.marks):
+            keys.append(self.size)  # too short for a hash of its start, and smaller than any hash
+        return keys + ([*self.print.rows, *self.print.runs] if self.print else [WITHOUT_PRINT])
+
+
+class Inputs:
+    """Entries are changed in place. The index stays as it was when the state was opened."""
+
+    def __init__(
+        self,
+        recent: Iterable[Mapping[str, Any]] = (),
+        table: Mapping[str, str] | None = None,
+        folder: str = "",
+    ) -> None:
+        self._table, self._columns = table, {}
+        for name in ("keys", "entry"):
+            self._columns[name] = (np.empty(0, np.uint8), np.zeros(1, np.int32))
+        if table:
+            stored = open_table(Path(folder, table["name"]), table["sha256"]).read(
+                use_threads=False
+            )
+            self._columns = {n: text_of(pa.concat_arrays(stored[n].chunks)) for n in self._columns}
+        self._saved: dict[int, dict[str, Any]] = {}  # as they stand on disk, by their numbers
+        for position, fields in enumerate(map(dict, recent)):
+            self._saved[fields.pop("number", position)] = fields
+        self._open = {number: Entry.of(fields) for number, fields in self._saved.items()}
+        self._recent = set(self._saved)
+
+        words, offsets = self._columns["keys"]
+        self._size = max([len(offsets) - 1, *(number + 1 for number in self._recent)])
+        owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets) // 8)
+        is_current = np.ones(self._size, bool)
+        is_current[list(self._recent)] = False
+        kept = is_current[owners]
+        later = {number: np.array(e.keys(), np.uint64) for number, e in self._open.items()}
+        keys = np.concatenate([words.view("<u8")[kept], *later.values()])
+        owners = np.concatenate([owners[kept], *(np.full(len(k), n) for n, k in later.items())])
+        self.keys: Hashes = keys[order := np.argsort(keys)]
+        self._owners = owners[order]
+
+    def _stored(self, column: str, number: int) -> bytes:
+        data, offsets = self._columns[column]
+        return data[offsets[number] : offsets[number + 1]].tobytes()
+
+    def _entry(self, number: int) -> Entry:
+        if number not in self._open:
+            self._saved[number] = json.loads(self._stored("entry", number))
+            self._open[number] = Entry.of(self._saved[number])
+        return self._open[number]
+
+    def all(self) -> list[Entry]:
+        return list(map(self._entry, range(self._size)))
+
+    def _spans(self, keys: Iterable[int]) -> tuple[Any, Any]:
+        wanted = np.array(list(keys), np.uint64)
+        return np.searchsorted(self.keys, wanted), np.searchsorted(self.keys, wanted, "right")
+
+    def has(self, keys: Sequence[int]) -> list[bool]:
+        return list(np.less(*self._spans(keys)).tolist())
+
+    def having(self, keys: Iterable[int]) -> list[Entry]:
+        """Those with any of these keys, oldest first."""
+        starts, stops = self._spans(keys)
+        spans = zip(starts[starts < stops], stops[starts < stops], strict=True)
+        numbers = {n for start, stop in spans for n in self._owners[start:stop].tolist()}
+        return list(map(self._entry, sorted(numbers)))
+
+    def at(self, path: str) -> Entry | None:
+        return next(reversed(self.having([key_of(path)])), None)
+
+    def short_sizes(self) -> list[int]:
+        below = np.searchsorted(self.keys, np.uint64(FIRST_PREFIX))
+        return list(np.unique(self.keys[:below]).tolist())
+
+    def add(self, entry: Entry) -> None:
+        self._open[self._size] = entry
+        self._size += 1
+
+    def changed(self) -> set[int]:
+        saved = {number: vars(Entry.of(fields)) for number, fields in self._saved.items()}
+        return {number for number, entry in self._open.items() if vars(entry) != saved.get(number)}
+
+    def save(self, folder: str) -> dict[str, Any]:
+        """Returns its keys of the manifest."""
+        recent = {n: self._open[n] for n in sorted(self._recent | self.changed())}
+        if len(recent) <= MOST_RECENT:
+            listed = [asdict(entry) | {"number": number} for number, entry in recent.items()]
+            return {"inputs": listed, "older_inputs": self._table}
+        fresh = {
+            "keys": {n: np.array(entry.keys(), "<u8").tobytes() for n, entry in recent.items()},
+            "entry": {n: json.dumps(asdict(entry)).encode() for n, entry in recent.items()},
+        }
+        columns = {}
+        for name, texts in fresh.items():
+            rows = [texts[n] if n in texts else self._stored(name, n) for n in range(self._size)]
+            offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+            columns[name] = text_array(b"".join(rows), offsets).view(pa.binary())
+        table = pa.Table.from_arrays(list(columns.values()), list(columns))
+        return {
+            "inputs": [],
+            "older_inputs": write_table(new_path(folder, "inputs"), table, **PLAIN),
+        }

@@ -1,0 +1,196 @@
+"""Decides, from their bytes, which files an update reads, and from where."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from streamppm.errors import StateError
+from streamppm.estimators.results import Note
+from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
+from streamppm.state.ledger.fingerprints import inode_of, stamp_of
+from streamppm.state.ledger.lineage import (
+    Arrival,
+    Kinship,
+    arrival_of,
+    compare_with_each_other,
+    kinship,
+)
+from streamppm.state.ledger.row_prints import RowPrint
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.formats.table import Bookmark
+
+FEW_ROWS = 10  # so few may begin another file by chance
+COUNT_IT = "If its rows are new, give --identity path."
+
+
+@dataclass(eq=False)
+class Assignment:
+    """A file to read, and the entry that it adds to."""
+
+    arrival: Arrival
+    entry: Entry
+    from_elsewhere: bool = False  # the entry was another file's, which this one begins with
+
+    @property
+    def is_new(self) -> bool:
+        return self.entry is self.arrival.now
+
+    @property
+    def file(self) -> LogFile:
+        bookmark = Bookmark(*self.entry.bookmark or ())
+        return replace(self.arrival.file, bookmark=bookmark, learned=self.entry.learned)
+
+
+class Plan:
+    def __init__(self, inputs: Inputs, files: Sequence[LogFile], by_path: bool) -> None:
+        self.inputs, self.by_path = inputs, by_path
+        self.assignments: dict[Entry, Assignment] = {}
+        self.copies: list[tuple[Arrival, Entry]] = []  # each with its original
+        self.replaced: list[tuple[Arrival, Entry]] = []  # each with what stood at its path
+        self.notes: list[Note] = []
+        self.listed = {file.path for file in files}
+        self._followed: set[Entry] = set()
+        self._by_prefix: dict[tuple[str, str], list[Assignment]] = defaultdict(list)
+
+        arrivals = self._arrivals(files)
+        self._changed = {arrival.file.path for arrival in arrivals}
+        compare_with_each_other(arrivals)
+        strangers = self._follow_kin(arrivals)
+        for arrival in sorted(strangers, key=lambda each: -each.now.size):
+            self._place(arrival)
+        for arrival in arrivals:
+            before = inputs.at(arrival.file.path)
+            if before and before.path == arrival.file.path and before not in self._followed:
+                before.has_left = True
+                if arrival in strangers and before.versions and not before.copy_of:
+                    self.replaced.append((arrival, before))
+
+    def _arrivals(self, files: Sequence[LogFile]) -> list[Arrival]:
+        stamps, arrivals = list(map(stamp_of, files)), []
+        keys = [key_of(file.path, stamp.facts) for file, stamp in zip(files, stamps, strict=True)]
+        for file, stamp, is_known in zip(files, stamps, self.inputs.has(keys), strict=True):
+            if is_known:
+                continue
+            entry = self.inputs.at(file.path)
+            if entry is None or entry.stamp != stamp.facts or not entry.stamp or entry.waiting:
+                arrivals.append(arrival_of(file, stamp, self.inputs))
+            elif entry.copy_of and self.by_path:
+                entry.versions, entry.marks, entry.bookmark = {}, {}, None  # it was never counted
+                arrivals.append(arrival_of(file, stamp, self.inputs))
+            elif entry.copy_of in self.listed:
+                self.warn_of_copy(file.name, entry.copy_of)
+            elif file.filesystem is None:
+                entry.inode = inode_of(file.path)
+        return arrivals
+
+    def is_in_place(self, entry: Entry) -> bool:
+        if entry in self._followed:
+            return True
+        if entry.has_left or entry.path in self.listed:
+            return not entry.has_left and entry.path not in self._changed
+        return os.path.exists(entry.path) and entry.inode in (None, inode_of(entry.path))
+
+    def _follow_kin(self, arrivals: list[Arrival]) -> dict[Arrival, None]:
+        """Finds each entry's file, which may have moved. Returns the others, in order."""
+        claims, strangers = [], dict.fromkeys(arrivals)
+        for arrival in arrivals:
+            now, matches = arrival.now, arrival.matches
+            longest = min(matches[0].size, now.size) if matches else 0
+            for entry in (each for each in matches if each.size <= now.size):
+                kin = kinship(now, entry, self.listed)
+                # Else it has caught up with another file, whose rows have been counted.
+                if kin is not None and (entry.size == longest or self.by_path):
+                    claims.append(((kin, entry.path != now.path), arrival, entry))
+        for (kin, _), arrival, entry in sorted(claims, key=lambda claim: claim[0]):
+            if arrival in strangers and not self.is_in_place(entry):
+                if kin == Kinship.SAME_PATH:
+                    self._warn_of_rewriting(arrival, entry)
+                self._follow(arrival, entry)
+                del strangers[arrival]
+        return strangers
+
+    def _warn_of_rewriting(self, arrival: Arrival, entry: Entry) -> None:
+        now, name = arrival.now, arrival.file.name
+        if not (now.inode and entry.inode) or now.stamp[:2] == entry.stamp[:2]:
+            return
+        if now.size == entry.size or _is_tiny(entry):
+            self.notes.append(
+                Note(
+                    "duplicate_file",
+                    f"{name} is a new file that holds all that the old one of its name did, and "
+                    "those rows were skipped. If they are new, give them under another name, "
+                    "with --identity path.",
+                )
+            )
+
+    def _follow(self, arrival: Arrival, entry: Entry, from_elsewhere: bool = False) -> None:
+        now, has_grown = arrival.now, arrival.now.size > entry.size
+        entry.path, entry.stamp, entry.inode = now.path, now.stamp, now.inode
+        entry.marks, entry.head, entry.has_left = now.marks, now.head, False
+        entry.versions = entry.versions | now.versions
+        self._followed.add(entry)
+        if has_grown or entry.waiting:
+            entry.copy_of = None
+            self._assign(Assignment(arrival, entry, from_elsewhere))
+
+    def _assign(self, assignment: Assignment) -> None:
+        self.assignments[assignment.entry] = assignment
+        for prefix in assignment.arrival.digests.items():
+            self._by_prefix[prefix].append(assignment)
+
+    def _place(self, arrival: Arrival) -> None:
+        """Of a file that no entry claims. The longer files have been placed."""
+        now, name, match = arrival.now, arrival.file.name, next(iter(arrival.matches), None)
+        if not now.size:
+            return
+        if self.by_path:
+            self._assign(Assignment(arrival, now))
+        elif original := self._original_of(arrival):
+            self.copies.append((arrival, original))
+        elif match is None or _is_tiny(match):
+            self._assign(Assignment(arrival, now))
+        else:
+            rival = self.assignments.get(match)
+            if rival and not arrival.begins_with(rival.arrival.now):
+                raise StateError(
+                    f"{name} and {rival.file.name} both continue one file, each with other rows. "
+                    f"Take the rows that were already counted out of {name}, or leave it out."
+                )
+            self.notes.append(
+                Note(
+                    "continued_file",
+                    f"{name} begins with all of {name_of(match.path)}, so only the rest was read.",
+                )
+            )
+            if self.is_in_place(match):  # so that the shorter file is not hashed again and again
+                self.inputs.add(_without_content(match))
+            self._follow(arrival, match, from_elsewhere=True)
+
+    def _original_of(self, arrival: Arrival) -> Entry | None:
+        """An entry that has all the file's content, or will once this update has read it."""
+        now, [version] = arrival.now, arrival.now.versions.items()
+        for entry in (entry for entry in arrival.matches if arrival.equals(entry)):
+            return entry
+        for other in self._by_prefix.get(version, ()):
+            is_telling = other.arrival.now.size == now.size or arrival.first_lines > FEW_ROWS
+            if is_telling and other.entry.fits(now):
+                return other.entry
+        return None
+
+    def enter_copy(self, arrival: Arrival, original: Entry) -> None:
+        self.warn_of_copy(arrival.file.name, original.path)
+        self.inputs.add(replace(_without_content(arrival.now), copy_of=original.path))
+
+    def warn_of_copy(self, name: str, original: str) -> None:
+        message = f"{name} holds only what {name_of(original)} does, or did, and was skipped."
+        self.notes.append(Note("duplicate_file", f"{message} {COUNT_IT}"))
+
+
+def _without_content(entry: Entry) -> Entry:
+    return Entry(entry.path, entry.stamp, {}, {}, {}, inode=entry.inode, print=RowPrint())
+
+
+def _is_tiny(entry: Entry) -> bool:
+    lines = Bookmark(*entry.bookmark or ()).lines
+    return (entry.print.count if entry.print and entry.print.count else lines) < FEW_ROWS

@@ -1,0 +1,191 @@
+"""A windowed state keeps each day's statistics, or its cells, in files that leave with the day."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from streamppm.accumulators.moments import Moments
+from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
+from streamppm.accumulators.statistic import Statistic
+from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.summary import Summary
+from streamppm.engine.days import DayRows
+from streamppm.engine.runner import Runner
+from streamppm.engine.scan import open_workspace
+from streamppm.engine.scratch import SharedFolder
+from streamppm.engine.sinks import levels_of, populations_in, sink_for
+from streamppm.engine.spill import Spill, SpillSink, extras_for
+from streamppm.errors import damaged
+from streamppm.options import Meaning, Options, Resources
+from streamppm.state.cells import StoredCells, recombine
+from streamppm.state.manifest import State
+from streamppm.state.statistics_files import (
+    Record,
+    load_segments,
+    load_statistics,
+    load_whole,
+    save_statistics,
+)
+from streamppm_connectors.census import Census
+
+# Taking a day out of a total leaves rounding behind: about 1e-16 of the squares that have passed
+# through it, which is its wear. The days are merged afresh before that is 1e-12 of the window's M2.
+MOST_WEAR = 1e4
+DAYS_AT_ONCE = 8  # merged, which bounds memory
+DAY_RANGE_SCALE = 1 / 8  # a day's row groups are small, since all days' are combined together
+
+
+def with_days(folder: str, state: State, rows: DayRows, runner: Runner) -> State:
+    """With these rows added and the expired days gone. Its census already says so."""
+    meaning, window = state.summary.meaning, state.summary.days
+    days = {day: record for day, record in state.days.items() if day in window}
+    expired = [record for day, record in state.days.items() if day not in window]
+    is_mostly_new = len(new_days := sorted(rows.days.intersection(window))) + len(expired) > len(
+        days
+    )
+    added: list[Statistics] = []
+    for day in new_days:
+        earlier = [(folder, days[day])] if day in days else []
+        if meaning.combines:
+            rows.feed([day], runner, [sink := SpillSink(rows.scratch, extras_for(meaning))])
+            days[day] = _day_of_cells(folder, meaning, earlier, runner, rows.scratch, sink.spill)
+        else:
+            rows.feed([day], runner, sinks := [sink_for(level) for level in levels_of(meaning)])
+            days[day] = _day_of_statistics(folder, meaning, earlier, populations_in(sinks))
+            added += [] if is_mostly_new else [sinks[0].populations[WHOLE]]
+    state = replace(state, days=days)
+    if meaning.combines or is_mostly_new:
+        return totalled(folder, state, runner, rows.scratch)
+    return _moved(folder, state, added, expired)
+
+
+def _day_of_cells(
+    folder: str,
+    meaning: Meaning,
+    parts: Sequence[tuple[str, Record]],
+    runner: Runner,
+    scratch: SharedFolder,
+    *new: Spill,
+) -> Record:
+    sources: list[StoredCells | Spill] = [StoredCells(at, record["cells"]) for at, record in parts]
+    _, files = recombine(
+        meaning, [*sources, *new], runner, scratch,
+        output=folder, accumulates=False, range_scale=DAY_RANGE_SCALE,
+    )  # fmt: skip
+    return {"cells": files}
+
+
+def _day_of_statistics(
+    folder: str, meaning: Meaning, parts: Sequence[tuple[str, Record]], *new: Populations
+) -> Record:
+    loaded = []
+    for place, record in parts:
+        with _reading(place):
+            loaded.append(load_statistics(place, record, meaning))
+    return save_statistics(folder, within_budget(merged(*loaded, *new)))
+
+
+def with_days_of(
+    folder: str, state: State, others: Mapping[str, State], runner: Runner, scratch: SharedFolder
+) -> State:
+    """With the days of other states, by their folders. Its census already says so."""
+    meaning, days = state.summary.meaning, {}
+    for day in state.summary.days:
+        parts = [(place, other.days[day]) for place, other in others.items() if day in other.days]
+        if parts and meaning.combines:
+            days[day] = _day_of_cells(folder, meaning, parts, runner, scratch)
+        elif parts:
+            days[day] = _day_of_statistics(folder, meaning, parts)
+    return totalled(folder, replace(state, days=days), runner, scratch)
+
+
+def totalled(folder: str, state: State, runner: Runner, scratch: SharedFolder) -> State:
+    """With the statistics of its days, gathered afresh."""
+    meaning = state.summary.meaning
+    records = [state.days[day] for day in sorted(state.days) if day in state.summary.days]
+    if meaning.combines:
+        stored = [StoredCells(folder, record["cells"]) for record in records]
+        scale = max(len(stored) * DAY_RANGE_SCALE, 1)
+        populations, _ = recombine(meaning, stored, runner, scratch, range_scale=scale)
+    else:
+        whole = Statistics.empty(meaning).each(lambda *each: _merged_days(folder, records, *each))
+        populations = {WHOLE: whole, **_merged_segments(folder, records, meaning)}
+    return replace(state.with_populations(populations), wear=0.0)
+
+
+def _moved(folder: str, state: State, added: list[Statistics], expired: list[Record]) -> State:
+    """Adds and subtracts days, where a statistic can and rounding allows it."""
+    meaning, old, records = state.summary.meaning, state.summary.statistics, [*state.days.values()]
+    moments = _merged_days(folder, records, "moments", Moments())
+    assert isinstance(moments, Moments)
+    passed = old.moments.merge(*(each.moments for each in added))
+    wear = state.wear
+    if expired and passed.minimum < passed.maximum:
+        wear += passed.n * passed.mean**2 + passed.m2
+    is_worn = wear > MOST_WEAR * moments.m2
+
+    def total(name: str, empty: Statistic) -> Statistic:
+        with _reading(folder):
+            removed = [load_whole(folder, record, name, empty) for record in expired]
+        ours, new = vars(old)[name], [vars(each)[name] for each in added]
+        moved: Statistic | None = None if is_worn else ours.moved(new, removed)
+        if moved is None and not expired:
+            moved = ours.merge(*new)
+        return _merged_days(folder, records, name, empty) if moved is None else moved
+
+    whole = Statistics.empty(meaning).each(total)
+    state = state.with_populations({WHOLE: whole, **_merged_segments(folder, records, meaning)})
+    return replace(state, wear=0.0 if is_worn and expired else wear)
+
+
+def _merged_days(folder: str, records: Sequence[Record], name: str, total: Statistic) -> Statistic:
+    empty = total
+    with _reading(folder):
+        for start in range(0, len(records), DAYS_AT_ONCE):
+            some = records[start : start + DAYS_AT_ONCE]
+            total = total.merge(*(load_whole(folder, record, name, empty) for record in some))
+    return total
+
+
+def _merged_segments(folder: str, records: Sequence[Record], meaning: Meaning) -> Populations:
+    total: Populations = {}
+    empty = vars(Statistics.empty(meaning))
+
+    def segments_of(record: Record) -> Populations:
+        by_name = {name: load_segments(folder, record, name, each) for name, each in empty.items()}
+        return {
+            key: Statistics(**{name: found[key] for name, found in by_name.items()})
+            for key in by_name["moments"]
+        }
+
+    with _reading(folder):
+        for start in range(0, len(records) * bool(meaning.by), DAYS_AT_ONCE):
+            some = map(segments_of, records[start : start + DAYS_AT_ONCE])
+            total = within_budget(merged(total, *some))
+    return total
+
+
+@contextmanager
+def _reading(folder: str) -> Iterator[None]:
+    """A reader has no lock, and tries again at this error if an update has removed the day."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise damaged(folder, f"{Path(error.filename).name} is missing") from None
+
+
+def without_narrower(given: Options, summary: Summary) -> Options:
+    """A narrower window does not contradict a state's: `narrowed` can give it."""
+    is_narrower = (given.meaning.days or 0) < (summary.meaning.days or 0)
+    return given._replace(meaning=replace(given.meaning, window=None)) if is_narrower else given
+
+
+def narrowed(folder: str, state: State, window: str | None, resources: Resources) -> Summary:
+    summary = state.summary
+    if window in (None, summary.meaning.window):
+        return summary
+    summary = replace(summary, meaning=replace(summary.meaning, window=window))
+    state = replace(state, summary=summary.counted_with(Census(), folder))
+    with open_workspace(summary.meaning, resources) as workspace:
+        return totalled(folder, state, *workspace).summary
