@@ -96,6 +96,6 @@ def main(home: Path, kills: int = 1000) -> None:
     for options in KINDS:
         left += kill_updates(home / "run", options, kills // len(KINDS), rng)
     print(
-        f"{left.total():,} kills over {len(KINDS)} kinds of state: {left['old']} left the old state "
+        f"{left.total():,} kills over {len(KINDS)} kinds of state: {left['old']} left the old one "
         f"and {left['new']} the new. After each, the next update equalled a batch run."
     )

@@ -97,25 +97,22 @@ def small(home: Path) -> None:
     print("| --- | --- | --- | --- |")
     options = {"repeats": "keep", "spectrum": False}
     tables = list(Log("", 20 * 1600, 200, 200).tables(20))
-    (logs := home / "logs").mkdir()
-    files = [logs / f"{number}.parquet" for number in range(len(tables))]
-    for table, file in zip(tables, files, strict=True):
-        pq.write_table(table, file)
-    ways = {
-        "a frame, with a batch id": lambda n: (tables[n - 1], {"batch_id": str(n)}),
-        "one file": lambda n: (files[n - 1], {}),
-        "every file so far": lambda n: (files[:n], {}),
-    }
-    for name, given in ways.items():
-        state = home / "state"
-        for number in range(1, len(tables) + 1):
+    logs, early_logs = home / "logs", home / "logs" / "early"
+    early_logs.mkdir(parents=True)
+    files = [(early_logs if n < 40 else logs) / f"{n}.parquet" for n in range(len(tables))]
+    for name, sources in (("frame", tables), ("file", files)):
+        for number, source in enumerate(sources, 1):
             if number in (40, 1600):
-                _link(state, home / f"before-{number}")
-            source, more = given(number)
-            streamppm.update(state, source, **options, **more)
-        calls = {
-            str(n): _replay(home, n, given(n)[0], **options, **given(n)[1]) for n in (40, 1600)
-        }
-        early, last = _in_turns(calls)
-        print(f"| {name} | {early:.1f} ms | {last:.1f} ms | {last / early:.2f} |", flush=True)
-        shutil.rmtree(state)
+                _link(home / name, home / f"before-{number}")
+            if name == "file":
+                pq.write_table(tables[number - 1], source)
+            streamppm.update(home / name, source, batch_id=str(number), **options)
+        ways = {f"one {name}": (sources[39], sources[-1])}
+        ways |= {"the folder of all files": (early_logs, logs)} if name == "file" else {}
+        for way, given in ways.items():
+            calls = {
+                str(number): _replay(home, number, source, batch_id=str(number), **options)
+                for number, source in zip((40, 1600), given, strict=True)
+            }
+            early, last = _in_turns(calls)
+            print(f"| {way} | {early:.1f} ms | {last:.1f} ms | {last / early:.2f} |", flush=True)

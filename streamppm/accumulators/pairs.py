@@ -40,16 +40,10 @@ class PairSample(Statistic):
         return _Sampler(PairSample(self.hashes[:0], self.counts[:0], self.limit))
 
     def merge(self, *others: PairSample) -> PairSample:
-        parts = (self, *others)
-        ceiling = min(part.ceiling for part in parts)
-        hashes = np.concatenate([part.hashes for part in parts])
-        order = np.argsort(hashes, kind="stable")  # sorted runs: a linear merge
-        hashes, counts = hashes[order], np.concatenate([part.counts for part in parts])[order]
-        if len(hashes):
-            firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
-            hashes, counts = hashes[firsts], np.add.reduceat(counts, firsts)
-        if not counts.all():
-            hashes, counts = hashes[counts != 0], counts[counts != 0]
+        ceiling = min(part.ceiling for part in (self, *others))
+        hashes, counts = self.hashes, self.counts
+        for other in others:
+            hashes, counts = _joined(*map(frozen, (hashes, counts, other.hashes, other.counts)))
         if len(hashes) > self.limit:
             ceiling = min(ceiling, int(hashes[self.limit]) - 1)
         kept = np.searchsorted(hashes, np.uint64(ceiling), "right")
@@ -117,6 +111,24 @@ class _Sampler:
             self._sample = self._sample.merge(new)
         self._waiting, self._waiting_rows = [], 0
         return [self._sample]
+
+
+@kernel
+def _joined(ours: Hashes, our_counts: Ints, theirs: Hashes, counts: Ints) -> tuple[Hashes, Ints]:
+    """Merges two ascending runs, and adds up the counts of each hash. A count of 0 is dropped."""
+    most = len(ours) + len(theirs)
+    hashes, totals = np.empty(most, np.uint64), np.zeros(most, np.int64)
+    left = right = size = u64(0)
+    for _ in range(most):
+        if right == len(theirs) or (left < len(ours) and ours[left] <= theirs[right]):
+            value, count, left = ours[left], our_counts[left], left + u64(1)
+        else:
+            value, count, right = theirs[right], counts[right], right + u64(1)
+        if not size or hashes[size - u64(1)] != value:
+            hashes[size], size = value, size + u64(1)
+        totals[size - u64(1)] += count
+        size -= u64(totals[size - u64(1)] == 0)
+    return hashes[:size], totals[:size]
 
 
 @kernel

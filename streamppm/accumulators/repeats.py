@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import pair_hash
+from streamppm.accumulators.id_table import LOOKAHEAD
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import i64, inline, kernel, u64
+from streamppm_connectors.native import i64, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 HASH_RANGE = 1 << 20  # cells are filed by a prefix of their pair's hash: its top 20 bits
 NO_TIME = 1  # under `last`, every row of a log without times has this one
+CACHED_SLOTS = 1 << 19
 NOT_KEPT = np.empty(0, np.int64)
 
 
@@ -57,6 +59,7 @@ class CellTable:
 
     def restart(self, low: int, high: int, expected: int) -> None:
         self._low, self._high, self.size = low, high, 0
+        self._expected = expected
         self._make_index(expected)
 
     def _make_index(self, cells: int) -> None:
@@ -67,7 +70,8 @@ class CellTable:
         """Rows come in the order of input. Cells that are `older` than all of them come last."""
         most = self.size + len(new.user)
         if most > len(self._columns.user):
-            grown = (np.resize(getattr(self._columns, name), most * 5 // 4) for name in self._kept)
+            room = max(most, self._expected) * 5 // 4  # what is never written takes no memory
+            grown = (_grown(getattr(self._columns, name), room) for name in self._kept)
             self._columns = CellColumns(**dict(zip(self._kept, grown, strict=True)))
         if not older and 2 * most > len(self._index):
             self._make_index(most)
@@ -82,6 +86,12 @@ class CellTable:
         user, item, value, rows, time, segment = self.columns()
         value = value / rows if len(rows) else value
         return Cells(user, item, value, time if self._meaning.keeps_time else None, segment=segment)
+
+
+def _grown(column: NDArray[Any], size: int) -> NDArray[Any]:
+    grown = np.empty(size, column.dtype)
+    grown[: len(column)] = column
+    return grown
 
 
 @kernel
@@ -109,7 +119,11 @@ def _fold(
     users, items, values, rows, times, segments = cells
     new_users, new_items, new_values, new_rows, new_times, new_segments = new
     mask = u64(len(index) - 1)
+    is_scattered = len(index) > CACHED_SLOTS and not len(segments)
     for row in range(len(new_users)):
+        if is_scattered:
+            ahead = u64(min(row + LOOKAHEAD, len(new_users) - 1))
+            prefetch(index, pair_hash(new_users[ahead], new_items[ahead]) & mask)
         user, item, value = new_users[row], new_items[row], new_values[row]
         if not low <= hash_prefix(user, item) < high:
             continue

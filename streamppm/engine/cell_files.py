@@ -12,7 +12,7 @@ from streamppm.accumulators.repeats import CellColumns
 from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import damaged
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.values.arrays import numbers_of, to_arrow
+from streamppm_connectors.values.arrays import in_one_piece, numbers_of, to_arrow
 
 # Every update reads a state's files, so they are plain: decoding would cost more than reading.
 PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False}
@@ -68,7 +68,7 @@ class CellStore:
                     table = opened(file).read_row_group(group, use_threads=False)
                     if len(table) != size:
                         raise OSError("a row group is incomplete")
-                    yield CellColumns(**{n: numbers_of(table[n].combine_chunks()) for n in names})
+                    yield CellColumns(**{n: numbers_of(in_one_piece(table[n])) for n in names})
             except (OSError, ValueError, IndexError, pa.ArrowException) as error:
                 raise damaged(f"{self.folder.folder}/{file.name}", first_line(error)) from None
 

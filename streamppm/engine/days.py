@@ -16,6 +16,7 @@ from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.census import UNDATED
+from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints
 from streamppm_connectors.values.times import DAY
 
@@ -85,10 +86,7 @@ class DaySink(Sink):
         if not len(days := cells.time // DAY):
             return
         self._first_day = max(self._first_day, int(days.max()) - self._length + 1)
-        rows = np.flatnonzero(days >= self._first_day)
-        ages = days[rows] - self._first_day
-        ages = ages.astype(np.min_scalar_type(self._length))  # so that NumPy sorts by radix
-        rows, sizes = rows[np.argsort(ages, kind="stable")], np.bincount(ages)
+        rows, sizes = _by_day(days, self._first_day)
         columns = [
             cells.user,
             cells.item,
@@ -126,3 +124,25 @@ class DaySink(Sink):
     def collect(self, pieces: list[list[DayFile]]) -> None:
         files = [file for piece in pieces for file in piece]
         self.rows = DayRows(self._scratch, files, self._extras)
+
+
+@kernel
+def _by_day(days: Ints, first_day: int) -> tuple[Ints, Ints]:
+    """A stable counting sort of the rows from a day on, and how many each day has."""
+    last_day = first_day
+    for row in range(len(days)):
+        last_day = max(last_day, days[row])
+    sizes = np.zeros(last_day - first_day + 1, np.int64)
+    for row in range(len(days)):
+        if days[row] >= first_day:
+            sizes[u64(days[row] - first_day)] += 1
+    free = np.zeros(len(sizes) + 1, np.int64)
+    for day in range(len(sizes)):
+        free[day + 1] = free[day] + sizes[day]
+    rows = np.empty(free[-1], np.int64)
+    for row in range(len(days)):
+        if days[row] >= first_day:
+            day = u64(days[row] - first_day)
+            rows[u64(free[day])] = row
+            free[day] += 1
+    return rows, sizes

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 from streamppm.estimators.results import Estimate, advice_as_dict
-from streamppm.storage.folders import new_path, read_bytes, write_bytes
+from streamppm.state.files import load_bytes, save_bytes
 
 MOST_RECENT = 16
 
@@ -24,7 +23,7 @@ class SavedHistory(Sequence[dict[str, Any]]):
     @classmethod
     def read(cls, folder: str, manifest: Mapping[str, Any]) -> Self:
         file = manifest.get("older_history")
-        older = read_bytes(Path(folder, file["name"]), file["sha256"]) if file else b""
+        older = load_bytes(folder, file).to_pybytes() if file else b""
         return cls(manifest["history"], older, file)
 
     def save(self, folder: str) -> dict[str, Any]:
@@ -33,7 +32,7 @@ class SavedHistory(Sequence[dict[str, Any]]):
             return {"history": self.recent, "older_history": self.file}
         lines = "".join(json.dumps(entry) + "\n" for entry in self.recent[:-1])
         older = self.older + gzip.compress(lines.encode(), 6)
-        file = write_bytes(new_path(folder, "history", "jsonl.gz"), older)
+        file = save_bytes(folder, "history", "jsonl.gz", older)
         return {"history": self.recent[-1:], "older_history": file}
 
     def __len__(self) -> int:

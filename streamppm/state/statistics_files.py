@@ -1,9 +1,9 @@
 """Statistics on disk: a table for each of the whole log's, and one for all the segments'."""
 
 import json
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -11,31 +11,40 @@ from numpy.typing import NDArray
 from streamppm.accumulators.populations import WHOLE, Populations
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import Statistics
-from streamppm.engine.cell_files import PLAIN
 from streamppm.options import Meaning
-from streamppm.storage.folders import new_path, open_table, write_table
-from streamppm_connectors.values.arrays import numbers_of, to_arrow
+from streamppm.state.files import FILE_KEYS, load_table, save_table
+from streamppm_connectors.values.arrays import in_one_piece, numbers_of, to_arrow
 
+Done = TypeVar("Done")
 Record = Mapping[str, Any]  # what a manifest says of the files of one set of statistics
+
+
+def side_by_side(work: Callable[[str], Done], names: Iterable[str]) -> dict[str, Done]:
+    """A thread for each statistic, since they mostly wait for the disk or for memory."""
+    with ThreadPoolExecutor() as pool:
+        running = {name: pool.submit(work, name) for name in names}
+    return {name: future.result() for name, future in running.items()}
 
 
 def save_statistics(folder: str, populations: Populations) -> dict[str, Any]:
     record: dict[str, Any] = {"tables": {}, "segments": {}}
-    segments = {key: each for key, each in populations.items() if key is not WHOLE}
-    for name, statistic in vars(populations[WHOLE]).items():
-        facts, columns = statistic.saved()
+    whole = vars(populations[WHOLE])
+    segments = {key: vars(each) for key, each in populations.items() if key is not WHOLE}
+
+    def save(name: str) -> None:
+        facts, columns = whole[name].saved()
         if columns:
-            record["tables"][name] = _write(folder, name, _table(columns)) | facts
+            record["tables"][name] = save_table(folder, name, _table(columns)) | facts
         else:
             record[name] = facts
-        if segments:
-            saved = {key: vars(each)[name].saved() for key, each in segments.items()}
+        if saved := {key: each[name].saved() for key, each in segments.items()}:
             tables = {key: _table(each.columns) for key, each in saved.items()}
             contents = json.dumps([[key, len(tables[key]), saved[key].facts] for key in saved])
-            table = pa.concat_tables(tables.values()).replace_schema_metadata(
-                {"segments": contents}
-            )
-            record["segments"][name] = _write(folder, name, table)
+            table = pa.concat_tables(tables.values())
+            table = table.replace_schema_metadata({"segments": contents})
+            record["segments"][name] = save_table(folder, name, table)
+
+    side_by_side(save, whole)
     return record
 
 
@@ -43,46 +52,33 @@ def _table(columns: Mapping[str, NDArray[Any]]) -> pa.Table:
     return pa.Table.from_arrays(list(map(to_arrow, columns.values())), list(columns))
 
 
-def _write(folder: str, name: str, table: pa.Table) -> dict[str, str]:
-    return write_table(new_path(folder, name), table, **PLAIN)
-
-
 def load_statistics(folder: str, record: Record, meaning: Meaning) -> Populations:
-    empty = Statistics.empty(meaning)
-    found: dict[int | None, dict[str, Statistic]] = {WHOLE: {}}
-    for name, nothing in vars(empty).items():
-        found[WHOLE][name] = load_whole(folder, record, name, nothing)
-        for key, statistic in load_segments(folder, record, name, nothing).items():
-            found.setdefault(key, {})[name] = statistic
-    return {key: Statistics(**statistics) for key, statistics in found.items()}
+    empty = vars(Statistics.empty(meaning))
+    whole = side_by_side(lambda name: load_whole(folder, record, name, empty[name]), empty)
+    return {WHOLE: Statistics(**whole), **load_segments(folder, record, meaning)}
 
 
 def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Statistic:
     if name in record:
         return empty.restored(Saved(record[name], {}))
-    facts = {
-        key: fact for key, fact in record["tables"][name].items() if key not in ("name", "sha256")
-    }
-    return empty.restored(Saved(facts, _columns(_read(folder, record["tables"][name]))))
+    file = record["tables"][name]
+    facts = {key: fact for key, fact in file.items() if key not in FILE_KEYS}
+    return empty.restored(Saved(facts, _columns(load_table(folder, file))))
 
 
-def load_segments(folder: str, record: Record, name: str, empty: Statistic) -> dict[int, Statistic]:
-    if name not in record.get("segments", ()):
-        return {}
-    table, found, start = _read(folder, record["segments"][name]), {}, 0
-    columns = _columns(table)
-    for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):
-        own = {column: entries[start : start + rows] for column, entries in columns.items()}
-        found[key], start = empty.restored(Saved(facts, own)), start + rows
-    return found
-
-
-def _read(folder: str, file: Mapping[str, Any]) -> pa.Table:
-    return open_table(Path(folder, file["name"]), file["sha256"]).read(use_threads=False)
+def load_segments(folder: str, record: Record, meaning: Meaning) -> Populations:
+    found: dict[int | None, dict[str, Statistic]] = {}
+    for name, empty in vars(Statistics.empty(meaning)).items() if meaning.by else ():
+        table = load_table(folder, record["segments"][name])
+        columns, start = _columns(table), 0
+        for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):
+            own = {column: entries[start : start + rows] for column, entries in columns.items()}
+            found.setdefault(key, {})[name], start = empty.restored(Saved(facts, own)), start + rows
+    return {key: Statistics(**statistics) for key, statistics in found.items()}
 
 
 def _columns(table: pa.Table) -> dict[str, NDArray[Any]]:
-    return {name: numbers_of(pa.concat_arrays(table[name].chunks)) for name in table.column_names}
+    return {name: numbers_of(in_one_piece(table[name])) for name in table.column_names}
 
 
 def names_in(record: Record) -> list[str]:

@@ -26,6 +26,7 @@ from streamppm.state.statistics_files import (
     load_statistics,
     load_whole,
     save_statistics,
+    side_by_side,
 )
 from streamppm_connectors.census import Census
 
@@ -125,7 +126,8 @@ def _moved(folder: str, state: State, added: list[Statistics], expired: list[Rec
         wear += passed.n * passed.mean**2 + passed.m2
     is_worn = wear > MOST_WEAR * moments.m2
 
-    def total(name: str, empty: Statistic) -> Statistic:
+    def total(name: str) -> Statistic:
+        empty = vars(Statistics.empty(meaning))[name]
         with _reading(folder):
             removed = [load_whole(folder, record, name, empty) for record in expired]
         ours, new = vars(old)[name], [vars(each)[name] for each in added]
@@ -134,7 +136,7 @@ def _moved(folder: str, state: State, added: list[Statistics], expired: list[Rec
             moved = ours.merge(*new)
         return _merged_days(folder, records, name, empty) if moved is None else moved
 
-    whole = Statistics.empty(meaning).each(total)
+    whole = Statistics(**side_by_side(total, vars(old)))
     state = state.with_populations({WHOLE: whole, **_merged_segments(folder, records, meaning)})
     return replace(state, wear=0.0 if is_worn and expired else wear)
 
@@ -150,18 +152,9 @@ def _merged_days(folder: str, records: Sequence[Record], name: str, total: Stati
 
 def _merged_segments(folder: str, records: Sequence[Record], meaning: Meaning) -> Populations:
     total: Populations = {}
-    empty = vars(Statistics.empty(meaning))
-
-    def segments_of(record: Record) -> Populations:
-        by_name = {name: load_segments(folder, record, name, each) for name, each in empty.items()}
-        return {
-            key: Statistics(**{name: found[key] for name, found in by_name.items()})
-            for key in by_name["moments"]
-        }
-
     with _reading(folder):
         for start in range(0, len(records) * bool(meaning.by), DAYS_AT_ONCE):
-            some = map(segments_of, records[start : start + DAYS_AT_ONCE])
+            some = (load_segments(folder, each, meaning) for each in records[start:][:DAYS_AT_ONCE])
             total = within_budget(merged(total, *some))
     return total
 

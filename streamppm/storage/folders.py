@@ -16,23 +16,6 @@ import pyarrow.parquet as pq
 from streamppm.errors import damaged
 
 
-def new_path(folder: str, kind: str, suffix: str = "parquet") -> Path:
-    return Path(folder, f"{kind}-{uuid.uuid4().hex}.{suffix}")
-
-
-def write_bytes(path: Path, data: bytes) -> dict[str, str]:
-    """Returns the file's entry for the manifest."""
-    path.write_bytes(data)
-    flush(path)
-    return {"name": path.name, "sha256": hashlib.sha256(data).hexdigest()}
-
-
-def read_bytes(path: Path, sha256: str) -> bytes:
-    if hashlib.sha256(data := path.read_bytes()).hexdigest() != sha256:
-        raise damaged(str(path.parent), f"{path.name} does not match its checksum")
-    return data
-
-
 def write_table(path: Path, table: pa.Table, **how: Any) -> dict[str, str]:
     """Returns the table's entry for the manifest."""
     with path.open("wb") as file:

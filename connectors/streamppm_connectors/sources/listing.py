@@ -41,14 +41,21 @@ Listed = LogFile | DeltaFolder
 def list_files(locations: Iterable[str], enter: FolderFilter) -> list[Listed]:
     """In the order given, with a folder's files in natural order. Each file comes once."""
     files: dict[str, Listed] = {}
+    plain_folders: set[str] = set()  # known to be no table's
+    real_folder = cache(os.path.realpath)
     for location in locations:
-        for file in _files_at(location, enter):
-            local = file.filesystem is None and getattr(file, "pipe", None) is None
-            files.setdefault(os.path.realpath(file.path) if local else file.path, file)
+        for file in _files_at(location, enter, plain_folders):
+            path, (folder, name) = file.path, os.path.split(file.path)
+            if file.filesystem is None and getattr(file, "pipe", None) is None:
+                is_link = os.path.islink(path)
+                path = (
+                    os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
+                )
+            files.setdefault(path, file)
     return with_labels_joined(list(files.values()))
 
 
-def _files_at(location: str, enter: FolderFilter) -> list[Listed]:
+def _files_at(location: str, enter: FolderFilter, plain_folders: set[str]) -> list[Listed]:
     if location == "-":
         return [LogFile("standard input", "-", 0, pipe=Pipe(sys.stdin.buffer))]
     try:
@@ -56,12 +63,13 @@ def _files_at(location: str, enter: FolderFilter) -> list[Listed]:
         roots = place.roots()
         if not roots:
             raise InputError(f"{location}: no such file or folder. Check the path.")
-        format_at = cache(place.format_at)
         files = []
         for root in sorted(roots, key=_natural):
             for folder in () if TEXT_NAME.fullmatch(root) else place.folders_above(root):
-                if kind := format_at(folder):
-                    raise refusal(folder, kind)
+                if (url := f"{location.rpartition('://')[0]}:{folder}") not in plain_folders:
+                    if kind := place.format_at(folder):
+                        raise refusal(folder, kind)
+                    plain_folders.add(url)
             files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
         return _oldest_first(files)
     except InputError:

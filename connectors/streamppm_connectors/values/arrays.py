@@ -21,6 +21,11 @@ def numbers_of(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def nulls_of(array: pa.Array) -> Mask:
     bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
     nulls: Mask = bits[array.offset : array.offset + len(array)] == 0

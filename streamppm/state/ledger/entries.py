@@ -3,20 +3,18 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes
-from streamppm.engine.cell_files import PLAIN
+from streamppm.state.files import File, load_table, save_table
 from streamppm.state.ledger.fingerprints import PREFIX_SIZES
 from streamppm.state.ledger.row_prints import RowPrint
-from streamppm.storage.folders import new_path, open_table, write_table
 from streamppm_connectors.formats.table import Bookmark
-from streamppm_connectors.values.arrays import text_array, text_of
+from streamppm_connectors.values.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to
@@ -54,6 +52,9 @@ class Entry:
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
         return cls(**{**saved, "print": saved.get("print") and RowPrint(**saved["print"])})
+
+    def saved(self) -> dict[str, Any]:
+        return vars(self) | {"print": self.print and vars(self.print)}
 
     @property
     def size(self) -> int:
@@ -97,17 +98,15 @@ class Inputs:
     def __init__(
         self,
         recent: Iterable[Mapping[str, Any]] = (),
-        table: Mapping[str, str] | None = None,
+        table: File | None = None,
         folder: str = "",
     ) -> None:
         self._table, self._columns = table, {}
         for name in ("keys", "entry"):
             self._columns[name] = (np.empty(0, np.uint8), np.zeros(1, np.int32))
         if table:
-            stored = open_table(Path(folder, table["name"]), table["sha256"]).read(
-                use_threads=False
-            )
-            self._columns = {n: text_of(pa.concat_arrays(stored[n].chunks)) for n in self._columns}
+            stored = load_table(folder, table)
+            self._columns = {n: text_of(in_one_piece(stored[n])) for n in self._columns}
         self._saved: dict[int, dict[str, Any]] = {}  # as they stand on disk, by their numbers
         for position, fields in enumerate(map(dict, recent)):
             self._saved[fields.pop("number", position)] = fields
@@ -165,18 +164,18 @@ class Inputs:
         self._size += 1
 
     def changed(self) -> set[int]:
-        saved = {number: vars(Entry.of(fields)) for number, fields in self._saved.items()}
-        return {number for number, entry in self._open.items() if vars(entry) != saved.get(number)}
+        saved = {number: Entry.of(fields).saved() for number, fields in self._saved.items()}
+        return {n for n, entry in self._open.items() if entry.saved() != saved.get(n)}
 
     def save(self, folder: str) -> dict[str, Any]:
         """Returns its keys of the manifest."""
         recent = {n: self._open[n] for n in sorted(self._recent | self.changed())}
         if len(recent) <= MOST_RECENT:
-            listed = [asdict(entry) | {"number": number} for number, entry in recent.items()]
+            listed = [entry.saved() | {"number": number} for number, entry in recent.items()]
             return {"inputs": listed, "older_inputs": self._table}
         fresh = {
             "keys": {n: np.array(entry.keys(), "<u8").tobytes() for n, entry in recent.items()},
-            "entry": {n: json.dumps(asdict(entry)).encode() for n, entry in recent.items()},
+            "entry": {n: json.dumps(entry.saved()).encode() for n, entry in recent.items()},
         }
         columns = {}
         for name, texts in fresh.items():
@@ -186,5 +185,5 @@ class Inputs:
         table = pa.Table.from_arrays(list(columns.values()), list(columns))
         return {
             "inputs": [],
-            "older_inputs": write_table(new_path(folder, "inputs"), table, **PLAIN),
+            "older_inputs": save_table(folder, "inputs", table),
         }
