@@ -31,6 +31,7 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("streamppm.engine.spill.CHUNK_ROWS", 50)
     monkeypatch.setattr("streamppm.engine.spill.CHUNKS_PER_FILE", 2)
     monkeypatch.setattr("streamppm.engine.combine.RANGE_ROWS", 40)
+    monkeypatch.setattr("streamppm.accumulators.populations.HELD_CELLS", 30)
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import MISSING, id_keys, read_ids
 from streamppm_connectors.values.learned import settle
 from streamppm_connectors.values.numbers import NumberReader
-from streamppm_connectors.values.segments import read_segments
+from streamppm_connectors.values.segments import Segments, read_segments
 from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 
 if TYPE_CHECKING:
@@ -51,15 +51,22 @@ class Cells(NamedTuple):
     value: NDArray[Any]
     time: Ints | None = None  # nanoseconds, if the consumer asked for them
     ids: Callable[[str], pa.Array] | None = None  # behind the "user" or "item" keys, as read
-    segment: Ints | None = None  # keys, under --by
+    segments: Segments | None = None  # under --by
     origin: str = ""  # the file or frame, until repeats are combined
 
+    def extra(self, name: str) -> Ints:
+        """Its "time" or "segment", as a column."""
+        column = self.segments.by_row() if name == "segment" and self.segments else self.time
+        assert column is not None
+        return column
+
     def only(self, kept: Mask) -> "Cells":
-        time, segment = (None if each is None else each[kept] for each in (self.time, self.segment))
+        time = None if self.time is None else self.time[kept]
+        segments = self.segments and Segments(self.segments.keys, self.segments.codes[kept])
         ids = self.ids
         kept_ids = None if ids is None else lambda role: rows_where(ids(role), kept)
         user, item, value = self.user[kept], self.item[kept], self.value[kept]
-        return Cells(user, item, value, time, kept_ids, segment, self.origin)
+        return Cells(user, item, value, time, kept_ids, segments, self.origin)
 
 
 class CellReader:
@@ -213,9 +220,9 @@ class CellReader:
                 self._refuse(role, columns[role], faulty, batch)
             skipped["bad"] = faulty | skipped.get("bad", False)
             dropped = _either(dropped, faulty)
-        segment = self._count(skipped, headers, columns.get("by"), time, undated)
+        segments = self._count(skipped, headers, columns.get("by"), time, undated)
 
-        cells = Cells(user.keys, item.keys, value, time, columns.__getitem__, segment)
+        cells = Cells(user.keys, item.keys, value, time, columns.__getitem__, segments)
         return cells if dropped is None or not dropped.any() else cells.only(~dropped)
 
     def _undated(self, time: Ints) -> Mask | None:
@@ -233,8 +240,8 @@ class CellReader:
         by: pa.Array | None,
         time: Ints | None,
         undated: Mask | None,
-    ) -> Ints | None:
-        """Adds a batch's rows to the tally, and returns their segments' keys."""
+    ) -> Segments | None:
+        """Adds a batch's rows to the tally, and returns their segments."""
         tally, name, days = self.tally, self.table.name, None
         if by is None and not self.selection.window:
             tally.counts.update({kind: int(rows.sum()) for kind, rows in skipped.items()})
@@ -246,7 +253,7 @@ class CellReader:
             skipped | ({} if headers is None else {"header": headers}), segments, days
         )
         tally.census = tally.census.joined(census, self.selection.days, name)
-        return segments.keys() if segments else None
+        return segments.keyed() if segments else None
 
     def _read_times(self, column: pa.Array) -> Ints:
         reader = TimeReader(self.table.learned, self.names["time"], self.as_format_2)

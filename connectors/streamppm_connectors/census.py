@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamppm_connectors.values.arrays import Ints, Mask
-from streamppm_connectors.values.segments import MOST_SEGMENTS, Segments, too_many
+from streamppm_connectors.values.segments import MOST_SEGMENTS, NamedSegments, too_many
 
 USED = "used"
 UNDATED = -(2**31)  # the day of a row whose time was not read, which no window leaves behind
@@ -51,7 +51,9 @@ class Census(Counter[Group]):
         return found
 
 
-def census_of(skipped: Mapping[str, Mask], segments: Segments | None, days: Ints | None) -> Census:
+def census_of(
+    skipped: Mapping[str, Mask], segments: NamedSegments | None, days: Ints | None
+) -> Census:
     """Of a batch of rows, which has segments or days or both."""
     census, names = Census(), segments.names if segments else [""]
     if segments and days is None and not skipped:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.id_table import ID_RECORD, IdTable, Records, sampled
-from streamppm.accumulators.sliding import by_key, shifted
+from streamppm.accumulators.ordered_ids import added, by_key, is_in_order, removed
 from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
 from streamppm.options import Meaning
@@ -50,6 +51,8 @@ class IdMoments(Statistic):
     def merge(self, *others: Self) -> Self:
         parts = (self, *others)
         limit = min((part.limit for part in parts if part.limit), default=None)
+        if not limit and all(is_in_order(part.records) for part in parts):
+            return type(self)(reduce(added, (part.records for part in parts)))
         table = IdTable(limit, expected=sum(map(len, parts)))
         for part in parts:
             table.absorb(part.records, part.ceiling)
@@ -62,13 +65,11 @@ class IdMoments(Statistic):
         records, ceiling = sampled(words.view(ID_RECORD), lowest, self.limit)
         return replace(self, records=records, ceiling=ceiling)
 
-    def moved(self, added: Sequence[Self], removed: Sequence[Self]) -> Self | None:
+    def moved(self, arriving: Sequence[Self], leaving: Sequence[Self]) -> Self | None:
         if self.limit:  # a sample cannot bring back the ids that it left out
             return None
-        records = by_key(self.records)
-        for parts, sign in ((added, 1.0), (removed, -1.0)):
-            for part in parts:
-                records = shifted(records, by_key(part.records), sign)
+        records = reduce(added, (by_key(part.records) for part in (self, *arriving)))
+        records = reduce(removed, (by_key(part.records) for part in leaving), records)
         return replace(self, records=records)
 
     def saved(self) -> Saved:
@@ -102,9 +103,12 @@ class _ById(Generic[OfRole]):
         if self._like.limit or not self._stars.update(keys, cells.value):
             self._table.update(keys, cells.value)
         elif self._stars.is_due:
-            self._table.absorb(self._stars.drain())
+            self._table.absorb(self._stars.take_full())
 
     def freeze(self, shards: int) -> list[OfRole]:
-        self._table.absorb(self._stars.drain())
+        self._table.absorb(self._stars.take_full())
+        if len(stars := self._stars.take_rest()) and shards == 1:
+            return [replace(self._like, records=added(stars, by_key(self._table.freeze()[0])))]
+        self._table.absorb(stars)
         pieces = self._table.freeze(shards)
         return [replace(self._like, records=each, ceiling=self._table.ceiling) for each in pieces]

@@ -47,13 +47,13 @@ class PairSample(Statistic):
         if len(hashes) > self.limit:
             ceiling = min(ceiling, int(hashes[self.limit]) - 1)
         kept = np.searchsorted(hashes, np.uint64(ceiling), "right")
-        return PairSample(hashes[:kept], counts[:kept], self.limit, ceiling)
+        return PairSample(hashes[:kept].copy(), counts[:kept].copy(), self.limit, ceiling)
 
     def moved(
-        self, added: Sequence[PairSample], removed: Sequence[PairSample]
+        self, arriving: Sequence[PairSample], leaving: Sequence[PairSample]
     ) -> PairSample | None:
-        taken_back = (replace(part, counts=-part.counts) for part in removed)
-        total = self.merge(*added, *taken_back)
+        taken_back = (replace(part, counts=-part.counts) for part in leaving)
+        total = self.merge(*arriving, *taken_back)
         return (
             total if total.ceiling == ALL_HASHES or len(total.hashes) > PAIR_SAMPLE_SIZE else None
         )

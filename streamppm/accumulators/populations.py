@@ -1,21 +1,23 @@
 """The statistics of a whole log and of each of its segments, whose panels share a budget."""
 
-from collections.abc import Iterable, Mapping
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.hashes import GOLDEN
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Floats, Ints, frozen
-from streamppm_connectors.values.segments import MOST_SEGMENTS, too_many
+from streamppm_connectors.values.arrays import Ints, frozen
+from streamppm_connectors.values.segments import count_codes
 
-PANELS_CELLS = 1 << 22  # of all the segments' panels together
-SLOT_BITS = 13
+PANELS_CELLS = 1 << 21  # of all the segments' panels together
+HELD_CELLS = 1 << 21
 WHOLE = None
 Populations = Mapping[int | None, Statistics]  # by the segment's key, or WHOLE
 
@@ -50,59 +52,76 @@ def within_budget(populations: Populations) -> Populations:
 
 
 class SegmentAccumulators:
+    """Holds cells back, so that a segment's tables take many while they are in cache."""
+
     def __init__(self, meaning: Meaning) -> None:
-        self._meaning = meaning
+        self._meaning, self._held_cells = meaning, 0
         self._each: dict[int, Accumulators] = {}
-        self._sizes: dict[int, int] = {}
+        self._sizes = Counter[int]()
+        self._held: dict[int, list[list[NDArray[Any]]]] = defaultdict(list)
 
     def update(self, cells: Cells) -> None:
-        assert cells.segment is not None
-        keys, ends, user, item, value = _grouped(*map(frozen, (cells.segment, *cells[:3])))
-        if len(self._each.keys() | set(keys.tolist())) > MOST_SEGMENTS:
-            raise too_many("The log")
-        for key, start, end in zip(keys.tolist(), [0, *ends[:-1]], ends, strict=False):
-            if key not in self._each:
-                self._each[key], self._sizes[key] = Accumulators(self._meaning), 0
-            self._each[key].update(Cells(user[start:end], item[start:end], value[start:end]))
-            self._sizes[key] += int(end - start)
+        assert cells.segments is not None
+        keys, codes = cells.segments
+        ends = np.cumsum(count_codes(codes := frozen(codes), len(keys)))
+        columns = [_grouped(frozen(column), codes, ends) for column in cells[:3]]
+        for key, (start, end) in zip(keys.tolist(), pairwise([0, *ends.tolist()]), strict=True):
+            if start < end:
+                self._held[key].append([column[start:end] for column in columns])
+                self._sizes[key] += end - start
+        self._held_cells += len(codes)
+        if self._held_cells >= HELD_CELLS:
+            self._accumulate()
+
+    def _accumulate(self) -> None:
         limit = panel_limit(self._sizes.values())
-        for accumulators in self._each.values():
-            accumulators.limit_panel(limit)
+        for key in self._sizes:
+            if key not in self._each:
+                self._each[key] = Accumulators(self._meaning)
+            self._each[key].limit_panel(limit)
+            if pieces := self._held.pop(key, None):
+                user, item, value = map(np.concatenate, zip(*pieces, strict=True))
+                self._each[key].update(Cells(user, item, value))
+        self._held_cells = 0
 
     def freeze(self, shards: int) -> list[Populations]:
         """A segment lies in one shard."""
-        pieces: list[dict[int | None, Statistics]] = [{} for _ in range(shards)]
+        self._accumulate()
+        pieces: list[dict[int, Accumulators]] = [{} for _ in range(shards)]
         for key in list(self._each):
-            [pieces[key % shards][key]] = self._each.pop(key).freeze()
-        return list(pieces)
+            pieces[key % shards][key] = self._each.pop(key)
+        return list(map(_Unfrozen, pieces))
+
+
+class _Unfrozen(Mapping[int | None, Statistics]):
+    """Frozen when it is merged or sent: the tables of all segments and tasks at once are large."""
+
+    def __init__(self, accumulators: dict[int, Accumulators]) -> None:
+        self._keys, self._lock = list(accumulators), threading.Lock()
+        self._each: dict[Any, Accumulators | Statistics] = dict(accumulators)
+
+    def __getitem__(self, key: int | None) -> Statistics:
+        with self._lock:
+            if isinstance(found := self._each[key], Accumulators):
+                self._each[key] = found = found.freeze()[0]
+        return found
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 @kernel
-def _grouped(
-    segment: Ints, user: NDArray[Any], item: NDArray[Any], value: NDArray[Any]
-) -> tuple[Ints, Ints, Ints, Ints, Floats]:
-    """A counting sort: the distinct keys, where each one's cells end, and the cells.
-
-    It gives up at the first key too many, which it returns with the others.
-    """
-    slots, keys = np.full(1 << SLOT_BITS, -1, np.int16), np.empty(MOST_SEGMENTS + 1, np.int64)
-    codes, ends = np.empty(len(segment), np.uint16), np.zeros(MOST_SEGMENTS + 2, np.int64)
-    users, items = np.empty(len(user), user.dtype), np.empty(len(item), item.dtype)
-    values, found = np.empty(len(value), value.dtype), 0
-    for row in range(len(segment)):
-        slot = (u64(segment[row]) * GOLDEN) >> u64(64 - SLOT_BITS)
-        while slots[slot] >= 0 and keys[u64(slots[slot])] != segment[row]:
-            slot = (slot + u64(1)) & u64(len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot], keys[found], found = found, segment[row], found + 1
-            if found > MOST_SEGMENTS:
-                return keys, ends, users, items, values
-        codes[row] = slots[slot]
-        ends[u64(slots[slot]) + u64(1)] += 1
-    for code in range(found):
-        ends[code + 1] += ends[code]
-    for row in range(len(segment)):
-        to = u64(ends[codes[row]])
-        ends[codes[row]] += 1
-        users[to], items[to], values[to] = user[row], item[row], value[row]
-    return keys[:found], ends[:found], users, items, values
+def _grouped(column: NDArray[Any], codes: NDArray[Any], ends: Ints) -> NDArray[Any]:
+    """A counting sort. One column at a time keeps few enough lines open for the fastest cache."""
+    grouped, free = np.empty(len(column), column.dtype), ends.copy()
+    for row in range(len(column) - 1, -1, -1):
+        code = u64(codes[row])
+        free[code] -= 1
+        grouped[u64(free[code])] = column[u64(row)]
+    return grouped

@@ -14,6 +14,7 @@ from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import i64, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
+from streamppm_connectors.values.segments import Segments
 
 HASH_RANGE = 1 << 20  # cells are filed by a prefix of their pair's hash: its top 20 bits
 NO_TIME = 1  # under `last`, every row of a log without times has this one
@@ -85,7 +86,8 @@ class CellTable:
     def cells(self) -> Cells:
         user, item, value, rows, time, segment = self.columns()
         value = value / rows if len(rows) else value
-        return Cells(user, item, value, time if self._meaning.keeps_time else None, segment=segment)
+        cells = Cells(user, item, value, time if self._meaning.keeps_time else None)
+        return cells._replace(segments=Segments.of(segment)) if self._meaning.by else cells
 
 
 def _grown(column: NDArray[Any], size: int) -> NDArray[Any]:

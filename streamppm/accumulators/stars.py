@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.id_table import ID_RECORD, Records
+from streamppm.accumulators.id_table import COUNT, ID_RECORD, M2, MEAN, WORDS, Records
 from streamppm_connectors.native import i64, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Bytes, Ints, frozen
+from streamppm_connectors.values.arrays import Bytes, Floats, Ints, frozen
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
 LOOKAHEAD = 64  # rows: a shared cache may not keep the table
@@ -32,7 +32,7 @@ class StarTable:
         """Takes all of these cells, or none if one of them does not fit."""
         self._offered += len(ids)
         # Few cells do not earn a large table: there may be one for each of many segments.
-        most_ids = min(max(4 * self._offered, 1 << 12), MOST_IDS)
+        most_ids = min(max(8 * self._offered, 1 << 12), MOST_IDS)
         unsigned = ids.view(f"u{ids.itemsize}")  # so that a negative id is a large one
         if unsigned[0] >= most_ids or not 0 <= value[0] < HALVES / 2:
             return False
@@ -40,28 +40,49 @@ class StarTable:
         if not fits or largest >= most_ids:
             return False
         if largest >= len(self._words):
-            self._words = np.pad(self._words, (0, (1 << largest.bit_length()) - len(self._words)))
+            self._words.resize(1 << largest.bit_length(), refcheck=False)
         if len(full := _add_halves(self._words, frozen(unsigned), halves)):
             self._full.append(full)
         return True
 
     @property
     def is_due(self) -> bool:
-        """Whether it should be drained, lest the emptied words pile up with the rows."""
+        """Whether the full words should be taken, lest they pile up with the rows."""
         return len(self._full) > 10_000
 
-    def drain(self) -> Records:
-        """Empties the table. Some ids come more than once."""
-        used = np.flatnonzero(self._words)
-        ids, words = np.concatenate([np.column_stack([used, self._words[used]]), *self._full]).T
-        self._words, self._full = np.zeros(0, np.int64), []
-        n = (words >> COUNT_SHIFT) & 0xFFFF
-        total = (words >> SUM_SHIFT) & ((1 << COUNT_SHIFT - SUM_SHIFT) - 1)
-        squares = words & ((1 << SUM_SHIFT) - 1)
-        records = np.empty(len(words), ID_RECORD)
-        records["key"], records["n"] = ids, n
-        records["mean"], records["m2"] = total / (2 * n), (n * squares - total * total) / (4 * n)
-        return records
+    def take_full(self) -> Records:
+        """The words that filled up. Some ids come more than once."""
+        ids, words = np.concatenate([np.empty((0, 2), np.int64), *self._full]).T.copy()
+        self._full = []
+        return _records(words, ids)
+
+    def take_rest(self) -> Records:
+        """In the order of their ids."""
+        words, self._words = self._words, np.zeros(0, np.int64)
+        return _records(words, words[:0])
+
+
+def _records(words: Ints, ids: Ints) -> Records:
+    """Without `ids`, a word's id is its place."""
+    records = np.empty(np.count_nonzero(words), ID_RECORD)  # NumPy asks for huge pages
+    _unpack(words, ids, records.view(np.float64))
+    return records
+
+
+@kernel
+def _unpack(words: Ints, ids: Ints, records: Floats) -> None:
+    keys, to = records.view(np.int64), u64(0)
+    for place in range(len(words)):
+        word = words[place]
+        if word != 0:
+            n = (word >> COUNT_SHIFT) & 0xFFFF
+            total = (word >> SUM_SHIFT) & ((1 << COUNT_SHIFT - SUM_SHIFT) - 1)
+            squares = word & ((1 << SUM_SHIFT) - 1)
+            keys[to] = ids[place] if len(ids) else place
+            records[to + COUNT] = n
+            records[to + MEAN] = total / (2 * n)
+            records[to + M2] = (n * squares - total * total) / (4 * n)
+            to += WORDS
 
 
 @kernel

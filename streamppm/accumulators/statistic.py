@@ -49,7 +49,7 @@ class Statistic(ABC):
         """Merges the shards of one statistic, for which there may be a quicker way."""
         return self.merge(*shards)
 
-    def moved(self, added: Sequence[Self], removed: Sequence[Self]) -> Self | None:
+    def moved(self, arriving: Sequence[Self], leaving: Sequence[Self]) -> Self | None:
         """With some cells added, and some of its own removed. None if it must be merged afresh."""
         return None
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from streamppm_connectors.cells import Cells
 from streamppm_connectors.census import UNDATED
 from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import Ints
+from streamppm_connectors.values.segments import Segments
 from streamppm_connectors.values.times import DAY
 
 
@@ -63,8 +63,9 @@ def _read(
         with using_scratch(), scratch.open(name, "rb") as source:
             spill.read_into(words, source, rows.start)
         user, item, value, *others = words.reshape(-1, len(rows))
-        named: dict[str, Any] = dict(zip(extras, others, strict=True))
-        deliver(Cells(user, item, value.view(np.float64), **named))
+        named = dict(zip(extras, others, strict=True))
+        segments = Segments.of(named["segment"]) if "segment" in named else None
+        deliver(Cells(user, item, value.view(np.float64), named.get("time"), segments=segments))
 
 
 class DaySink(Sink):
@@ -92,7 +93,7 @@ class DaySink(Sink):
             cells.item,
             cells.value.astype(np.float64, copy=False).view(np.int64),
         ]
-        columns += [getattr(cells, name) for name in self._extras]
+        columns += map(cells.extra, self._extras)
         columns = [column.take(rows).astype(np.int64, copy=False) for column in columns]
         ends = np.cumsum(sizes).tolist()
         for age in np.flatnonzero(sizes).tolist():

@@ -1,8 +1,8 @@
 """A Dask graph."""
 
-import operator
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 FAN_IN = 4
@@ -10,8 +10,19 @@ Key = tuple[str, int]
 Heartbeat = Callable[[float], None]  # takes the share done; raises once the work is cancelled
 
 
+def _picked(name: str | int, whole: Any) -> Any:
+    return whole[name]
+
+
+def _taken(name: str | int, whole: Any) -> Any:
+    """So that a piece is freed once it is merged, however long the others wait."""
+    piece, whole[name] = whole[name], None
+    return piece
+
+
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, may_run_twice: bool) -> None:
+        self._pick = _picked if may_run_twice else _taken
         self.tasks: dict[Key, Any] = {}
         self.token = uuid.uuid4().hex  # files change, so no result may be taken from another run
 
@@ -21,7 +32,7 @@ class Graph:
         return key
 
     def pick(self, key: Key, name: str | int) -> Key:
-        return self.add("pick", operator.itemgetter(name), key)
+        return self.add("pick", partial(self._pick, name), key)
 
     def tree(self, merge: Callable[..., Any], level: Sequence[Key]) -> Key:
         while len(level) > 1:

@@ -110,7 +110,7 @@ def run_tasks(
     name: str, label: str, tasks: Sequence[Task], sinks: Sequence[Sink], runner: Runner
 ) -> list[Any]:
     """Fills the sinks, and returns what each feed returned."""
-    graph, filled = Graph(), []
+    graph, filled = Graph(may_run_twice=runner.is_remote), []
     shards = 1 if len(tasks) == 1 else min(max(16, runner.slots), 128)
     by_name = {type(sink).__name__: sink for sink in sinks}
     for number, task in enumerate(tasks):

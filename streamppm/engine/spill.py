@@ -107,7 +107,7 @@ class SpillSink(Sink):
         self._starts: list[Ints] = []
 
     def add(self, cells: Cells) -> None:
-        columns = [*cells[:3], *(getattr(cells, name) for name in self._extras)]
+        columns = [*cells[:3], *map(cells.extra, self._extras)]
         targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(cells.user):

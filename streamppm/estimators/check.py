@@ -79,6 +79,8 @@ def _cells(estimate: Estimate, advice: Advice, random: np.random.Generator) -> t
     """Those to draw. Cells that share an id vary together, so they are spread as the log's are."""
     log, panel = estimate.log, estimate.summary.statistics.panel
     most = min(MOST_CELLS, MOST_PRODUCTS // advice.k)
+    if panel.is_cut_short(log.cells):  # one of many segments
+        most = min(most, MOST_CELLS // 8)
     if advice._exposed is None:
         hashes = pair_hashes(panel.user, panel.item)
         kept = np.argpartition(hashes, min(most, len(hashes)) - 1)[:most]

@@ -9,19 +9,36 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
-from streamppm_connectors.values.arrays import Ints, is_text, nulls_of, numbers_of, to_arrow
+from streamppm_connectors.native import kernel, u64
+from streamppm_connectors.values.arrays import Ints, frozen, is_text, nulls_of, numbers_of, to_arrow
 from streamppm_connectors.values.binary_ids import spelled
 
 MOST_SEGMENTS = 1000
 
 
 class Segments(NamedTuple):
+    """Those of a batch of rows."""
+
+    keys: Ints  # two may be equal
+    codes: NDArray[Any]  # for each row, the place of its key
+
+    @classmethod
+    def of(cls, keys: Ints) -> "Segments":
+        """From each row's key."""
+        coded = to_arrow(keys).dictionary_encode()
+        return cls(numbers_of(coded.dictionary), numbers_of(coded.indices))
+
+    def by_row(self) -> Ints:
+        return self.keys.take(self.codes, mode="clip")
+
+
+class NamedSegments(NamedTuple):
     names: list[str]  # an empty field's is ""
-    codes: NDArray[Any]  # for each row, the place of its name
+    codes: NDArray[Any]
     sizes: Ints  # the rows of each code
 
-    def keys(self) -> Ints:
-        return np.array(list(map(segment_key, self.names)), np.int64).take(self.codes, mode="clip")
+    def keyed(self) -> Segments:
+        return Segments(np.array(list(map(segment_key, self.names)), np.int64), self.codes)
 
 
 @lru_cache(4 * MOST_SEGMENTS)
@@ -30,20 +47,28 @@ def segment_key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little", signed=True)
 
 
-def read_segments(column: pa.Array, place: str) -> Segments:
+def read_segments(column: pa.Array, place: str) -> NamedSegments:
     if not pa.types.is_dictionary(column.type):
         column = spelled(column).dictionary_encode()
     entries, codes = column.dictionary, numbers_of(column.indices)
     if column.indices.null_count:
         codes = np.where(nulls_of(column.indices), np.int64(len(entries)), codes)
-    sizes = np.bincount(codes, minlength=len(entries) + 1)
+    sizes = count_codes(frozen(codes), len(entries) + 1)
     # A dictionary may hold many entries that no row uses.
     used = np.flatnonzero(sizes[:-1])
     texts = _texts(entries.take(to_arrow(used)), place) if len(used) else []
     if len(used) == len(entries):
-        return Segments([*texts, ""], codes, sizes)
+        return NamedSegments([*texts, ""], codes, sizes)
     used = np.append(used, len(entries))
-    return Segments([*texts, ""], np.searchsorted(used, codes), sizes[used])
+    return NamedSegments([*texts, ""], np.searchsorted(used, codes), sizes[used])
+
+
+@kernel
+def count_codes(codes: NDArray[Any], size: int) -> Ints:
+    counts = np.zeros(size, np.int64)
+    for row in range(len(codes)):
+        counts[min(u64(codes[row]), u64(size - 1))] += 1
+    return counts
 
 
 def _texts(entries: pa.Array, place: str) -> list[str]:

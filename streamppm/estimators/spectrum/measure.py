@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, in_sample
+from streamppm.accumulators.populations import PANELS_CELLS
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.results import Interval, PanelFacts, Spectrum
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
@@ -37,14 +38,16 @@ def spectrum_of(
 
     users = int(in_sample(statistics.users.records["key"], panel.ceiling).sum())
     share = 1.0 if panel.ceiling == ALL_HASHES else min(users / statistics.users.distinct, 1)
+    # Segments that share a budget of cells share the work too.
+    work = WORK * panel.limit // PANELS_CELLS if panel.is_cut_short(statistics.moments.n) else WORK
     with ThreadPoolExecutor(threads) as pool:
         matrix = matrix_of(slice(None))
-        curve, trivial = _curve(matrix, of, pool.map), matrix.trivial_directions
+        curve, trivial = _curve(matrix, of, work, pool.map), matrix.trivial_directions
         found, growth = count(curve, trivial), 1.0
         is_capped = found.k >= min(len(curve.held_out), MOST_FACTORS)
         may_grow = share < 1 and found.k > 0 and not (found.is_cliff or is_capped)
         if may_grow and (quarter := in_sample(user, panel.ceiling // 4)).any():
-            fewer = count(_curve(matrix_of(quarter), of, pool.map), trivial).k
+            fewer = count(_curve(matrix_of(quarter), of, work, pool.map), trivial).k
             growth = share ** -_growth_rate(fewer, found.k)
 
     def factors(directions: float) -> int:
@@ -71,7 +74,7 @@ def _growth_rate(quarter: int, whole: int) -> float:
     return min(max(math.log(whole / max(quarter, 0.5), 4), 0), MOST_GROWTH)
 
 
-def _curve(matrix: PanelMatrix, of: str, each: Mapper) -> Curve:
+def _curve(matrix: PanelMatrix, of: str, work: int, each: Mapper) -> Curve:
     """The mean over as many folds as the work allows."""
     widths = sorted({min(width, matrix.shape[1]) for width in WIDTHS})
     while True:
@@ -81,7 +84,7 @@ def _curve(matrix: PanelMatrix, of: str, each: Mapper) -> Curve:
             break
         if first.held_out[-8:].sum() > STRONG_TAIL * first.singular_values[-8:].sum():
             widths = widths[-1:]
-    folds = min(max(WORK // (len(matrix.rows) * width), 1), FOLDS)
+    folds = min(max(work // (len(matrix.rows) * width), 1), FOLDS)
     others = each(partial(_fold, matrix, of, width, map), range(1, folds))
     singular_values, held_out, variance = np.mean([first, *others], axis=0)
     # Two cells in different folds each score what the other taught, so folds are not independent.

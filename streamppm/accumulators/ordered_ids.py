@@ -1,4 +1,4 @@
-"""Adds and removes a day's per-id moments, in one walk along two tables that are in order."""
+"""Adds and subtracts tables of per-id moments that are in the order of their keys, in one walk."""
 
 import numpy as np
 
@@ -7,16 +7,29 @@ from streamppm_connectors.native import i64, kernel, u64
 from streamppm_connectors.values.arrays import Floats, frozen
 
 
-def by_key(records: Records) -> Records:
+def is_in_order(records: Records) -> bool:
     keys = records["key"]
-    return records if (keys[1:] > keys[:-1]).all() else records.take(np.argsort(keys))
+    return all((some[1:] > some[:-1]).all() for some in (keys[:64], keys))  # most fail early
 
 
-def shifted(total: Records, part: Records, sign: float) -> Records:
-    """With a `sign` of -1, `part` must be among the cells of `total`."""
+def by_key(records: Records) -> Records:
+    return records if is_in_order(records) else records.take(np.argsort(records["key"]))
+
+
+def added(total: Records, part: Records) -> Records:
+    return _shifted(total, part, 1.0) if len(part) else total
+
+
+def removed(total: Records, part: Records) -> Records:
+    """The cells of `part` must be among those of `total`."""
+    return _shifted(total, part, -1.0)
+
+
+def _shifted(total: Records, part: Records, sign: float) -> Records:
     words = np.empty(4 * (len(total) + len(part) * (sign > 0)))
     size = _shift(frozen(total.view(np.float64)), frozen(part.view(np.float64)), sign, words)
-    return words[:size].view(ID_RECORD)
+    words.resize(size, refcheck=False)
+    return words.view(ID_RECORD)
 
 
 @kernel
