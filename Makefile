@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-long test-pymc test-numpyro test-anndata bench
+.PHONY: demo test test-long test-pymc test-numpyro test-anndata bench bench-state
 
 demo: .venv/product.ok
 	@$(BIN)/streamppm demo
@@ -32,6 +32,9 @@ build/%/installed.ok:
 
 bench: .venv/bench.ok
 	$(BIN)/python -m benchmarks.scan $(ARGS)
+
+bench-state: .venv/product.ok
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.state $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ import fsspec
 import pyarrow.parquet as pq
 import pytest
 from oracle import PROGRAM, assert_same, long, random_rows, refused, run, table_of, text_of
+from states import SALES, assert_describes, sales
 
 import streamppm
 from streamppm.engine.cluster import Cluster
@@ -137,6 +138,23 @@ def test_an_active_client_runs_files_and_frames(cluster, logs, repeats):
             with distributed.get_task_stream() as stream:
                 assert_same(streamppm.estimate(source, repeats=repeats), expected)
             assert sum("read-" in str(task["key"]) for task in stream.data) > 1
+
+
+@pytest.mark.parametrize(
+    ("repeats", "window"), [("keep", None), ("last", "2d"), long("keep", "2d")]
+)
+def test_a_cluster_gives_segments_and_windows(cluster, logs, repeats, window, tmp_path):
+    rows, options = (
+        sales(3000, range(3), 0),
+        {"repeats": repeats, "window": window, "by": "country"},
+    )
+    options["spectrum"] = window is None
+    for name, some in (("a", rows[:2000]), ("b", rows[2000:])):
+        (path := tmp_path / f"{name}.csv").write_text(text_of(some, ",".join(SALES)))
+        updated = streamppm.update(tmp_path / "state", path, scheduler=cluster.address, **options)
+    batch = streamppm.estimate(tmp_path / "?.csv", scheduler=cluster.address, **options)
+    for result in (updated, batch):
+        assert_describes(result, rows, **options)
 
 
 def test_updates_with_logs_and_scratch_behind_urls(cluster, logs, s3, tmp_path):

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import typer.main
 from oracle import random_rows, text_of
+from states import SALES, sales
 from typer.testing import CliRunner
 
 from streamppm.cli.app import program
@@ -33,6 +34,8 @@ def address():
 def write_inputs(page):
     """The files that a page's examples take as given."""
     ratings = pd.read_csv("ratings.csv")
+    if "sales.csv" in page:
+        Path("sales.csv").write_text(text_of(sales(200, range(40), 0), ",".join(SALES)))
     if "shop.db" in page:
         with closing(sqlite3.connect("shop.db")) as database:
             ratings.to_sql("ratings", database, index=False)

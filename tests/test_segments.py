@@ -37,6 +37,15 @@ def test_a_batch_run_and_a_state_give_each_segment(repeats, saved, tmp_path, tin
             assert_same(found.segments[name], segment)
 
 
+def test_a_segment_has_the_whole_logs_window():
+    rows = [(*row[:4], "A") for row in sales(50, range(4), 0)]
+    rows += [(*row[:4], "B") for row in sales(50, [5], 1)]
+    options = {"by": "country", "window": "3d", **QUICK}
+    result = streamppm.estimate(frame(rows), **options)
+    assert_describes(result, rows, **options)
+    assert result.segments["A"].window == result.window
+
+
 def test_summaries_add_by_segment():
     rows, options = sales(300, [0], 0), {"by": "country", **QUICK}
     total = sum(streamppm.summarize(frame(some), **options) for some in (rows[:5], rows[5:]))

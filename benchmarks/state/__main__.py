@@ -1,4 +1,4 @@
-"""Measures states under a nightly job, and prints the tables of docs/state.md."""
+"""Measures states under a nightly job, and prints the tables of docs/nightly.md."""
 
 import argparse
 import tempfile
