@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -41,8 +42,11 @@ def test_an_update_lists_what_it_read_and_skipped(state, log):
     assert streamppm.estimate(state).to_dict()["change"] is None
 
 
-def test_a_replayed_frame_is_skipped(state):
-    changes = [streamppm.update(state, table_of(ROWS), batch_id=1).change for _ in range(2)]
+@pytest.mark.parametrize(
+    "kind", [table_of, lambda rows: dd.from_pandas(table_of(rows).to_pandas(), 2)]
+)
+def test_a_replayed_frame_is_skipped(kind, state):
+    changes = [streamppm.update(state, kind(ROWS), batch_id=1).change for _ in range(2)]
     assert [(c.rows, len(c.read), len(c.skipped)) for c in changes] == [(1200, 1, 0), (0, 0, 1)]
 
 

@@ -122,10 +122,15 @@ def test_a_file_that_is_overwritten_is_refused_with_a_way_out(way_out, logs, upd
     assert update() == (80,)
 
 
-def test_an_edit_that_replaces_the_file_is_refused(logs, update, tmp_path):
+@pytest.mark.parametrize(
+    "edited",
+    [[(0, 0, 1), *ROWS[1:50]], [(*row[:2], 9) for row in ROWS[:60]], sorted(ROWS[:45])],
+    ids=["one row", "all values", "sorted"],
+)
+def test_an_edit_that_replaces_the_file_is_refused(edited, logs, update, tmp_path):
     save(logs / "a.csv", ROWS[:50])
     update()
-    save(tmp_path / "edited.csv", [(0, 0, 1), *ROWS[1:50]])
+    save(tmp_path / "edited.csv", edited)
     (tmp_path / "edited.csv").replace(logs / "a.csv")
     with refused("has changed"):
         update()
@@ -166,7 +171,7 @@ def test_old_rows_compacted_with_new_ones_stop_the_update(arrange, logs, update,
     (logs / "a.parquet").unlink()
     save(logs / "c.parquet", arrange(ROWS[:150]))
     before = contents(state)
-    with refused("c.parquet holds rows that were read before from .*a.parquet.*file of their own"):
+    with refused("c.parquet: rows that were read before from .*a.parquet.*file of their own"):
         update()
     assert contents(state) == before
     (logs / "c.parquet").rename(logs / "_c.parquet")
@@ -182,6 +187,53 @@ def test_files_that_share_some_rows_are_warned_of(together, logs, update):
         update()
     save(logs / "b.parquet", ROWS[100:300])
     assert update() == (400, "overlapping_file")
+
+
+@pytest.mark.parametrize(
+    ("part", "compacted", "stays"),
+    [
+        (ROWS[:200], ROWS[:600], True),
+        (ROWS[:600], [row for row in ROWS[:600] if row[0] % 20], False),
+        (ROWS[:200] * 2, ROWS[:200] * 2 + ROWS[200:300], True),
+    ],
+    ids=["beside its source", "less some users", "with repeated rows"],
+)
+def test_a_sorted_compaction_is_never_silent(part, compacted, stays, logs, update):
+    save(logs / "a.parquet", part)
+    update()
+    if not stays:
+        (logs / "a.parquet").unlink()
+    save(logs / "b.parquet", sorted(compacted))
+    assert update()[1:] == ("overlapping_file",)
+
+
+def test_parts_and_their_sorted_compaction_in_one_update_are_warned_of(logs, update):
+    for name, rows in (("a", ROWS[:99]), ("b", ROWS[99:200]), ("c", sorted(ROWS[:200]))):
+        save(logs / f"{name}.parquet", rows)
+    assert update() == (400, "overlapping_file")
+
+
+def test_a_file_may_be_converted_and_sorted(logs, update):
+    save(logs / "a.csv", ROWS[:99])
+    update()
+    (logs / "a.csv").unlink()
+    save(logs / "a.parquet", sorted(ROWS[:99]))
+    assert update() == (99, "compacted_file")
+
+
+def test_copying_and_truncating_is_followed_under_any_name(logs, update):
+    for day in range(3):
+        save(logs / "a.csv", ROWS[50 * day : 50 * day + 50])
+        assert update() == (50 * day + 50,)
+        shutil.copy(logs / "a.csv", logs / f"a-2024010{day}.csv")
+
+
+def test_a_copy_under_a_batch_id_that_was_seen_says_so(logs, update):
+    for day in (1, 2):
+        save(logs / f"{day}.csv", ROWS[:20])
+        update(logs / f"{day}.csv", batch_id=day)
+    assert update(logs / "2.csv", batch_id=2, identity="path") == (20, "replayed_batch")
+    assert update(logs / "2.csv", batch_id=3, identity="path") == (40,)
 
 
 def test_days_that_draw_on_few_rows_are_not_taken_for_each_other(logs, update):
@@ -226,8 +278,9 @@ def test_a_page_without_an_etag_is_hashed_each_time(logs, update):
         server.shutdown()
 
 
-def test_states_of_parts_and_of_their_compaction_do_not_merge(logs, tmp_path):
-    for name, rows in (("a", ROWS[:99]), ("b", ROWS[99:200]), ("c", ROWS[:200])):
+@pytest.mark.parametrize("arrange", [list, sorted])
+def test_states_of_parts_and_of_their_compaction_do_not_merge(arrange, logs, tmp_path):
+    for name, rows in (("a", ROWS[:99]), ("b", ROWS[99:200]), ("c", arrange(ROWS[:200]))):
         save(logs / f"{name}.parquet", rows)
         streamppm.update(tmp_path / str(name == "c"), logs / f"{name}.parquet", repeats="sum")
     with refused("overlap"):

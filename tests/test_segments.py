@@ -73,6 +73,7 @@ def test_names_stay_text(form, tmp_path):
         source = table.set_column(4, "country", pa.DictionaryArray.from_arrays(indices, entries))
     result = streamppm.estimate(source, by="Country", **QUICK)
     assert sorted(result.to_dict()["segments"]) == sorted(NAMES)
+    assert "'7' and '7.0' were kept apart" in result.warnings[-1].message
     for segment in result.segments.values():
         assert_same(segment, streamppm.estimate(source, where=segment.options.where, **QUICK))
     if form == "csv":

@@ -108,7 +108,11 @@ def test_a_mistyped_year_of_the_past_does_not_empty_a_state(state):
     streamppm.update(state, frame(sales(100, [0], 0)), window="7d", repeats="keep")
     with refused("a time on 2025-01-01 lies so far past"):
         streamppm.update(state, frame(sales(100, [1], 1) + sales(1, [366], 2)))
-    assert streamppm.update(state, frame(sales(1, [366], 2))).log.rows == 1
+    batch = streamppm.estimate(
+        frame(sales(100, [1], 1) + sales(1, [366], 2)), window="7d", repeats="keep"
+    )
+    for result in (batch, streamppm.update(state, frame(sales(1, [366], 2)))):
+        assert (result.log.rows, "stray_time" in codes(result)) == (1, True)
 
 
 def test_skipped_rows_expire_with_their_day(state):
@@ -163,6 +167,7 @@ def test_a_narrower_window_in_an_update_loses_nothing(state):
     result = streamppm.update(state, frame(rows[100:]), window="2d")
     assert_describes(result, rows, window="2d", repeats="keep")
     assert streamppm.estimate(state).log.rows == 200
+    assert streamppm.history(state)[-1]["rows"] == 200
 
 
 def test_numbers_of_days_are_not_silently_taken_for_seconds():

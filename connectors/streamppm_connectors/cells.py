@@ -292,10 +292,11 @@ class CellReader:
                 f"Write them as 2024-01-31{self._or_by_order}",
             )
         if self.reading.bad_rows == "error":
-            cause = f"is not {WANTED[role]}"
+            cause, otherwise = f"is not {WANTED[role]}", self._or_by_order
             if role == "time" and self._read_times(column)[row] != UNREADABLE:
                 cause = "lies after tomorrow, and would move the window past all other rows"
-            otherwise = ", or give --count" if role == "value" else self._or_by_order
+                otherwise = ", or mend the clock that wrote them"
+            otherwise = ", or give --count" if role == "value" else otherwise
             if_many = f"Choose another column with --{role}{otherwise}"
             cause = f"{place}: the {role} {quoted(text)} {cause}"
             raise bad_row(cause, "Mend the row", faulty, if_many)

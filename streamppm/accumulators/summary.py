@@ -19,6 +19,7 @@ from streamppm_connectors.tally import larger_shape
 from streamppm_connectors.values.segments import segment_key
 
 MOST_REPEATS = 0.01
+STRAY_ROWS, STRAY_SHARE = 10, 1 / 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +68,10 @@ class Summary:
     def days(self) -> range:
         """Those of its window."""
         return self.census.window(self.meaning.days or 0)
+
+    def is_stray_among(self, rows: int) -> bool:
+        """Whether its window keeps so few of these rows that a mistyped time may have set it."""
+        return self.rows <= min(STRAY_ROWS, STRAY_SHARE * rows)
 
     @property
     def skipped(self) -> Counter[str]:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.summary import Summary
@@ -60,6 +61,8 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
             for level, sink in zip(levels_of(meaning), gathering, strict=True):
                 combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
     summary = summary_of(tally, meaning, options, log.name)
+    if summary.is_stray_among(tally.rows):
+        summary = replace(summary, irregular={**summary.irregular, "stray_time": 1})
     return checked(summary.with_populations(populations_in(gathering)), log.name)
 
 

@@ -1,11 +1,14 @@
 """The warnings: whatever should lower a reader's trust in an estimate."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
+from streamppm.accumulators.summary import Summary
 from streamppm.estimators.advice import SMALL_COUNTS
 from streamppm.estimators.choice import WIDE_INTERVAL, is_small
 from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, SideSums
+from streamppm_connectors.census import date_of
 
 NEAR_POLE = 0.05
 # What the readers took one way and could have taken another.
@@ -89,6 +92,26 @@ def about_shared_panels(estimate: Estimate) -> Iterator[Note]:
         )
 
 
+def about_segment_names(names: Collection[str]) -> Iterator[Note]:
+    """pandas writes a column of whole numbers as 7.0 once one is missing, and true as True."""
+    plain = {name: re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names}
+    plain |= {name: name.lower() for name in names if name in ("True", "False", "TRUE", "FALSE")}
+    if twins := [(one, name) for name, one in plain.items() if one != name and one in plain]:
+        yield Note(
+            "doubtful_reading",
+            f"The segments {twins[0][0]!r} and {twins[0][1]!r} were kept apart, since names are "
+            "text. If they are one value, write it in one way in every file.",
+        )
+
+
+def stray_note(summary: Summary) -> Note:
+    return Note(
+        "stray_time",
+        f"The window ends on {date_of(summary.days[-1])}, far past nearly all the rows, and keeps "
+        f"only {summary.rows}. If that date is mistyped, mend it, and build any state again.",
+    )
+
+
 def _has_a_share(estimate: Estimate) -> bool:
     """Whether its panel is smaller than it would be in a run of its own."""
     summary = estimate.summary
@@ -119,6 +142,8 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             f"{summary.statistics.panel.limit:,} cells. A run with --where may count its "
             "factors better.",
         )
+    if "stray_time" in summary.irregular:
+        yield stray_note(summary)
     if estimate.window and estimate.window.last < "1971":
         yield Note(
             "doubtful_reading",

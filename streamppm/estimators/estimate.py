@@ -11,7 +11,7 @@ from streamppm.errors import InputError
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.advice import Evidence, advise, task_of
 from streamppm.estimators.als import ClickFacts, click_cautions
-from streamppm.estimators.cautions import about_shared_panels, cautions
+from streamppm.estimators.cautions import about_segment_names, about_shared_panels, cautions
 from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
 from streamppm.estimators.interval import interval_of
 from streamppm.estimators.kinds import kind_of
@@ -40,7 +40,8 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     with ThreadPoolExecutor(threads) as pool:
         each = pool.map(lambda segment: _estimate(segment, window, 1), summaries.values())
         estimate = replace(estimate, segments=dict(zip(summaries, each, strict=True)))
-    return replace(estimate, warnings=[*estimate.warnings, *about_shared_panels(estimate)])
+    notes = [*about_segment_names(summaries), *about_shared_panels(estimate)]
+    return replace(estimate, warnings=[*estimate.warnings, *notes])
 
 
 def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:

@@ -92,7 +92,8 @@ def take_in(
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
-    gave_rows = {part.origin for part in parts} & (rows.tally.with_rows if rows else set())
+    blank = {part.origin for part in unread.values()} - (rows.tally.with_rows if rows else set())
+    gave_rows = {part.origin for part in parts} - blank
     gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
     read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
     return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes, review.overlap)
@@ -103,17 +104,21 @@ def _waiting(
 ) -> tuple[list[Part], list[Note]]:
     """All that a replayed batch can add is the last lines that were held back."""
     waiting, unknown = [], []
+    by_path = own.identity == "path"  # so that even a copy is new
     for part in parts:
+        unknown += [part.origin] * (by_path and part.stays_local and part.stored_in is not None)
         if part.stays_local or (file := part.checkpoint(lambda pipe: "")) is None:
             continue
         entry, stamp = inputs.at(file.path), stamp_of(file)
         if entry and entry.waiting:
             waiting.append(part)
+        elif entry and entry.copy_of and by_path:
+            unknown.append(file.name)
         elif file.size and not (entry and entry.stamp and entry.stamp == stamp.facts):
             arrival = arrival_of(file, stamp, inputs)
             unknown += [file.name] * (not any(map(arrival.equals, arrival.matches)))
     cause = (
-        f"is new, but was skipped, since batch {own.batch_id!r} is not. Give another --batch-id."
+        f"was skipped, since batch {own.batch_id!r} has been seen. If it is new, give another id."
     )
     return waiting, [Note("replayed_batch", f"{name} {cause}") for name in unknown]
 

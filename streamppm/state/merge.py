@@ -20,7 +20,7 @@ from streamppm.state.ledger.entries import Inputs
 from streamppm.state.ledger.traces import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import read_state, steadily, write_state, writing
-from streamppm.state.window import narrowed, with_days_of, without_narrower
+from streamppm.state.window import answer_for, late_note, with_days_of, without_narrower
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
@@ -46,15 +46,17 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             raise _exists(out)
         try:
             state = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
-            summary = narrowed(out, state, given.meaning.window, resources)
-            estimate = estimate_from(summary, resources.threads)
+            estimate = estimate_from(state.summary, resources.threads)
             history = state.history.with_entry(estimate, "merge")
             state = replace(state, history=history, baselines=baselines_of(estimate))
+            estimate = answer_for(given, out, state, estimate)
             write_state(out, state)
         except BaseException:
             if not os.path.exists(f"{out}/{MANIFEST}"):
                 shutil.rmtree(out, ignore_errors=True)
             raise
+    if expired := sum(each.summary.rows for each in states) - state.summary.rows:
+        estimate = replace(estimate, warnings=[late_note(expired, state), *estimate.warnings])
     return state, estimate
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from streamppm.accumulators.populations import merged, within_budget
 from streamppm.engine.scan import checked, summary_of
 from streamppm.errors import InputError, StateError
+from streamppm.estimators.cautions import stray_note
 from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Change, Estimate, Note
@@ -17,10 +18,8 @@ from streamppm.state.folder import find_log
 from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm.state.window import narrowed, with_days, without_narrower
+from streamppm.state.window import answer_for, late_note, with_days, without_narrower
 from streamppm_connectors.census import USED, Census, date_of
-
-STRAY_ROWS, STRAY_SHARE = 3, 1 / 20
 
 
 def update_state(
@@ -43,24 +42,20 @@ def update_state(
         if intake.overlap and new.summary.meaning.repeats != "last":  # there, a row may come twice
             raise intake.overlap
 
-        resources = asked.resources
-        summary = narrowed(folder, new, asked.meaning.window, resources)
-        estimate = estimate_from(summary, resources.threads)
-        change = Change(added, intake.read, intake.skipped)
-        estimate, baselines = with_change(estimate, change, _by_segment(new, intake), new.baselines)
+        estimate, baselines = with_change(
+            estimate_from(new.summary, asked.resources.threads),
+            Change(added, intake.read, intake.skipped),
+            _by_segment(new, intake),
+            new.baselines,
+        )
         if added:
-            new = replace(
-                new, baselines=baselines, history=new.history.with_entry(estimate, "update")
-            )
-        if (
-            saved is None
-            or added
-            or new.inputs.changed()
-            or _bookkeeping(new) != _bookkeeping(saved)
-        ):
+            history = new.history.with_entry(estimate, "update")
+            new = replace(new, baselines=baselines, history=history)
+        answer = answer_for(asked, folder, new, estimate)
+        if added or new.inputs.changed() or _bookkeeping(new) != (saved and _bookkeeping(saved)):
             write_state(folder, new)
-    notes = [*intake.notes, *_about_rows(new, intake.rows, added)]
-    return new, replace(estimate, warnings=[*notes, *estimate.warnings])
+    notes = [*intake.notes, *_about_rows(old, new, intake.rows, added)]
+    return new, replace(answer, warnings=[*notes, *answer.warnings])
 
 
 def _manifest_if_any(folder: str) -> bytes | None:
@@ -126,21 +121,22 @@ def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> Stat
 def _refuse_stray_rows(old: State | None, new: State, rows: NewRows) -> None:
     """A log of past years has room for a mistyped year that is still before tomorrow."""
     kept = new.summary.rows
-    if old and kept <= min(STRAY_ROWS, STRAY_SHARE * min(old.summary.rows, rows.tally.rows)):
+    if old and new.summary.is_stray_among(min(old.summary.rows, rows.tally.rows)):
         raise StateError(
             f"{rows.name}: a time on {date_of(new.summary.days[-1])} lies so far past the other "
             f"new rows that the window would keep only {kept} of them, and none of the state's "
-            f"{old.summary.rows:,}. Mend that time or, if it is right, give its row by itself."
+            f"{old.summary.rows:,}. Mend that time or, if it is right, give its rows by themselves."
         )
 
 
-def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[Note]:
+def _about_rows(
+    old: State | None, state: State, rows: NewRows | None, added: int
+) -> Iterator[Note]:
+    given = (old.summary.rows if old else 0) + (rows.tally.rows if rows else 0)
+    if state.summary.is_stray_among(given):
+        yield stray_note(state.summary)
     if rows and (late := rows.tally.rows - added):
-        first = date_of(state.summary.days.start)
-        yield Note(
-            "late_rows",
-            f"Left out {late:,} row{'s' * (late > 1)} from before {first}, the window's first day.",
-        )
+        yield late_note(late, state)
     for kind, how in FORMAT_2_READINGS.items():
         if rows and state.as_format_2 and kind in rows.tally.counts:
             yield Note(

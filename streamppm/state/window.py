@@ -17,6 +17,8 @@ from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
 from streamppm.errors import damaged
+from streamppm.estimators.estimate import estimate_from
+from streamppm.estimators.results import Estimate, Note
 from streamppm.options import Meaning, Options, Resources
 from streamppm.state.cells import StoredCells, recombine
 from streamppm.state.manifest import State
@@ -28,7 +30,7 @@ from streamppm.state.statistics_files import (
     save_statistics,
     side_by_side,
 )
-from streamppm_connectors.census import Census
+from streamppm_connectors.census import Census, date_of
 
 # Taking a day out of a total leaves rounding behind: about 1e-16 of the squares that have passed
 # through it, which is its wear. The days are merged afresh before that is 1e-12 of the window's M2.
@@ -182,3 +184,19 @@ def narrowed(folder: str, state: State, window: str | None, resources: Resources
     state = replace(state, summary=summary.counted_with(Census(), folder))
     with open_workspace(summary.meaning, resources) as workspace:
         return totalled(folder, state, *workspace).summary
+
+
+def answer_for(given: Options, folder: str, state: State, estimate: Estimate) -> Estimate:
+    """That of a narrower window, if one was asked for. History and `change` keep to the state's."""
+    summary = narrowed(folder, state, given.meaning.window, given.resources)
+    if summary is state.summary:
+        return estimate
+    return replace(estimate_from(summary, given.resources.threads), change=estimate.change)
+
+
+def late_note(rows: int, state: State) -> Note:
+    first = date_of(state.summary.days.start)
+    message = (
+        f"Left out {rows:,} row{'s' * (rows > 1)} from before {first}, the window's first day."
+    )
+    return Note("late_rows", message)

@@ -89,5 +89,6 @@ def _texts(entries: pa.Array, place: str) -> list[str]:
 def too_many(place: str) -> InputError:
     return InputError(
         f"{place}: the --by column has more than {MOST_SEGMENTS:,} values. Choose a coarser "
-        "column, or keep some of its values with --where."
+        "column, or keep some of its values with --where. A state can change neither: to keep "
+        "one, give it the log without the rows of the further values."
     )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -54,7 +54,10 @@ class Entry:
         return cls(**{**saved, "print": saved.get("print") and RowPrint(**saved["print"])})
 
     def saved(self) -> dict[str, Any]:
-        return vars(self) | {"print": self.print and vars(self.print)}
+        rows = self.print and {
+            each.name: getattr(self.print, each.name) for each in fields(RowPrint)
+        }
+        return vars(self) | {"print": rows}
 
     @property
     def size(self) -> int:
@@ -108,9 +111,9 @@ class Inputs:
             stored = load_table(folder, table)
             self._columns = {n: text_of(in_one_piece(stored[n])) for n in self._columns}
         self._saved: dict[int, dict[str, Any]] = {}  # as they stand on disk, by their numbers
-        for position, fields in enumerate(map(dict, recent)):
-            self._saved[fields.pop("number", position)] = fields
-        self._open = {number: Entry.of(fields) for number, fields in self._saved.items()}
+        for position, saved in enumerate(map(dict, recent)):
+            self._saved[saved.pop("number", position)] = saved
+        self._open = {number: Entry.of(each) for number, each in self._saved.items()}
         self._recent = set(self._saved)
 
         words, offsets = self._columns["keys"]
@@ -164,7 +167,7 @@ class Inputs:
         self._size += 1
 
     def changed(self) -> set[int]:
-        saved = {number: Entry.of(fields).saved() for number, fields in self._saved.items()}
+        saved = {number: Entry.of(each).saved() for number, each in self._saved.items()}
         return {n for n, entry in self._open.items() if entry.saved() != saved.get(n)}
 
     def save(self, folder: str) -> dict[str, Any]:

@@ -96,6 +96,7 @@ class Kinship(IntEnum):
     SAME_INODE = 0
     ROTATED = 1
     SAME_PATH = 2
+    DISPLACED = 3  # the entry's own path holds something else now, as after copying and truncating
 
 
 def kinship(now: Entry, entry: Entry, listed: Collection[str]) -> Kinship | None:

@@ -21,7 +21,7 @@ from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
 
 FEW_ROWS = 10  # so few may begin another file by chance
-COUNT_IT = "If its rows are new, give --identity path."
+COUNT_IT = "If its rows are new, give it alone, with --identity path."
 
 
 @dataclass(eq=False)
@@ -99,6 +99,8 @@ class Plan:
             longest = min(matches[0].size, now.size) if matches else 0
             for entry in (each for each in matches if each.size <= now.size):
                 kin = kinship(now, entry, self.listed)
+                if kin is None and entry.path in self._changed:
+                    kin = Kinship.DISPLACED
                 # Else it has caught up with another file, whose rows have been counted.
                 if kin is not None and (entry.size == longest or self.by_path):
                     claims.append(((kin, entry.path != now.path), arrival, entry))
@@ -160,7 +162,8 @@ class Plan:
             self.notes.append(
                 Note(
                     "continued_file",
-                    f"{name} begins with all of {name_of(match.path)}, so only the rest was read.",
+                    f"{name} begins with all of {name_of(match.path)}, so only the rest was read. "
+                    "Under --identity path, all of such a file is.",
                 )
             )
             if self.is_in_place(match):  # so that the shorter file is not hashed again and again

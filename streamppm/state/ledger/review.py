@@ -1,7 +1,7 @@
 """Judges the files that an update has read by their rows, and enters them in the ledger."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
@@ -9,7 +9,13 @@ from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, name_of
 from streamppm.state.ledger.lineage import Arrival, starts_of, turn_of
 from streamppm.state.ledger.plan import COUNT_IT, FEW_ROWS, Assignment, Plan
 from streamppm.state.ledger.row_prints import RUN, RowPrint, Sighting
-from streamppm.state.ledger.traces import SOME_RUNS, Trace, exact_sources, overlapping, traces_in
+from streamppm.state.ledger.traces import (
+    Trace,
+    exact_sources,
+    overlapping,
+    overlapping_pairs,
+    traces_in,
+)
 from streamppm_connectors.tally import Tally
 
 OWN_FILE = "put its new rows in a file of their own"
@@ -37,7 +43,7 @@ class Review:
             self._skip_if_compacted(group)
         self._refuse_changed_copies()
         self._judge_overlap()
-        self._notes.extend(_overlaps_among(self._unjudged))
+        self._warn_of_overlap_among_new()
         self._enter()
 
     def _move_bookmark(self, assignment: Assignment) -> None:
@@ -61,11 +67,14 @@ class Review:
     ) -> None:
         now, name, old = arrival.now, arrival.file.name, before.print or RowPrint()
         is_rotated_out = turn_of(now.path, self._plan.listed) is not None
-        has_moved = now.inode and before.inode and now.inode != before.inode
+        # Without a print of the old rows, an editor's new file cannot be told from a new day's.
+        has_moved = old.count and now.inode and before.inode and now.inode != before.inode
         is_another = has_batch_id or has_moved or is_rotated_out
         has_rows = name in self._tally.with_rows or arrival.matches
         is_edited = sighting is not None and (
-            not old.runs.isdisjoint(sighting.runs) or sighting.print.opening == old.opening
+            not old.runs.isdisjoint(sighting.runs)
+            or old.share_among(sighting.rows) >= 0.5
+            or sighting.print.opening_pairs == old.opening_pairs
         )
         is_cut = now.size < before.size and arrival.equals(before)
         if has_rows and (not is_another or is_cut or (is_edited and not has_batch_id)):
@@ -78,8 +87,8 @@ class Review:
             return
         self._warn(
             "replaced_file",
-            f"{name} was begun anew, and the file that had its name was not found. If rows were "
-            "added to that one since the last update, give it too.",
+            f"{name} was begun anew, and the file that had its name was not found. All its rows "
+            "were taken as new. If the old one had grown since the last update, give it too.",
         )
 
     def _traces(self, group: Sequence[Assignment]) -> tuple[Sighting, list[Trace]]:
@@ -104,7 +113,9 @@ class Review:
             is_likely = seen.print.count >= RUN or any(source.is_gone for source in sources)
         else:
             is_joined = not group[0].is_new and (are_gone or group[0].from_elsewhere)
-            is_likely = is_joined or (first.is_in_order and seen.print.count >= FEW_ROWS)
+            is_likely = is_joined or (
+                (first.is_in_order or are_gone) and seen.print.count >= FEW_ROWS
+            )
         if not (is_certain or (is_likely and not by_path)):
             return
         for assignment in group:
@@ -153,21 +164,31 @@ class Review:
         likely += [trace for trace in traces if trace.has_all_rows and trace.entry in begun]
         if not (found := sure or likely):
             return
-        culprit = max(
-            group, key=lambda each: len(found[0].print.rows & self._unjudged[each].rows.keys())
-        )
-        name, sources = culprit.file.name, _some([*dict.fromkeys(t.entry.path for t in found)])
+        witnesses = {row for trace in found for row in trace.print.rows}
+        names = [each.file.name for each in group if witnesses & self._unjudged[each].rows.keys()]
+        name, sources = ", ".join(names), _some([*dict.fromkeys(t.entry.path for t in found)])
         if sure and not self._plan.by_path:
             self.overlap = StateError(
-                f"{name} holds rows that were read before from {sources}, beside others, as if "
-                f"they had been compacted together. Leave it out, and {OWN_FILE}. To count all "
-                "its rows, give --identity path."
+                f"{name}: rows that were read before from {sources} lie among others here, as if "
+                "they had been compacted together. Leave all of this out, and put the new rows in "
+                "a file of their own. To count every row, give --identity path."
             )
         self._warn(
             "overlapping_file",
-            f"{name} seems to hold rows that were read before from {sources}. All its new rows "
-            "were counted, so if they are the same rows, they now count twice.",
+            f"{name}: some rows seem to have been read before, from {sources}. They were counted, "
+            "so if they are the same rows, they now count twice.",
         )
+
+    def _warn_of_overlap_among_new(self) -> None:
+        read = list(self._unjudged)
+        for numbers in overlapping_pairs([each.print for each in self._unjudged.values()]):
+            one, other = (read[number].arrival for number in numbers)
+            if one.now.versions != other.now.versions and other.now.fits(one.now):
+                self._warn(
+                    "overlapping_file",
+                    f"{one.file.name} and {other.file.name} seem to share rows. Both were "
+                    "counted, so if they are the same rows, they count twice.",
+                )
 
     def _enter(self) -> None:
         plan, with_rows = self._plan, self._tally.with_rows
@@ -182,7 +203,7 @@ class Review:
                 entry.print += self._unjudged[assignment].print
         for arrival, original in (each for each in plan.copies if each[1] not in blank):
             plan.enter_copy(arrival, original)
-        if any(each.is_new and each.entry not in blank for each in self._unjudged):
+        if any(each.print.count for each in self._unjudged.values()):
             self._warn_of_vanished()
 
     def _warn_of_vanished(self) -> None:
@@ -196,25 +217,6 @@ class Review:
             )
         for entry in gone:
             entry.print = RowPrint()
-
-
-def _overlaps_among(sightings: Mapping[Assignment, Sighting]) -> Iterator[Note]:
-    """Files of one update were not known to each other, but may share their witnesses."""
-    first_holder: dict[int, Assignment] = {}
-    for assignment, sighting in sorted(sightings.items(), key=lambda each: -each[1].print.count):
-        rows, now = sighting.print, assignment.arrival.now
-        shared = Counter(first_holder.setdefault(run, assignment) for run in rows.runs)
-        # A tiny file has too few runs, but may be how another began.
-        for length in range(1, len(rows.opening) + 1):
-            other = first_holder.setdefault(key_of(rows.opening[:length]), assignment)
-            shared[other] += SOME_RUNS * (length == min(rows.count, RUN))
-        for other in (other for other, runs in shared.items() if runs >= SOME_RUNS):
-            if other.arrival.now.versions != now.versions and other.entry.fits(now):
-                yield Note(
-                    "overlapping_file",
-                    f"{assignment.file.name} and {other.file.name} seem to share rows. Both were "
-                    "counted, so if they are the same rows, they count twice.",
-                )
 
 
 def _some(paths: Sequence[str]) -> str:

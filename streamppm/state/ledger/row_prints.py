@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.hashes import Hashes, pair_hash
+from streamppm.accumulators.hashes import Hashes, pair_hash, pair_hashes
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import kernel, mix, u64
@@ -24,25 +25,39 @@ class RowPrint:
     count: int = 0
     total: int = 0  # of the rows' hashes: those of a file's parts add up to it, in any order
     opening: list[int] = field(default_factory=list)  # the hashes of the first RUN rows
-    # The lowest hashes of rows, each with that of the run which it ends, or 0 near the top.
+    opening_pairs: list[int] = field(default_factory=list)  # and of their pairs alone
+    # The lowest hashes of rows. Each has that of the run which it first ends, or 0 near the top,
+    # and the number of times that it occurs.
     witnesses: list[list[int]] = field(default_factory=list)
 
-    @property
-    def rows(self) -> set[int]:
-        return {row for row, _ in self.witnesses}
+    @cached_property
+    def rows(self) -> Counter[int]:
+        return Counter({row: times for row, _, times in self.witnesses})
 
     @property
     def runs(self) -> set[int]:
-        return {run for _, run in self.witnesses if run}
+        return {run for _, run, _ in self.witnesses if run}
 
     def __add__(self, later: Self) -> "RowPrint":
-        runs = {witness[0]: witness[1] for witness in [*later.witnesses, *self.witnesses]}
+        runs = {row: run for row, run, _ in [*later.witnesses, *self.witnesses]}
+        times = self.rows + later.rows
         return RowPrint(
             self.count + later.count,
             (self.total + later.total) % 2**64,
             [*self.opening, *later.opening][:RUN],
-            [[row, runs[row]] for row in sorted(runs)[:WITNESSES]],
+            [*self.opening_pairs, *later.opening_pairs][:RUN],
+            [[row, runs[row], times[row]] for row in sorted(runs)[:WITNESSES]],
         )
+
+    def share_among(self, rows: Counter[int]) -> float:
+        """Of its witnesses, those that are there just as often. Chance seldom matches that."""
+        return sum(rows[row] == times for row, times in self.rows.items()) / max(len(self.rows), 1)
+
+    def witnesses_within(self, whole: Self) -> int:
+        """How many they share, if these rows can all be among those of `whole`, and else none."""
+        ceiling = max(whole.rows) if len(whole.rows) == WITNESSES else 2**64
+        comparable = [row for row in self.rows if row <= ceiling]
+        return len(comparable) * all(whole.rows[row] >= self.rows[row] for row in comparable)
 
 
 @dataclass(frozen=True)
@@ -90,12 +105,14 @@ class PrintSink(Sink):
         lowest = so_far.print.witnesses
         ceiling = lowest[-1][0] if len(lowest) == WITNESSES else _ceiling_of_lowest(hashes)
         low, met = _of_interest(hashes, np.uint64(ceiling), self._may_be_known)
-        low = low[np.unique(hashes[low], return_index=True)[1][:WITNESSES]]
+        _, firsts, repeats = np.unique(hashes[low], return_index=True, return_counts=True)
+        low, repeats = low[firsts[:WITNESSES]], repeats[:WITNESSES].astype(np.uint64)
         met = met[self._are_known(hashes[met])]
-        witnesses = np.column_stack([hashes[low], runs_at(low)]).tolist()
+        witnesses = np.column_stack([hashes[low], runs_at(low), repeats]).tolist()
         runs, (rows, times) = runs_at(met), np.unique(hashes[met], return_counts=True)
+        pairs = pair_hashes(*(np.array(ids[:RUN], np.int64) for ids in cells[:2])).tolist()
         self._found[cells.origin] = so_far + Sighting(
-            RowPrint(len(hashes), int(hashes.sum()), hashes[:RUN].tolist(), witnesses),
+            RowPrint(len(hashes), int(hashes.sum()), hashes[:RUN].tolist(), pairs, witnesses),
             Counter(dict(zip(rows.tolist(), times.tolist(), strict=True))),
             frozenset(runs[self._are_known(runs)].tolist()),
         )

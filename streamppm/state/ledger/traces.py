@@ -1,15 +1,16 @@
 """What the witnesses of earlier files, found among new rows, say of those rows."""
 
-from collections.abc import Sequence
-from statistics import fmean
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamppm.state.ledger.entries import Entry, Inputs, key_of
 from streamppm.state.ledger.lineage import starts_of
 from streamppm.state.ledger.plan import FEW_ROWS, Plan
-from streamppm.state.ledger.row_prints import RowPrint, Sighting
+from streamppm.state.ledger.row_prints import WITNESSES, RowPrint, Sighting
 
 MOST_RUNS, SOME_RUNS = 0.75, 3  # of a file's, found in another: a share, and a number
+SOME_WITNESSES = 8  # that two files share
 MOST_DOUBTFUL = 10  # traces, of which every subset is tried
 
 
@@ -21,7 +22,7 @@ class Trace(NamedTuple):
     is_gone: bool
     runs: int  # found
     has_all_rows: bool
-    share_found_once: float
+    share: float  # of its witnesses, found just as often
 
     @property
     def is_in_order(self) -> bool:
@@ -34,9 +35,9 @@ def traces_in(seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan
     for entry in plan.inputs.having(seen.rows):
         rows = entry.print
         if rows and rows.count and entry not in own and any(entry.fits(now) for _, now in readers):
-            found = (len(rows.runs & seen.runs), rows.rows <= seen.rows.keys())
-            once = fmean(seen.rows[row] == 1 for row in rows.rows)
-            traces.append(Trace(entry, rows, not plan.is_in_place(entry), *found, once))
+            runs, has_all_rows = len(rows.runs & seen.runs), rows.rows.keys() <= seen.rows.keys()
+            is_gone, share = not plan.is_in_place(entry), rows.share_among(seen.rows)
+            traces.append(Trace(entry, rows, is_gone, runs, has_all_rows, share))
     return traces
 
 
@@ -61,14 +62,15 @@ def exact_sources(rows: RowPrint, traces: list[Trace]) -> list[Trace]:
 
 def overlapping(rows: RowPrint, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
     """The earlier files that surely lie among these rows, and those that may, if only in part."""
-    sure = [trace for trace in traces if trace.is_in_order and trace.print.count >= FEW_ROWS]
-    likely = [trace for trace in traces if trace.is_in_order or trace.runs >= SOME_RUNS]
-    # Where rows recur by chance, a file has most witnesses often, or those of too many rows.
-    gone = [t for t in traces if t.is_gone and t.has_all_rows and t.share_found_once >= 0.5]
-    large = [trace for trace in gone if trace.print.count >= FEW_ROWS]
-    if sum(trace.print.count for trace in large) <= rows.count:
-        sure += [trace for trace in large if trace.share_found_once == 1]
-        likely += gone
+    large = [trace for trace in traces if trace.print.count >= FEW_ROWS]
+    sure = [trace for trace in large if trace.is_in_order]
+    gone = [trace for trace in large if trace.is_gone and trace.share == 1]
+    sure += gone if sum(trace.print.count for trace in gone) <= rows.count else []
+    # Rows that recur within a file also recur from file to file.
+    least_share = 0.5 if rows.rows.total() <= 1.2 * len(rows.rows) else 0.75
+    likely = [trace for trace in large if trace.share >= least_share]
+    likely += [trace for trace in traces if trace.is_in_order or trace.runs >= SOME_RUNS]
+    likely += [trace for trace in traces if trace.is_gone and trace.share == 1]
     return sure, likely + exact_sources(rows, traces)
 
 
@@ -87,4 +89,28 @@ def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
         sharing = (own.print for own in ours.having(runs) if own.fits(entry))
         if len({run for each in sharing if each for run in each.runs & runs}) >= SOME_RUNS:
             return entry
+        if entry.print and not by_path:
+            parts = (own for own in ours.having(entry.print.rows) if own.fits(entry))
+            shared = (own.print.witnesses_within(entry.print) for own in parts if own.print)
+            if sum(shared) >= WITNESSES:
+                return entry
     return None
+
+
+def overlapping_pairs(prints: Sequence[RowPrint]) -> Iterator[tuple[int, int]]:
+    """Files of one update were not known to each other, but may share their witnesses."""
+    first_holder: dict[int, int] = {}
+    covered = Counter[int]()  # by file, its witnesses that smaller files account for
+    for own in sorted(range(len(prints)), key=lambda number: -prints[number].count):
+        rows = prints[own]
+        runs = Counter(first_holder.setdefault(run, own) for run in rows.runs)
+        others = {other for other, shared in runs.items() if shared >= SOME_RUNS}
+        for other in {first_holder.setdefault(row, own) for row in rows.rows} - {own}:
+            covered[other] += (shared := rows.witnesses_within(prints[other]))
+            if covered[other] - shared < SOME_WITNESSES <= covered[other]:
+                others.add(other)
+        for length in range(1, len(rows.opening) + 1):  # a tiny file may be how another began
+            other = first_holder.setdefault(key_of(rows.opening[:length]), own)
+            if length == len(rows.opening) and rows.count < FEW_ROWS:
+                others.add(other)
+        yield from ((own, other) for other in sorted(others - {own}))
