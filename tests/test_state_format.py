@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from oracle import assert_same, long, refused, table_of
-from states import FIXTURES, ROWS, batch_run, contents
+from states import FIXTURES, ROWS, batch_run, contents, frame, sales
 
 import streamppm
 
@@ -74,7 +74,7 @@ def test_a_newer_format_is_refused(state):
 
 
 @pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
     shutil.copytree(FIXTURES / f"format-{version}" / name, state)
@@ -84,3 +84,31 @@ def test_saved_states_open_and_take_updates(version, name, state):
     assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
     assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
     assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))
+
+
+@pytest.mark.parametrize("repeats", ["keep", "sum"])
+def test_saved_windows_open_and_know_their_files(repeats, state, saved):
+    shutil.copytree(FIXTURES / "format-4" / f"window-{repeats}", state)
+    header, *lines = (log := FIXTURES / "format-4" / "sales.csv").read_bytes().splitlines(True)
+    options = {"window": "2d", "by": "country", "repeats": repeats, "spectrum": repeats == "sum"}
+    assert [entry["update"] for entry in streamppm.history(state)] == list(range(1, 21))
+    assert streamppm.update(state, saved(header + b"".join(lines[:12]))).change.rows == 0
+    assert streamppm.update(state, saved(header + b"".join(lines[-24:]), "b.csv")).change.rows == 0
+    later = frame(sales(30, [4], 0))
+    result, expected = streamppm.update(state, later), streamppm.estimate([log, later], **options)
+    assert_same(result, expected)
+    assert_same(result.segments["France"], expected.segments["France"])
+
+
+@pytest.mark.parametrize("harm", ["removed", "flipped"])
+def test_no_damaged_file_of_a_window_goes_unnoticed(harm, tmp_path):
+    """A day's files are read when a row of that day arrives."""
+    original, late = FIXTURES / "format-4" / "window-keep", frame(sales(30, [2, 3], 0))
+    for path in sorted(original.glob("*-*"))[:: 1 if harm == "flipped" else 4]:
+        state = shutil.copytree(original, tmp_path / path.name)
+        data = path.read_bytes()
+        (state / path.name).write_bytes(data[:20] + bytes([data[20] ^ 1]) + data[21:])
+        if harm == "removed":
+            (state / path.name).unlink()
+        with refused(f"is damaged: {path.name}"):
+            streamppm.update(state, late)
