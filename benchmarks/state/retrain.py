@@ -22,6 +22,7 @@ class Stream:
     rows: int  # a day
     k: int
     spectrum: bool = True
+    seeds: int = 3
 
     def days(self, k: int, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         shape = {"counts": 2, "ratings": 4, "clicks": 0.15}[self.kind]
@@ -56,6 +57,7 @@ STREAMS = {
     "ratings": Stream("ratings", 1000, 800, 5000, 5),
     "clicks": Stream("clicks", 2000, 1000, 5000, 8),
     "sparse clicks": Stream("clicks", 8000, 3000, 2000, 8),
+    "clicks past the panel": Stream("clicks", 60_000, 5000, 60_000, 8, seeds=1),
 }
 
 
@@ -76,12 +78,12 @@ def fires(
     return [each.retrain for each in steady], [each.why or "" for each in doubled]
 
 
-def main(home: Path, seeds: int = 3) -> None:
+def main(home: Path) -> None:
     print("| stream | steady updates that fire | first fires after K doubles | names K |")
     print("| --- | --- | --- | --- |")
     for name, stream in list(STREAMS.items())[1:]:
         steady, first, named = [], [], []
-        for seed in range(seeds):
+        for seed in range(stream.seeds):
             own, whys = fires(stream, home / f"{name} {seed}", 30, 100, seed)
             steady += own
             first.append(next((day for day, why in enumerate(whys, 1) if why), "never"))

@@ -86,7 +86,7 @@ def _baseline(estimate: Estimate) -> dict[str, Any]:
         for name, value in (("alpha", als.alpha), ("regularization", als.regularization)):
             figures[f"the {name} of ALS"] = Figure(value, error * value, SMALLEST_MOVE * value)
     finite = {name: list(each) for name, each in figures.items() if np.isfinite(each).all()}
-    return {"the advice": f"{advice.likelihood} priors to {advice.task}", **finite}
+    return {"the advice": f"{advice.task} ({advice.likelihood})", **finite}
 
 
 def _error_of_log_k(estimate: Estimate, advice: Advice) -> float:

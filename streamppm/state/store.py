@@ -16,7 +16,7 @@ from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
-from streamppm.state.statistics_files import load_statistics, names_in, save_statistics
+from streamppm.state.statistics_files import Record, load_statistics, names_in, save_statistics
 from streamppm.storage.folders import commit
 from streamppm.version import __version__
 from streamppm_connectors.census import Census, Group, date_of, day_of
@@ -140,7 +140,8 @@ def _sweep(path: Path) -> None:
             (path / name).unlink()
 
 
-def write_state(folder: str, state: State) -> None:
+def write_state(folder: str, state: State, statistics: Record | None = None) -> None:
+    """`statistics` names their files, if they have been saved already."""
     summary = state.summary
     census = [[*group, rows] for group, rows in summary.census.items()]
     manifest: dict[str, Any] = {
@@ -151,7 +152,7 @@ def write_state(folder: str, state: State) -> None:
         | {"repeats": summary.meaning.repeats, "spectrum": summary.meaning.spectrum},
         "log": {name: getattr(summary, name) for name in ("rows", "shape", "irregular")}
         | {"columns": summary.meaning.columns, "census": census},
-        **save_statistics(folder, summary.populations),
+        **(statistics or save_statistics(folder, summary.populations)),
         "days": {date_of(day): state.days[day] for day in sorted(state.days)},
         "ledger": state.inputs.save(folder) | {key: getattr(state, key) for key in LEDGER_KEYS},
         **state.history.save(folder),

@@ -1,6 +1,7 @@
 """Adds what is new in a log to a state."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from streamppm.state.cells import with_cells, with_panel
 from streamppm.state.folder import find_log
 from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
+from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import answer_for, late_note, with_days, without_narrower
 from streamppm_connectors.census import USED, Census, date_of
@@ -42,6 +44,9 @@ def update_state(
         if intake.overlap and new.summary.meaning.repeats != "last":  # there, a row may come twice
             raise intake.overlap
 
+        # The disk works while the estimate is made.
+        saver, populations = stack.enter_context(ThreadPoolExecutor(1)), new.summary.populations
+        saving = saver.submit(save_statistics, folder, populations) if added else None
         estimate, baselines = with_change(
             estimate_from(new.summary, asked.resources.threads),
             Change(added, intake.read, intake.skipped),
@@ -53,7 +58,7 @@ def update_state(
             new = replace(new, baselines=baselines, history=history)
         answer = answer_for(asked, folder, new, estimate)
         if added or new.inputs.changed() or _bookkeeping(new) != (saved and _bookkeeping(saved)):
-            write_state(folder, new)
+            write_state(folder, new, saving.result() if saving else None)
     notes = [*intake.notes, *_about_rows(old, new, intake.rows, added)]
     return new, replace(answer, warnings=[*notes, *answer.warnings])
 
