@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from oracle import PROGRAM, assert_same, random_rows, run, text_of
+from oracle import PROGRAM, assert_same, long, random_rows, run, text_of
 
 import streamppm
 from benchmarks.state.kills import KINDS, kill_updates
@@ -29,7 +29,7 @@ def days(tmp_path):
     return paths
 
 
-@pytest.mark.parametrize(("repeats", "before"), [("check", 1000), ("sum", 1000), ("sum", 0)])
+@pytest.mark.parametrize(("repeats", "before"), [("check", 1000), ("sum", 1000), long("sum", 0)])
 def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(repeats, before, days, tmp_path):
     if before:
         streamppm.update(tmp_path / "before", days[0], repeats=repeats)

@@ -15,7 +15,7 @@ from scipy import stats
 
 import streamppm
 from streamppm.predictive.priors import GammaPrior, GaussianPrior
-from streamppm.report.html import plots, plots_k
+from streamppm.report.html import plots, plots_history, plots_k
 from streamppm.report.result import Result
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -117,14 +117,16 @@ def test_a_state_shows_k_over_time(tmp_path, counts):
     log = pa.table(counts, ["user", "item", "value"])
     parts = (log.slice(0, 1), log.slice(1, 20_000), log.slice(20_001))
     results = [streamppm.update(tmp_path / "state", part) for part in parts]
-    assert plots_k.over_time(results[0].history).draw is None
-    drawn_ks = lines_of(plots_k.over_time(results[-1].history))["observed"][:, 1]
+    assert plots_history.over_time(results[0].history).draw is None
+    drawn_ks = lines_of(plots_history.over_time(results[-1].history))["observed"][:, 1]
     assert np.isnan(drawn_ks[0])
+    advised = lines_of(plots_history.advice_over_time(results[-1].history))["K"][1:, 1]
+    assert list(advised) == [result.advice.k for result in results[1:]]
     assert list(drawn_ks[1:]) == [result.models["observed"].k for result in results[1:]]
 
     history = tuple(results[-1].history[n % 3] | {"update": n + 1} for n in range(1000))
     markup = replace(results[-1], history=history).to_html()
-    assert Document(markup).tags.count("img") == 7
+    assert Document(markup).tags.count("img") == 8
     assert len(markup) < 1e6
 
 
