@@ -92,6 +92,18 @@ def test_numbered_rotation(identity, packs, logs, update):
         (logs / "a.csv").replace(logs / "a.csv.1")
 
 
+@pytest.mark.parametrize("identity", ["content", "path"])
+def test_rotation_of_days_that_are_all_equal(identity, logs, update):
+    for turn in range(5):
+        save(logs / "a.csv", ROWS[:20])
+        rows, *warnings = update(identity=identity)
+        assert rows == 20 + 20 * turn * (identity == "path")
+        assert bool(warnings) == (identity == "content" and turn > 0)
+        if turn:
+            (logs / "a.csv.1").replace(logs / "a.csv.2")
+        (logs / "a.csv").replace(logs / "a.csv.1")
+
+
 def test_rotated_files_are_read_oldest_first(logs):
     for stars, name in enumerate(["a.csv.10.gz", "a.csv.2", "a.csv.1", "a.csv"]):
         save(logs / name, [(1, 1, stars), (2, stars, stars)])

@@ -15,6 +15,7 @@ from streamppm.state.ledger.lineage import (
     arrival_of,
     compare_with_each_other,
     kinship,
+    turn_of,
 )
 from streamppm.state.ledger.row_prints import RowPrint
 from streamppm_connectors.formats.files import LogFile
@@ -99,7 +100,7 @@ class Plan:
             longest = min(matches[0].size, now.size) if matches else 0
             for entry in (each for each in matches if each.size <= now.size):
                 kin = kinship(now, entry, self.listed)
-                if kin is None and entry.path in self._changed:
+                if kin is None and self._is_displaced(entry, now.path):
                     kin = Kinship.DISPLACED
                 # Else it has caught up with another file, whose rows have been counted.
                 if kin is not None and (entry.size == longest or self.by_path):
@@ -111,6 +112,11 @@ class Plan:
                 self._follow(arrival, entry)
                 del strangers[arrival]
         return strangers
+
+    def _is_displaced(self, entry: Entry, to: str) -> bool:
+        """Not if rotation has dropped it: a file that equals it then is a new day."""
+        is_live = entry.path in self._changed and turn_of(entry.path, self.listed) is None
+        return is_live and not entry.has_left and self.inputs.at(to) is None
 
     def _warn_of_rewriting(self, arrival: Arrival, entry: Entry) -> None:
         now, name = arrival.now, arrival.file.name
