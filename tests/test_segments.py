@@ -102,6 +102,13 @@ def test_typed_values_are_named_as_they_are_written(column, names):
     assert {n: each.log.rows for n, each in segments.items()} == {n: names.count(n) for n in names}
 
 
+@pytest.mark.parametrize("twins", [("True", "true"), ("é", "e\u0301"), ("d’Or", "d'Or.")])
+def test_names_that_are_nearly_alike_are_warned_of(twins):
+    rows = [(*row[:4], name) for row, name in zip(sales(2, [0], 0), twins, strict=True)]
+    result = streamppm.estimate(frame(rows), by="country", **QUICK)
+    assert (len(result.segments), "doubtful_reading" in codes(result)) == (2, True)
+
+
 def test_the_column_may_be_a_folder_a_position_or_another_role(tmp_path, saved):
     rows = sales(90, [0], 0)
     for name in {row[4] for row in rows}:

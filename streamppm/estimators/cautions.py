@@ -1,6 +1,7 @@
 """The warnings: whatever should lower a reader's trust in an estimate."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 
 from streamppm.accumulators.summary import Summary
@@ -93,15 +94,17 @@ def about_shared_panels(estimate: Estimate) -> Iterator[Note]:
 
 
 def about_segment_names(names: Collection[str]) -> Iterator[Note]:
-    """pandas writes a column of whole numbers as 7.0 once one is missing, and true as True."""
-    plain = {name: re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names}
-    plain |= {name: name.lower() for name in names if name in ("True", "False", "TRUE", "FALSE")}
-    if twins := [(one, name) for name, one in plain.items() if one != name and one in plain]:
-        yield Note(
-            "doubtful_reading",
-            f"The segments {twins[0][0]!r} and {twins[0][1]!r} were kept apart, since names are "
-            "text. If they are one value, write it in one way in every file.",
-        )
+    """pandas writes a column of whole numbers as 7.0 once one is missing, and people type."""
+    first_spelled: dict[str, str] = {}
+    for name in sorted(names):
+        plain = unicodedata.normalize("NFKC", name).casefold().replace("’", "'")
+        if (twin := first_spelled.setdefault(re.sub(r"\.0?$", "", plain), name)) != name:
+            yield Note(
+                "doubtful_reading",
+                f"The segments {twin!r} and {name!r} were kept apart, since names are text. If "
+                "they are one value, write it in one way in every file.",
+            )
+            return
 
 
 def stray_note(summary: Summary) -> Note:
