@@ -35,9 +35,9 @@ def advice_over_time(history: History) -> Plot:
     retrained = [e["update"] for e in history[1:] if e.get("change") and e["change"]["retrain"]]
 
     def draw(axes: Axes) -> None:
-        colours, size = (INK, USERS, ITEMS, GREY), 4 if len(history) <= 40 else 1
+        colours, style = (INK, USERS, ITEMS, GREY), "o-" if len(history) <= 40 else "-"
         for (name, values), colour in zip(series.items(), colours, strict=False):
-            axes.plot(updates, values, "o-", label=name, color=colour, ms=size)
+            axes.plot(updates, values, style, label=name, color=colour, ms=4)
         if retrained:
             full_height = axes.get_xaxis_transform()
             axes.vlines(
