@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from streamppm.accumulators.summary import Summary
@@ -13,12 +12,11 @@ from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, History
 from streamppm.options import Options, UpdateOptions
 from streamppm.report.result import Result
-from streamppm.state.cells import with_panel
 from streamppm.state.folder import find_log, is_state
 from streamppm.state.merge import merge_states
 from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
-from streamppm.state.window import narrowed, without_narrower
+from streamppm.state.window import narrowed, reopened
 from streamppm_connectors.sources.source import Source
 
 
@@ -70,9 +68,7 @@ def _result(
 
 
 def _opened(folder: str, given: Options) -> tuple[Summary, History]:
-    state = read_state(folder)
-    summary = state.summary.under(without_narrower(given, state.summary), folder)
-    state = with_panel(folder, replace(state, summary=summary), given.resources)
+    state = reopened(folder, read_state(folder), given)
     return narrowed(folder, state, given.meaning.window, given.resources), state.history
 
 

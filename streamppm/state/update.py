@@ -14,13 +14,13 @@ from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Change, Estimate, Note
 from streamppm.options import Options, UpdateOptions
-from streamppm.state.cells import with_cells, with_panel
+from streamppm.state.cells import with_cells
 from streamppm.state.folder import find_log
 from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm.state.window import answer_for, late_note, with_days, without_narrower
+from streamppm.state.window import answer_for, late_note, reopened, with_days
 from streamppm_connectors.census import USED, Census, date_of
 
 
@@ -30,7 +30,7 @@ def update_state(
     listed_at = _manifest_if_any(folder)
     source = find_log(given)  # so that a mistyped path leaves no folder behind
     with writing(folder) as saved, ExitStack() as stack:
-        options, old = asked, saved and _reopened(folder, saved, asked)
+        options, old = asked, saved and _reopened_to_write(folder, saved, asked)
         if old:
             options = asked._replace(meaning=old.summary.meaning, reading=old.summary.reading)
             own = replace(own, identity=own.identity or old.options.get("identity"))
@@ -69,14 +69,13 @@ def _manifest_if_any(folder: str) -> bytes | None:
     return None
 
 
-def _reopened(folder: str, state: State, given: Options) -> State:
+def _reopened_to_write(folder: str, state: State, given: Options) -> State:
     if state.summary.statistics.panel.limit and not given.meaning.spectrum:
         raise InputError(
             f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
             "option out, or build a new state with it."
         )
-    summary = state.summary.under(without_narrower(given, state.summary), folder)
-    return with_panel(folder, replace(state, summary=summary), given.resources)
+    return reopened(folder, state, given)
 
 
 def _bookkeeping(state: State) -> list[Any]:

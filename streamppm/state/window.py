@@ -20,7 +20,7 @@ from streamppm.errors import damaged
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, Note
 from streamppm.options import Meaning, Options, Resources
-from streamppm.state.cells import StoredCells, recombine
+from streamppm.state.cells import StoredCells, recombine, with_panel
 from streamppm.state.manifest import State
 from streamppm.state.statistics_files import (
     Record,
@@ -44,9 +44,8 @@ def with_days(folder: str, state: State, rows: DayRows, runner: Runner) -> State
     meaning, window = state.summary.meaning, state.summary.days
     days = {day: record for day, record in state.days.items() if day in window}
     expired = [record for day, record in state.days.items() if day not in window]
-    is_mostly_new = len(new_days := sorted(rows.days.intersection(window))) + len(expired) > len(
-        days
-    )
+    new_days = sorted(rows.days.intersection(window))
+    is_mostly_new = len(new_days) + len(expired) > len(days)
     added: list[Statistics] = []
     for day in new_days:
         earlier = [(folder, days[day])] if day in days else []
@@ -105,8 +104,8 @@ def with_days_of(
 
 def totalled(folder: str, state: State, runner: Runner, scratch: SharedFolder) -> State:
     """With the statistics of its days, gathered afresh."""
-    meaning = state.summary.meaning
-    records = [state.days[day] for day in sorted(state.days) if day in state.summary.days]
+    meaning, window = state.summary.meaning, state.summary.days
+    records = [state.days[day] for day in sorted(state.days) if day in window]
     if meaning.combines:
         stored = [StoredCells(folder, record["cells"]) for record in records]
         scale = max(len(stored) * DAY_RANGE_SCALE, 1)
@@ -155,7 +154,7 @@ def _merged_days(folder: str, records: Sequence[Record], name: str, total: Stati
 def _merged_segments(folder: str, records: Sequence[Record], meaning: Meaning) -> Populations:
     total: Populations = {}
     with _reading(folder):
-        for start in range(0, len(records) * bool(meaning.by), DAYS_AT_ONCE):
+        for start in range(0, len(records), DAYS_AT_ONCE):
             some = (load_segments(folder, each, meaning) for each in records[start:][:DAYS_AT_ONCE])
             total = within_budget(merged(total, *some))
     return total
@@ -174,6 +173,12 @@ def without_narrower(given: Options, summary: Summary) -> Options:
     """A narrower window does not contradict a state's: `narrowed` can give it."""
     is_narrower = (given.meaning.days or 0) < (summary.meaning.days or 0)
     return given._replace(meaning=replace(given.meaning, window=None)) if is_narrower else given
+
+
+def reopened(folder: str, state: State, given: Options) -> State:
+    """Under the options of a later call, but with its own window."""
+    summary = state.summary.under(without_narrower(given, state.summary), folder)
+    return with_panel(folder, replace(state, summary=summary), given.resources)
 
 
 def narrowed(folder: str, state: State, window: str | None, resources: Resources) -> Summary:
