@@ -1,48 +1,28 @@
-"""What every compiled loop shares: its compiler settings, two machine operations and a mixer."""
+"""What every compiled loop shares: its compiler settings, three machine operations and a mixer."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba import types
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from streamppm_connectors.kernel_cache import cached
 
-# _QuickCache uses numba's internals, so it serves only the versions that it was tested with.
-QUICK_CACHE_VERSIONS = [(0, 68)]
+Function = TypeVar("Function", bound=Callable[..., Any])
+LOOKAHEAD = 32  # rows to prefetch ahead: enough to hide a trip to memory
+LANES = 8  # the 32-bit numbers that `least_xor` takes at once
 
 # Unsigned indices spare numba's test for a negative one.
 u64: Any = np.uint64
 i64: Any = np.int64
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba loads its whole compiler, and scipy, before it looks in its cache: a third of a short
-    run. Machine code from the cache needs only the runtime."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        loaded = self._load_overload(signature, context)
-        # Two processes that compile at once can leave one's code under the other's signature.
-        return loaded if loaded and tuple(loaded.signature.args) == tuple(signature) else None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next run time, and should not end this one
-            super().save_overload(signature, compiled)
-
-
 def kernel(function: Function, **flags: Any) -> Function:
     """Compile a loop that runs without the GIL, and keep it on disk."""
-    compiled = numba.njit(nogil=True, cache=True, error_model="numpy", **flags)(function)
-    if numba.version_info.short in QUICK_CACHE_VERSIONS and not numba.config.DISABLE_JIT:
-        compiled._cache = _QuickCache(function)
-    return cast(Function, compiled)
+    return cast(Function, cached(function, nogil=True, error_model="numpy", **flags))
 
 
 def inline(function: Function) -> Function:
@@ -50,34 +30,69 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _entry(builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """A pointer to `kind`, from an array, its address and an index."""
+    _, address, index, *_ = arguments
+    start = builder.inttoptr(address, ir.IntType(signature.args[0].dtype.bitwidth).as_pointer())
+    return builder.bitcast(builder.gep(start, [index]), kind.as_pointer())
 
 
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    declared = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(declared, arguments)
+
+
+def _operation(typing: Callable[..., Any]) -> Any:
+    return intrinsic(typing)
+
+
+@_operation
+def _prefetch(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        entry = _entry(builder, signature, arguments, ir.IntType(8))
+        for_writing, into_every_cache, as_data = map(ir.IntType(32), (1, 3, 1))
+        how = for_writing, into_every_cache, as_data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), entry, *how)
+
+    return types.void(array, address, types.uint64), generate
+
+
+@_operation
+def _load_word(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_writing, into_every_cache, as_data = map(cgutils.int32_t, (1, 3, 1))
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [pointer, for_writing, into_every_cache, as_data])
-        return context.get_dummy_value()
+        return builder.load(_entry(builder, signature, arguments, ir.IntType(64)), align=1)
 
-    return types.void(array, index), generate
+    return types.uint64(array, address, types.uint64), generate
 
 
-def _load_word(typing_context: Any, array: Any, index: Any) -> Any:
+@_operation
+def _least_xor(typing_context: Any, array: Any, address: Any, index: Any, mask: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        lane, vector = ir.IntType(32), ir.VectorType(ir.IntType(32), LANES)
+        numbers = builder.load(_entry(builder, signature, arguments, vector), align=4)
+        first = builder.insert_element(vector(None), arguments[3], lane(0))
+        masked = builder.xor(numbers, builder.shuffle_vector(first, first, vector([0] * LANES)))
+        return _call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", lane, masked)
 
-    return types.uint64(array, index), generate
+    return types.uint32(array, address, types.uint64, types.uint32), generate
 
 
-prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
-load_word: Callable[[Any, Any], Any] = intrinsic(_load_word)
+@inline
+def prefetch(array: Any, index: Any) -> None:
+    _prefetch(array, array.ctypes.data, index)
+
+
+@inline
+def load_word(array: Any, index: Any) -> Any:
+    """The eight bytes from this entry on."""
+    return _load_word(array, array.ctypes.data, index)
+
+
+@inline
+def least_xor(array: Any, index: Any, mask: Any) -> Any:
+    """The least of `array[index : index + LANES] ^ mask`, in a few vector instructions."""
+    return _least_xor(array, array.ctypes.data, index, mask)
 
 
 @inline

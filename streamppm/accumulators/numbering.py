@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hash
-from streamppm.accumulators.id_table import LOOKAHEAD
-from streamppm_connectors.native import inline, kernel, prefetch, u64
+from streamppm_connectors.native import LOOKAHEAD, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Ints, frozen
 
 

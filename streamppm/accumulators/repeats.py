@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import pair_hash
-from streamppm.accumulators.id_table import LOOKAHEAD
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import i64, inline, kernel, prefetch, u64
+from streamppm_connectors.native import LOOKAHEAD, i64, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
 from streamppm_connectors.values.segments import Segments
 
