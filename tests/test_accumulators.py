@@ -14,6 +14,7 @@ from oracle import (
 )
 
 import streamppm
+from streamppm.accumulators.hashes import GOLDEN, id_hashes
 from streamppm.accumulators.id_table import IdTable
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm.options import Meaning
@@ -63,6 +64,25 @@ def test_a_growing_table_matches_numpy(ids):
     for index in which[:200]:
         own = values[which == index]
         assert found[ids[index]] == pytest.approx([len(own), own.mean(), own.var() * len(own)])
+
+
+def test_ids_that_share_a_bucket_and_a_tag_stay_apart():
+    """They fill the last bucket of any index, and run on into the first."""
+    ids = np.array([0, *(unhashed((n << 56) + 2**56 - 1) for n in range(40))])
+    assert len(set(id_hashes(ids[1:]) << np.uint64(8))) == 1
+    which = np.random.default_rng(0).integers(0, len(ids), 20_000)
+    table, merged = IdTable(), IdTable()
+    table.update(ids[which], which)
+    for shard in table.freeze(7) * 2:
+        merged.absorb(shard)
+    expected = zip(ids, 2 * np.bincount(which), range(len(ids)), [0] * len(ids), strict=True)
+    assert sorted(merged.freeze()[0].tolist()) == sorted(expected)
+
+
+def unhashed(x):
+    for shift, factor in ((31, 0x94D049BB133111EB), (27, 0xBF58476D1CE4E5B9), (30, 1)):
+        x = (x ^ x >> shift ^ x >> 2 * shift) * pow(factor, -1, 2**64) % 2**64
+    return (x - int(GOLDEN) + 2**63) % 2**64 - 2**63
 
 
 @pytest.mark.parametrize("limit", [None, 50])

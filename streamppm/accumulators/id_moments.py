@@ -60,6 +60,8 @@ class IdMoments(Statistic):
 
     def join(self, *shards: Self) -> Self:
         """Shards share no id."""
+        if not shards:
+            return self
         words = np.concatenate([shard.records.view(np.float64) for shard in (self, *shards)])
         lowest = min(shard.ceiling for shard in (self, *shards))
         records, ceiling = sampled(words.view(ID_RECORD), lowest, self.limit)

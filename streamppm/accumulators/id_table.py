@@ -1,29 +1,33 @@
-"""Per-id moments while rows arrive: an open-addressing hash table, 32 bytes a slot."""
+"""Per-id moments while rows arrive: records in the order of arrival, and a hash index to them.
+
+The index has buckets of eight 32-bit entries. An entry holds the number of a record under a tag,
+which is some bits of the id's hash. One vector operation searches a bucket, without a branch, and
+the index is a fraction of the records' size, so it stays in cache longer than they do.
+"""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from streamppm.accumulators.hashes import ALL_HASHES, GOLDEN, id_hash, in_sample, sample_ceiling
-from streamppm_connectors.native import i64, inline, kernel, prefetch, u64
+from streamppm.accumulators.hashes import ALL_HASHES, id_hash, in_sample, sample_ceiling
+from streamppm_connectors.native import LANES, inline, kernel, least_xor, prefetch, u64
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
-# A slot is four words. It is free while its count is 0.
-KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))
+KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))  # of a record
 ID_RECORD = np.dtype([("key", "<i8"), ("n", "<f8"), ("mean", "<f8"), ("m2", "<f8")])
-LOOKAHEAD = 32  # rows: enough to hide a trip to memory
-GROUP = 512  # rows whose slots are found together
-CACHED_BITS = 21  # smaller tables are kept emptier, since speed is then worth more than memory
-Words = NDArray[np.uint64]
+FAR_AHEAD = 128  # rows to prefetch ahead: each takes only a nanosecond or two
+GROUP = 4096  # rows whose records are looked up together
+FULLEST = 0.65  # of the index: about 3% of the ids then overflow their bucket
 Records = NDArray[np.void]  # of ID_RECORD
+Index = NDArray[np.uint32]  # 0 where an entry is free
 
 
-def aligned_zeros(words: int) -> Floats:
-    """A slot that straddles two cache lines costs two trips to memory."""
-    memory = np.zeros(words + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + words]
+def aligned_zeros(size: int, kind: DTypeLike = np.float64) -> NDArray[Any]:
+    """A record that straddles two cache lines costs two trips to memory."""
+    memory = np.zeros(size + 16, kind)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + size]
 
 
 class IdTable:
@@ -32,16 +36,12 @@ class IdTable:
     def __init__(self, limit: int | None = None, expected: int = 0) -> None:
         self._limit, self.ceiling = limit, ALL_HASHES
         self._origin = 0.0  # means are held relative to it, which keeps their small digits
-        self._allocate(expected)
+        self._words, self._size = np.zeros(0), 0
+        self._make_room(expected)
 
-    def _allocate(self, ids: int) -> None:
-        self._bits, self._size = 10, 0
-        while self._capacity() < ids:
-            self._bits += 1
-        self._slots = aligned_zeros(4 << self._bits)
-
-    def _capacity(self) -> int:
-        return int((0.5 if self._bits < CACHED_BITS else 0.72) * 2**self._bits)
+    @property
+    def _records(self) -> Records:
+        return self._words[: 4 * self._size].view(ID_RECORD)
 
     def update(self, keys: NDArray[Any], values: NDArray[Any]) -> None:
         keys, values = np.ascontiguousarray(keys, np.int64), np.ascontiguousarray(values, float)
@@ -51,43 +51,50 @@ class IdTable:
         if not self._size and len(values) and not self._origin:
             self._origin = float(values[0])
         while len(keys):
-            room = self._capacity() - self._size
-            taken, added = _add_values(
-                self._slots, self._bits, room, frozen(keys), frozen(values), self._origin
-            )
-            self._size += added
+            if not self._size:
+                self._start(keys[0])
+            table = self._index, self._words, self._size, self._room
+            taken, self._size = _add_values(*table, frozen(keys), frozen(values), self._origin)
             keys, values = keys[taken:], values[taken:]
             if len(keys):
                 self._make_room(1)
 
     def absorb(self, other: Records, ceiling: int = ALL_HASHES) -> None:
         self.ceiling = min(self.ceiling, ceiling)
-        if self._size + len(other) > self._capacity():
+        if self._size + len(other) > self._room:
             self._make_room(len(other))
+        if len(other) and not self._size:
+            self._start(other["key"][0])
         words = frozen(other.view(np.float64))
-        self._size += _add_moments(self._slots, self._bits, words, self._origin)
+        self._size = _add_moments(self._index, self._words, self._size, words, self._origin)
+
+    def _start(self, key: int) -> None:
+        """A guess must name some record, so the first id gets an empty one."""
+        self._size = 1
+        self._records[0] = key, 0, 0, 0
+        _index_records(self._index, self._words, self._size)
 
     def _make_room(self, more: int) -> None:
-        words, ids = self._slots, self._size
-        if self._limit is not None and ids > self._limit:
-            words = self._sample().view(np.float64)
-            ids = len(words) // 4
-        self._allocate(max(ids + more, ids * 3 // 2))
-        self._size = _add_moments(self._slots, self._bits, frozen(words), 0.0)
-
-    def _sample(self) -> Records:
-        records = _pack(self._slots, self._size, 1, 0.0)[0].view(ID_RECORD)
-        records, self.ceiling = sampled(records, self.ceiling, self._limit)
-        return records
+        records = self._records
+        if is_over_limit := self._limit is not None and self._size > self._limit:
+            records, self.ceiling = sampled(records, self.ceiling, self._limit)
+        self._size = len(records)
+        wanted = max(self._size + more, self._size * 3 // 2, 256)
+        entries = 1 << int(wanted / FULLEST).bit_length()
+        self._room = int(FULLEST * entries) if self._size else wanted
+        self._index = aligned_zeros(entries, np.uint32)
+        if is_over_limit or 4 * self._room > len(self._words):
+            # Twice the room, since pages cost nothing until they are written, and a copy does.
+            self._words = aligned_zeros(4 * self._room * (2 if self._size else 1))
+            self._words[: 4 * self._size] = records.view(np.float64)
+        _index_records(self._index, self._words, self._size)
 
     def freeze(self, shards: int = 1) -> list[Records]:
-        """The ids in `shards` groups by hash."""
-        words, size = self._slots, self._size
-        if self._limit is not None or self.ceiling < ALL_HASHES:
-            words = self._sample().view(np.float64).copy()
-            size = len(words) // 4
-        packed, ends = _pack(words, size, shards, self._origin)
-        return np.split(packed.view(ID_RECORD), ends[:-1])
+        """The ids in `shards` groups by hash. They share the table's memory, so it is spent."""
+        records, self._index = self._records, self._index[:0].copy()
+        records, self.ceiling = sampled(records, self.ceiling, self._limit)
+        ends = _group_by_shard(records.view(np.float64), shards, self._origin)
+        return np.split(records, ends[:-1])
 
 
 def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records, int]:
@@ -97,113 +104,140 @@ def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records,
 
 
 @inline
-def _home(key: Any, bits: Any) -> Any:
-    """Ids that count up from 0 or 1, as most do, land side by side and never collide."""
-    scatter = ((u64(key) >> bits) * GOLDEN) >> (u64(64) - bits)
-    return ((u64(key) + scatter) & ((u64(1) << bits) - u64(1))) * WORDS
+def _bucket(hashed: Any, last: Any) -> Any:
+    """Its first entry. `last` is the index's last, and so marks the bits that number a record."""
+    return (hashed * u64(LANES)) & last
 
 
 @inline
-def _next_slot(slot: Any, key: Any, bits: Any) -> Any:
-    """The stride depends on the key, so that a solid run of ids is left in one step."""
-    stride = ((u64(key) * GOLDEN) >> u64(31)) | u64(1)
-    return (slot + stride * WORDS) & ((WORDS << bits) - u64(1))
+def _tag(hashed: Any, last: Any) -> Any:
+    """Never 0. A sample's hashes share their highest bits, so those are not used."""
+    return (u64(np.uint32(hashed >> u64(24))) | u64(1 << 31)) & ~last
 
 
 @kernel
-def _find_slots(slots: Floats, bits: Any, keys: Ints, found: Words, searching: Words) -> None:
-    """Probes for many keys in step, so that trips to memory overlap and nothing branches."""
-    slot_keys, left = slots.view(np.int64), u64(len(keys))
+def _guess(index: Index, size: int, keys: Ints, work: Index) -> Index:
+    """For each key, the number of a record: nearly always its own, if it has one."""
+    buckets, tags = work[0], work[1]
+    guesses: Index = work[2]
+    last, newest = u64(len(index) - 1), np.uint32(size - 1)
+    for row in range(len(keys)):  # a loop of its own, so that it uses vector registers
+        hashed = id_hash(keys[row])
+        buckets[row], tags[row] = _bucket(hashed, last), _tag(hashed, last)
+    for row in range(min(len(keys), FAR_AHEAD)):
+        prefetch(index, buckets[row])
     for row in range(len(keys)):
-        found[row], searching[row] = _home(keys[row], bits), row
-        prefetch(slots, found[row])
-    while left:
-        tried, left = left, u64(0)
-        for step in range(tried):
-            at = searching[step]
-            searching[left] = at
-            left += u64((slot_keys[found[at]] != keys[at]) & (slot_keys[found[at] + COUNT] != 0))
-        for step in range(left):
-            at = searching[step]
-            found[at] = _next_slot(found[at], keys[at], bits)
-            prefetch(slots, found[at])
+        prefetch(index, buckets[u64(row + FAR_AHEAD)])
+        guesses[row] = min(least_xor(index, buckets[row], tags[row]), newest)
+    return guesses
+
+
+@inline
+def _find_or_add(index: Index, keys: Ints, size: Any, key: Any) -> Any:
+    """The number of the key's record: `size`, if it is new."""
+    hashed, last = id_hash(key), u64(len(index) - 1)
+    at, tag = _bucket(hashed, last), _tag(hashed, last)
+    while index[at]:
+        number = u64(index[at]) ^ tag
+        if number <= last and keys[number * WORDS] == key:
+            return number
+        at = (at + u64(1)) & last
+    index[at] = tag | u64(size)
+    return u64(size)
+
+
+@kernel
+def _index_records(index: Index, words: Floats, size: int) -> None:
+    keys, last = words.view(np.int64), u64(len(index) - 1)
+    for number in range(size):
+        ahead = u64(min(number + FAR_AHEAD, size - 1)) * WORDS
+        prefetch(index, _bucket(id_hash(keys[ahead]), last))
+        _find_or_add(index, keys, number, keys[u64(number) * WORDS])
 
 
 @kernel
 def _add_values(
-    slots: Floats, log_size: int, room: int, keys: Ints, values: Floats, origin: float
+    index: Index, words: Floats, size: int, room: int, keys: Ints, values: Floats, origin: float
 ) -> tuple[int, int]:
-    """Welford's update. Stops before the row that would add more than `room` ids."""
-    slot_keys, bits, added = slots.view(np.int64), u64(log_size), 0
-    found, searching = np.empty(GROUP, np.uint64), np.empty(GROUP, np.uint64)
-    for row in range(len(keys)):
-        if row % GROUP == 0:
-            _find_slots(slots, bits, keys[row : row + GROUP], found, searching)
-        key, slot = keys[row], found[u64(row) % u64(GROUP)]
-        while slot_keys[slot] != key and slots[slot + COUNT] != 0:
-            slot = _next_slot(slot, key, bits)
-        count = slots[slot + COUNT] + 1
-        if count == 1:
-            if added == room:
-                return row, added
-            slot_keys[slot] = key
-            added += 1
-        value = values[u64(row)] - origin
-        gap = value - slots[slot + MEAN]
-        mean = slots[slot + MEAN] + gap * (1 / count)
-        slots[slot + COUNT], slots[slot + MEAN] = count, mean
-        slots[slot + M2] += gap * (value - mean)
-    return len(keys), added
+    """Welford's update. Stops short of `room` ids. Returns the rows taken, and the new size."""
+    own_keys, work = words.view(np.int64), np.zeros((3, GROUP + FAR_AHEAD), np.uint32)
+    taken = 0
+    while taken < len(keys) and room - size >= min(GROUP, room // 8):
+        stop = taken + min(GROUP, room - size)
+        group, their_values = keys[taken:stop], values[taken:stop]
+        taken += len(group)
+        guesses = _guess(index, size, group, work)
+        for row in range(min(len(group), FAR_AHEAD)):
+            prefetch(words, guesses[row] * WORDS)
+        for row in range(len(group)):
+            prefetch(words, guesses[u64(row + FAR_AHEAD)] * WORDS)
+            key, at, value = group[row], guesses[row] * WORDS, their_values[row] - origin
+            if own_keys[at] != key:
+                at = _find_or_add(index, own_keys, size, key) * WORDS
+                if at == u64(size) * WORDS:
+                    own_keys[at], size = key, size + 1
+                    words[at + COUNT], words[at + MEAN], words[at + M2] = 1.0, value, 0.0
+                    continue
+            count, gap = words[at + COUNT] + 1, value - words[at + MEAN]
+            mean = words[at + MEAN] + gap * (1 / count)
+            words[at + COUNT], words[at + MEAN] = count, mean
+            words[at + M2] += gap * (value - mean)
+    return taken, size
 
 
 @kernel
-def _add_moments(slots: Floats, log_size: int, others: Floats, origin: float) -> int:
-    """Chan's update, from records or from another table's slots."""
-    slot_keys, keys, bits, added = slots.view(np.int64), others.view(np.int64), u64(log_size), 0
-    for record in range(len(others) // 4):
-        at = u64(record) * WORDS
-        if 4 * (record + LOOKAHEAD) < len(others):
-            prefetch(slots, _home(keys[at + WORDS * u64(LOOKAHEAD)], bits))
-        if others[at + COUNT] == 0:
-            continue
-        key = keys[at]
-        slot = _home(key, bits)
-        while slot_keys[slot] != key and slots[slot + COUNT] != 0:
-            slot = _next_slot(slot, key, bits)
-        before = slots[slot + COUNT]
-        added += before == 0
-        share = others[at + COUNT] / (before + others[at + COUNT])
-        gap = others[at + MEAN] - origin - slots[slot + MEAN]
-        slot_keys[slot] = key
-        slots[slot + COUNT] += others[at + COUNT]
-        slots[slot + MEAN] += gap * share
-        slots[slot + M2] += others[at + M2] + gap * gap * before * share
-    return added
+def _add_moments(index: Index, words: Floats, size: int, others: Floats, origin: float) -> int:
+    """Chan's update. Returns the new size."""
+    own_keys, work = words.view(np.int64), np.zeros((3, GROUP + FAR_AHEAD), np.uint32)
+    for start in range(0, len(others), 4 * GROUP):
+        records = others[start : start + 4 * GROUP]
+        group = records.view(np.int64)[::4].copy()
+        guesses = _guess(index, size, group, work)
+        for row in range(len(group)):
+            prefetch(words, guesses[u64(row + FAR_AHEAD)] * WORDS)
+            key, at, other = group[row], guesses[row] * WORDS, u64(row) * WORDS
+            count, mean = records[other + COUNT], records[other + MEAN] - origin
+            if own_keys[at] != key:
+                at = _find_or_add(index, own_keys, size, key) * WORDS
+                if at == u64(size) * WORDS:
+                    own_keys[at], size = key, size + 1
+                    words[at + COUNT], words[at + MEAN] = count, mean
+                    words[at + M2] = records[other + M2]
+                    continue
+            before, gap = words[at + COUNT], mean - words[at + MEAN]
+            share = count / (before + count)
+            words[at + COUNT] += count
+            words[at + MEAN] += gap * share
+            words[at + M2] += records[other + M2] + gap * gap * before * share
+    return size
 
 
 @kernel
-def _pack(slots: Floats, size: int, shards: int, origin: float) -> tuple[Floats, Ints]:
-    """The slots in use, grouped by shard, and where each shard ends."""
-    keys = slots.view(np.int64)
-    ends = np.zeros(shards + 1, np.int64)
-    for at in range(0, len(slots) if shards > 1 else 0, 4):
-        ends[_shard(keys[u64(at)], shards) + 1] += slots[u64(at) + COUNT] != 0
-    for shard in range(shards):
-        ends[shard + 1] += ends[shard]
-    packed = np.empty(4 * size)
-    packed_keys = packed.view(np.int64)
-    for slot in range(len(slots) // 4):
-        at = u64(slot) * WORDS
-        if slots[at + COUNT] != 0:
-            shard = _shard(keys[at], shards)
-            to = u64(ends[shard]) * WORDS
-            ends[shard] += 1
-            packed_keys[to], packed[to + COUNT] = keys[at], slots[at + COUNT]
-            packed[to + MEAN], packed[to + M2] = slots[at + MEAN] + origin, slots[at + M2]
-    return packed, ends[:shards]
+def _group_by_shard(words: Floats, shards: int, origin: float) -> Ints:
+    """In place. Returns where each shard ends."""
+    keys, ends = words.view(np.int64), np.zeros(shards, np.int64)
+    for record in range(len(words) // 4):
+        words[u64(record) * WORDS + MEAN] += origin
+        ends[_shard(keys[u64(record) * WORDS], shards)] += 1
+    free = np.zeros(shards, np.int64)
+    for shard in range(1, shards):
+        free[shard] = ends[shard - 1]
+        ends[shard] += ends[shard - 1]
+    # Each swap puts one record in its place. What comes back waits for the next round.
+    while shards > 1 and (free < ends).any():
+        for shard in range(shards):
+            for record in range(free[shard], ends[shard]):
+                at = u64(record) * WORDS
+                home = _shard(keys[at], shards)
+                to = u64(free[home]) * WORDS
+                free[home] += 1
+                prefetch(keys, to + u64(16))
+                for word in range(WORDS):
+                    keys[at + word], keys[to + word] = keys[to + word], keys[at + word]
+    return ends
 
 
 @inline
 def _shard(key: Any, shards: int) -> Any:
     # From the low bits: a sample's hashes all have small high ones.
-    return i64(((id_hash(key) & u64(0xFFFFFFFF)) * u64(shards)) >> u64(32))
+    return u64(((id_hash(key) & u64(0xFFFFFFFF)) * u64(shards)) >> u64(32))

@@ -14,7 +14,8 @@ from streamppm.training.storage import Ids
 from streamppm_connectors.errors import quoted
 from streamppm_connectors.values.arrays import Ints, rows_where, to_arrow
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
-from streamppm_connectors.values.ids import MISSING, id_keys
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.text_ids import MISSING
 
 _NAMED = 3  # unknown users in a warning
 

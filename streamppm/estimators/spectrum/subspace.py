@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.id_table import LOOKAHEAD, aligned_zeros
+from streamppm.accumulators.id_table import aligned_zeros
 from streamppm.estimators.spectrum.matrix import FOLDS, Weighted
-from streamppm_connectors.native import inline, kernel, prefetch, u64
+from streamppm_connectors.native import LOOKAHEAD, inline, kernel, prefetch, u64
 from streamppm_connectors.values.arrays import Floats
 
 SLAB, CHUNK = 32, 2048  # directions and ids a task: fixed, so that threads change no digit
@@ -68,7 +68,7 @@ def cross_validate(
 
 def _aligned(block: Dense, scale: float = 1) -> Dense:
     """A scaled copy in which a full slab's row is two cache lines, and not three."""
-    memory = aligned_zeros(block.size // 2 + 1).view(np.float32)[: block.size]
+    memory = aligned_zeros(block.size, np.float32)
     scaled: Dense = np.multiply(block, np.float32(scale), memory.reshape(block.shape))
     return scaled
 
