@@ -1,3 +1,4 @@
+import re
 import shutil
 import uuid
 from decimal import Decimal
@@ -8,11 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import codes, refused, table_of
+from oracle import assert_same, codes, refused, table_of
 from states import FIXTURES
 
 import streamppm
-from streamppm_connectors.values.ids import MISSING, id_keys
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.text_ids import MISSING
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 
@@ -156,3 +158,59 @@ def test_a_json_id_is_what_was_written(bad_line, tmp_path):
     (log := tmp_path / "log.jsonl").write_text("".join(lines) + bad_line, encoding="utf-8")
     found = streamppm.estimate(log, bad_rows="skip").log
     assert (found.rows, found.users) == (len(users), len(same) + len(others))
+
+
+def plain_key(text):
+    """The format of a key, for text with no space at its ends."""
+
+    def mix(x):
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    whole = re.fullmatch(r"(0|-?[1-9][0-9]*)(\.0+)?", text)
+    if whole and -(2**63) < (number := int(text := whole[1])) < 2**64:
+        return number if number < 2**63 else (mix(number) + 2**63) % 2**64 - 2**63
+    state = mix(len(data := text.encode()))
+    for start in range(0, len(data), 8):
+        state = mix(state ^ int.from_bytes(data[start : start + 8], "little"))
+    return (state + 2**63) % 2**64 - 2**63
+
+
+@pytest.mark.parametrize("alphabet", ["0123456789", "0129.-+/:", "0123456789abcdef-", "19E+.é語"])
+def test_keys_of_text_follow_their_format(alphabet):
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice([*alphabet], size)) for size in rng.integers(1, 41, 3000)]
+    assert keys(*texts) == list(map(plain_key, texts))
+    for text in texts[:100]:  # at the end of the data, where a whole word cannot be read
+        assert keys(text, "a") == [plain_key(text), plain_key("a")]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"row_group_size": 700},
+        {"dictionary_pagesize_limit": 64, "write_batch_size": 16},
+        {"use_dictionary": False, "column_encoding": {"item": "DELTA_BYTE_ARRAY"}},
+    ],
+    ids=["codes", "a dictionary a group", "codes and then text", "deltas"],
+)
+def test_text_stored_as_codes_is_read_as_text(tmp_path, how):
+    rng = np.random.default_rng(0)
+    names = np.array([None, "", " 7", "7", "1.23457E+11", *(f"name {n}" for n in range(30))])
+    table = pa.table(
+        {
+            "device": [{"kind": "phone", "year": 2020}] * 3000,  # two stored columns
+            "user": pa.array(rng.choice(names, 3000), pa.large_string()),
+            "item": np.sort(rng.choice(names[5:], 3000)),
+            "rating": rng.choice(["1", "2.5", "4"], 3000),
+        }
+    )
+    pq.write_table(table, path := tmp_path / "log.parquet", **how)
+    options = {"repeats": "keep", "spectrum": False, "by": "rating"}
+    for where in (None, "user NOT LIKE '1.%'"):
+        found, expected = (streamppm.estimate(log, where=where, **options) for log in (path, table))
+        assert_same(found, expected)
+        assert codes(found) == codes(expected)
+        assert ("rounded_ids" in codes(found)) == (where is None)

@@ -27,10 +27,11 @@ from streamppm_connectors.values.arrays import (
 )
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.dates import YEAR_LAST
-from streamppm_connectors.values.ids import MISSING, id_keys, read_ids
+from streamppm_connectors.values.ids import id_keys, read_ids
 from streamppm_connectors.values.learned import settle
 from streamppm_connectors.values.numbers import NumberReader
 from streamppm_connectors.values.segments import Segments, read_segments
+from streamppm_connectors.values.text_ids import MISSING
 from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 
 if TYPE_CHECKING:

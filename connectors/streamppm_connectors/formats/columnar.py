@@ -21,22 +21,18 @@ from streamppm_connectors.formats.table import (
     header_of,
     row_namer,
 )
-from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import SAMPLE_ROWS
 from streamppm_connectors.values.arrays import numbers_of
 
+TEXT = pa.string(), pa.large_string()
+CODED = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+# A read buffer keeps memory apart from the size of a row group. Pages pass a small one by.
+HOW = {"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True}
 
-def parquet_table(stretch: Stretch, source: Any, by: str | None = None) -> Table:
+
+def parquet_table(stretch: Stretch, source: Any) -> Table:
     name = stretch.file.name
-    # A read buffer keeps memory apart from the size of a row group.
-    how = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
-    file = pq.ParquetFile(source, **how)
-    if by and (index := asked_column(file.schema_arrow.names, by)) is not None:
-        column = file.schema_arrow.field(index)
-        if column.type in (pa.string(), pa.large_string()):  # its few texts need not be spelled out
-            file = pq.ParquetFile(
-                source, metadata=file.metadata, read_dictionary=[column.name], **how
-            )
+    file = pq.ParquetFile(source, **HOW)
     header = header_of(
         file.schema_arrow, entries_of(lambda: file.iter_batches(SAMPLE_ROWS, use_threads=False))
     )
@@ -56,8 +52,9 @@ def parquet_table(stretch: Stretch, source: Any, by: str | None = None) -> Table
             raise InputError(f"{name} has two columns named {quoted(repeated)}. Rename one.")
         total, read = sum(sizes[group] for group in groups), 0
         unwrapped = _unwrapper(source, file) if header.temporal.intersection(wanted) else None
+        reader_for = _readers(source, file, names)
         for group in groups:
-            for batch in file.iter_batches(
+            for batch in reader_for(group).iter_batches(
                 batch_rows(len(names)), [group], names, use_threads=False
             ):
                 columns = [for_compute(batch[column]) for column in names]
@@ -71,6 +68,29 @@ def parquet_table(stretch: Stretch, source: Any, by: str | None = None) -> Table
             raise pa.ArrowInvalid(f"{read:,} rows were found where it declares {total:,}")
 
     return Table(name, header, batches)
+
+
+def _readers(source: Any, file: pq.ParquetFile, names: list[str]) -> Callable[[int], Any]:
+    """Text that a row group stores as codes stays so, and each distinct entry is read once."""
+    texts = {field.name for field in file.schema_arrow if field.type in TEXT}.intersection(names)
+    leaves = [n for n, leaf in enumerate(file.schema) if leaf.path in texts] if texts else []
+
+    @lru_cache(maxsize=1)
+    def reader(coded: tuple[int, ...]) -> pq.ParquetFile:
+        how = {"metadata": file.metadata, "read_dictionary": coded, **HOW}
+        return pq.ParquetFile(source, **how) if coded else file
+
+    def reader_for(group: int) -> pq.ParquetFile:
+        chunks = file.metadata.row_group(group)
+        return reader(tuple(leaf for leaf in leaves if _is_coded(chunks.column(leaf))))
+
+    return reader_for
+
+
+def _is_coded(chunk: Any) -> bool:
+    """A writer gives up on a large dictionary, and Arrow would then build one, slowly."""
+    is_short = chunk.total_uncompressed_size < 4 * chunk.num_values  # a text's length takes 4
+    return bool(is_short and chunk.has_dictionary_page and CODED.issuperset(chunk.encodings))
 
 
 def _unwrapper(source: Any, file: pq.ParquetFile) -> Callable[[str, pa.Array, int, int], pa.Array]:

@@ -77,7 +77,7 @@ def _open(stretch: Stretch, reading: Reading, selection: Selection, stack: ExitS
     if raw.seekable() and magic.startswith((b"PAR1", b"ARROW1")):
         source = raw if file.filesystem else stack.enter_context(pa.OSFile(file.path))
         if magic.startswith(b"PAR1"):
-            return laid_out(parquet_table(stretch, source, selection.by), reading, selection)
+            return laid_out(parquet_table(stretch, source), reading, selection)
         return laid_out(ipc_table(stretch, source), reading, selection)
     if magic.startswith(ZIP_MARK) and holds_arrays(raw):
         return _uncut(stretch, npz_table(file.name, raw))

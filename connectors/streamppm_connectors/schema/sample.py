@@ -20,8 +20,9 @@ from streamppm_connectors.values.arrays import (
 )
 from streamppm_connectors.values.binary_ids import spelled
 from streamppm_connectors.values.dates import nanoseconds_of
-from streamppm_connectors.values.ids import MISSING, id_keys
+from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.numbers import WRITTEN_WITH, NumberReader, is_number
+from streamppm_connectors.values.text_ids import MISSING
 from streamppm_connectors.values.times import UNREADABLE, digit_dates
 
 TEXTS_SEEN = 20

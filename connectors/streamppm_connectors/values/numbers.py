@@ -23,8 +23,8 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.ids import MINUS, POINT, ZERO, trimmed
 from streamppm_connectors.values.learned import Learned
+from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO, trimmed
 
 WHOLE, DECIMAL, EMPTY, OTHER = range(4)
 POWERS_OF_TEN = 10.0 ** np.arange(16)

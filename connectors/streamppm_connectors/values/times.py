@@ -25,8 +25,8 @@ from streamppm_connectors.values.arrays import (
     text_of,
 )
 from streamppm_connectors.values.dates import nanoseconds_of
-from streamppm_connectors.values.ids import MINUS, POINT, ZERO
 from streamppm_connectors.values.learned import Learned
+from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO
 
 UNREADABLE = -(2**63)
 LARGEST_EPOCH = 9 * 10**18
