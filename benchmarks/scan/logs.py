@@ -23,7 +23,7 @@ class Log:
     rows: int = 100_000_000
     users: int = 480_189
     items: int = 17_770
-    ids: str = "dense"  # or "text", or "sparse" for 64-bit user ids
+    ids: str = "dense"  # or "text", or "sparse" for 64-bit ids
     counts: bool = False  # in the hundreds and thousands, in place of stars
     skewed: bool = False  # a third of the rows go to user 1, whose pairs then repeat
     by_user: bool = False
@@ -48,7 +48,7 @@ class Log:
             return
         tables = self.tables(ROW_GROUP)
         if self.by_user:
-            tables = iter([pa.concattables(tables).sort_by("user")])
+            tables = iter([pa.concat_tables(tables).sort_by("user")])
         first = next(tables)
         writer = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pq.ParquetWriter
         with writer(path, first.schema) as out:
@@ -64,6 +64,7 @@ class Log:
         item_ids = pa.array(np.arange(1, self.items + 1, dtype=np.int32))
         if self.ids == "sparse":
             user_ids = pa.array(rng.integers(0, 2**63 - 1, self.users))
+            item_ids = pa.array(rng.integers(0, 2**63 - 1, self.items))
         elif self.ids == "text":
             user_ids, item_ids = _labels("A", user_ids, 13), _labels("B", item_ids, 9)
         stop = self.first_row + self.rows
