@@ -224,8 +224,10 @@ def _group_by_shard(words: Floats, shards: int, origin: float) -> Ints:
         free[shard] = ends[shard - 1]
         ends[shard] += ends[shard - 1]
     # Each swap puts one record in its place. What comes back waits for the next round.
-    while shards > 1 and (free < ends).any():
+    misplaced = (len(words) // 4) * (shards > 1)
+    while misplaced:
         for shard in range(shards):
+            misplaced -= ends[shard] - free[shard]
             for record in range(free[shard], ends[shard]):
                 at = u64(record) * WORDS
                 home = _shard(keys[at], shards)
