@@ -21,16 +21,19 @@ RATINGS = {
     "MovieLens 100K": ("ml-100k/u.data", {}),
     "ml-latest-small": ("ml-latest-small/ratings.csv", {}),
     "FilmTrust": ("filmtrust/ratings.txt", {"repeats": "last"}),
-    "Jester": ("jester/jester_ratings.csv", {}),
+    "part of Jester": ("jester/jester_ratings.csv", {}),
 }
 COUNTS = {
     "Last.fm": ("lastfm/user_artists.dat", {}),
-    "Online Retail": ("online-retail", {"user": "CustomerID", "item": "StockCode", "count": True}),
+    "a month of Online Retail": (
+        "online-retail",
+        {"user": "CustomerID", "item": "StockCode", "count": True},
+    ),
     "10x": ("tenx/matrix.mtx.gz", {}),
 }
 LARGER = {
     "MovieLens 1M": ("benchmark/ratings/ml-1m.parquet", {}),
-    "all of Jester": ("benchmark/ratings/jester-1.parquet", {}),
+    "Jester": ("benchmark/ratings/jester-1.parquet", {}),
     "Douban films": ("benchmark/ratings/douban-3k.parquet", {}),
     "Amazon": ("benchmark/ratings/amazon-hin.parquet", {}),
     "Yelp": ("benchmark/ratings/yelp-hin.parquet", {}),

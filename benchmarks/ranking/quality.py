@@ -33,7 +33,7 @@ def _shares(data, names, header, measure):
     tuned = [each for name, each in shares.items() if name not in UNSEEN] or [*shares.values()]
     for title, summary in (("median", np.median), ("worst", np.min)):
         rows.append([title, "", "", *(f"{share:.3f}" for share in summary(tuned, axis=0))])
-    return table(["log", "the best", *header], rows)
+    return table(["log", "the search's recall", *header], rows)
 
 
 def _fitted(parts, **options):

@@ -110,7 +110,7 @@ def lists(data: Path, names: list[str], peers: str) -> str:
             ratio = f"{seconds[0] / seconds[1:].min():.2f}"
             rows.append([name, method, *(f"{s:.2f} s" for s in seconds), ratio, f"{same:.3%}"])
     theirs = ["implicit", "with BLAS on all cores"]
-    return table(["log", "method", "recommend_all", *theirs, "ratio", "same places"], rows)
+    return table(["log", "method", "recommend_all", *theirs, "ratio", "same items"], rows)
 
 
 def _timed(call, blas_threads):
