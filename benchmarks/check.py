@@ -1,14 +1,18 @@
-"""How often the prior predictive check passes: `python -m benchmarks.check [RUNS]`."""
+"""How often the prior predictive check passes, on simulated logs or on real ones."""
 
-import sys
+import argparse
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 import streamppm
 from benchmarks.paper.scores import table
+from benchmarks.ranking.logs import READING, UNSEEN
+from benchmarks.spectrum import real
 from streamppm.estimators.check import is_outside, with_check
+from streamppm.estimators.kinds import kind_of
 from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior, GaussianPriors
 from streamppm.predictive.simulation import Simulation
 
@@ -58,10 +62,26 @@ def passes(prior: str, log: dict, runs: int) -> np.ndarray:
     return np.mean(passed, axis=0)
 
 
-if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 100
+def on_simulated_logs(runs: int) -> str:
     rows = [
         [name, *(f"{share:.0%}" for share in passes(*log, runs))]
         for name, log in (LOGS | NOISIER).items()
     ]
-    print(table(["log", "against the first advice", "against its own advice"], rows))
+    return table(["log", "against the first advice", "against its own advice"], rows)
+
+
+def on_real_logs(data: Path) -> str:
+    rows = []
+    for name, path in (real.LOGS | UNSEEN).items():
+        result = streamppm.estimate(data / path, **READING.get(name, {}))
+        outside = ", ".join(each.statistic for each in filter(is_outside, result.check))
+        rows.append([name, kind_of(result.summary), f"fails on {outside}" if outside else "passes"])
+    return table(["log", "kind", "check"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.check", description=__doc__)
+    parser.add_argument("runs", nargs="?", type=int, default=100, help="simulated logs a row")
+    parser.add_argument("--data", type=Path, help="check the real logs in this folder instead")
+    given = parser.parse_args()
+    print(on_real_logs(given.data) if given.data else on_simulated_logs(given.runs))
