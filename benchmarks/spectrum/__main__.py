@@ -1,4 +1,4 @@
-"""Measures the count of factors, and prints the tables of docs/spectrum.md."""
+"""Measures the spectral estimate of K, and prints the tables behind docs/spectrum.md."""
 
 import argparse
 from pathlib import Path

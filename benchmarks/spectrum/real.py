@@ -51,7 +51,8 @@ def counts(data: Path, runs: int) -> str:
         ranges = [f"{low}–{high}" for low, high in (interval, seeds)]
         row = [name, kind, found.k, found.ending, *ranges, f"{moved:.0%}"]
         rows.append([*row, f"{timing.seconds:.1f} s"])
-    return table(["log", "kind", "count", "ending", "interval", "seeds", "moves", "time"], rows)
+    header = ["log", "kind", "K", "ending", "interval", "other hold-outs", "largest change", "time"]
+    return table(header, rows)
 
 
 def projections(data: Path, runs: int) -> str:
@@ -84,7 +85,7 @@ def arpack(data: Path, runs: int) -> str:
             rows.append(
                 [name, found.panel.k - (found.of == "values"), f"{min(theirs)}–{max(theirs)}"]
             )
-    return table(["log", "directions", "by svds"], rows)
+    return table(["log", "components", "by svds"], rows)
 
 
 def plain_count(user, item, value, directions: int, seed: int) -> int:
