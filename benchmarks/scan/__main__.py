@@ -1,16 +1,16 @@
-"""Times streamppm beside its peers on Linux, and prints the table of docs/performance.md."""
+"""Times streamppm beside its peers on Linux, and prints the tables of docs/performance.md."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.scan.cases import CASES, Bench
+from benchmarks.scan.cases import CASES, NO_SPECTRUM, Bench
 
 PEERS = {
-    "duckdb": "DuckDB",
     "polars": "Polars",
     "dask": "Dask DataFrame",
     "decode": "decoding alone",
@@ -20,7 +20,7 @@ PEERS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scan", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: all")
-    parser.add_argument("--folder", type=Path, default=Path("bench-data"), help="needs 25 GB")
+    parser.add_argument("--folder", type=Path, default=Path("bench-data"), help="needs 20 GB")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="a share of the rows, for a trial")
     parser.add_argument("--chart", type=Path, help="draw all results in the folder to this file")
@@ -32,43 +32,67 @@ def main() -> None:
     bench, saved = Bench(folder, arguments.runs, arguments.scale), folder / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
 
-    print("| log | streamppm | cores busy | peak memory | beside it | ratio |")
-    print("| --- | --- | --- | --- | --- | --- |")
     for name in arguments.cases or CASES:
         title, case, *details = CASES[name]
+        print(f"Timing: {title}", file=sys.stderr)
         timings = case(bench, *details)
         results[name] = {who: asdict(timing) | {"output": None} for who, timing in timings.items()}
         saved.write_text(json.dumps(results))
-        ours = timings.pop("streamppm")
-        cores = ours.cpu_seconds / ours.seconds
-        lead = f"{title} | {ours.seconds:.1f} s | {cores:.1f} | {ours.megabytes:,.0f} MB"
-        for who, theirs in timings.items():
-            beside = f"{PEERS.get(who, who)}: {theirs.seconds:.1f} s, {theirs.megabytes:,.0f} MB"
-            print(f"| {lead} | {beside} | {ours.seconds / theirs.seconds:.2f} |", flush=True)
-            lead = "| | |"
+    print_tables({name: results[name] for name in arguments.cases or CASES})
     if arguments.chart:
         draw(results, arguments.chart)
 
 
+def print_tables(results: dict) -> None:
+    def cost(timing: dict) -> str:
+        return f"{timing['seconds']:.1f} s, {timing['megabytes']:,.0f} MB"
+
+    def ratio(ours: dict, theirs: dict) -> str:
+        return f"{ours['seconds'] / theirs['seconds']:.2f}"
+
+    with_duckdb = [["log", "DuckDB", f"`{NO_SPECTRUM}`", "ratio", "with the spectrum", "ratio"]]
+    others = [["case", "streamppm", "beside it", "ratio"]]
+    for name, timings in results.items():
+        title, ours = CASES[name][0], timings["streamppm"]
+        if duckdb := timings.get("duckdb"):
+            both = [[cost(each), ratio(each, duckdb)] for each in (timings[NO_SPECTRUM], ours)]
+            with_duckdb.append([title, cost(duckdb), *both[0], *both[1]])
+            title, ours = f"{title}, `{NO_SPECTRUM}`", timings[NO_SPECTRUM]
+        lead = [title, cost(ours)]
+        for who, theirs in timings.items():
+            if who not in ("streamppm", "duckdb", NO_SPECTRUM):
+                others.append(
+                    [*lead, f"{PEERS.get(who, who)}: {cost(theirs)}", ratio(ours, theirs)]
+                )
+                lead = ["", ""]
+    for header, *rows in (with_duckdb, others):
+        for row in [header, ["---"] * len(header), *rows] if rows else ():
+            print(f"| {' | '.join(row)} |")
+        print()
+
+
 def draw(results: dict, path: Path) -> None:
+    import numpy as np
     from matplotlib.figure import Figure
 
     names = [name for name in CASES if "duckdb" in results.get(name, ())]
-    pairs = [[results[name][who]["seconds"] for who in ("streamppm", "duckdb")] for name in names]
-    figure = Figure((8, 0.33 * len(names) + 0.9), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh([CASES[name][0] for name in names], [ours / theirs for ours, theirs in pairs])
-    axes.bar_label(
-        bars,
-        [f"{ours:.1f} s against {theirs:.1f} s" for ours, theirs in pairs],
-        padding=4,
-        size=8,
-        backgroundcolor="white",
-    )
+    figure = Figure((8, 0.42 * len(names) + 1.1), layout="constrained")
+    axes, places = figure.subplots(), np.arange(len(names))
+    for shift, who, label in (
+        (-0.2, NO_SPECTRUM, NO_SPECTRUM),
+        (0.2, "streamppm", "with the spectrum"),
+    ):
+        ratios = [
+            results[name][who]["seconds"] / results[name]["duckdb"]["seconds"] for name in names
+        ]
+        axes.bar_label(
+            axes.barh(places + shift, ratios, 0.4, label=label), fmt="%.2f", padding=3, size=8
+        )
     axes.axvline(1, color="grey", linewidth=1, zorder=0)
     axes.set(xlabel="Wall time ÷ DuckDB's (less is faster)")
-    axes.margins(x=0.3)
+    axes.set_yticks(places, [CASES[name][0] for name in names])
     axes.invert_yaxis()
+    axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)
 

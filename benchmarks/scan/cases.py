@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import shutil
 import socket
 import subprocess
@@ -22,11 +21,13 @@ from benchmarks.scan.measure import (
 )
 
 MEMORY_CAP = 10**9
+NO_SPECTRUM = "--no-spectrum"
 LOGS = {
     "netflix.parquet": {},
     "billion.parquet": {"rows": 10**9},
     "counts.parquet": {"ids": "sparse", "counts": True},
     "text.parquet": {"ids": "text"},
+    "uuid.parquet": {"ids": "uuid"},
     "netflix.csv": {},
     "sparse.parquet": {"rows": 50_000_000, "users": 10_000_000, "ids": "sparse"},
     "sorted.parquet": {"by_user": True},
@@ -60,23 +61,24 @@ class Bench:
         return path
 
 
-def scan(bench: Bench, name: str, engines: tuple[str, ...] = ("duckdb",)) -> dict[str, Timing]:
-    path = bench.log(name)
-    commands = {"streamppm": streamppm("estimate", path)}
-    timings = side_by_side(
-        commands | {engine: peer(engine, path) for engine in engines}, bench.runs
-    )
-    for engine in set(engines) - {"decode"}:
+def _beside(bench: Bench, ours: list[str], peers: dict[str, list[str]]) -> dict[str, Timing]:
+    commands = {"streamppm": ours, NO_SPECTRUM: [*ours, NO_SPECTRUM], **peers}
+    timings = side_by_side(commands, bench.runs)
+    check_same(timings["streamppm"], timings[NO_SPECTRUM])
+    for engine in peers.keys() - {"decode"}:
         check_against_peer(timings["streamppm"], timings[engine])
     return timings
+
+
+def scan(bench: Bench, name: str, engines: tuple[str, ...] = ("duckdb",)) -> dict[str, Timing]:
+    path = bench.log(name)
+    return _beside(bench, streamppm("estimate", path), {each: peer(each, path) for each in engines})
 
 
 def combine(bench: Bench, name: str) -> dict[str, Timing]:
     path = bench.log(name)
     ours = streamppm("estimate", path, "--repeats", "sum", "--temp-dir", bench.folder)
-    timings = side_by_side({"streamppm": ours, "duckdb": peer("duckdb-combine", path)}, bench.runs)
-    check_against_peer(*timings.values())
-    return timings
+    return _beside(bench, ours, {"duckdb": peer("duckdb-combine", path)})
 
 
 def panel(bench: Bench, name: str) -> dict[str, Timing]:
@@ -84,7 +86,7 @@ def panel(bench: Bench, name: str) -> dict[str, Timing]:
     call = f"import streamppm; streamppm.summarize({str(bench.log(name))!r}, spectrum=%s)"
     kinds = {"streamppm": True, "no panel": False}
     commands = {who: [sys.executable, "-c", call % kept] for who, kept in kinds.items()}
-    return side_by_side(commands, 3 * bench.runs)  # the gap is less than one run's noise
+    return side_by_side(commands, bench.runs)
 
 
 def segments(bench: Bench, name: str, *flags: str) -> dict[str, Timing]:
@@ -173,26 +175,27 @@ def workers(bench: Bench, name: str) -> dict[str, Timing]:
 def capped(bench: Bench, name: str) -> dict[str, Timing]:
     """The kernel refuses the process any memory past the cap."""
     command = streamppm("estimate", bench.log(name), "--threads", 2)
-    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    timings = {"streamppm": once(command, preexec_fn=cap), "no cap": once(command)}
+    commands = {"streamppm": ["prlimit", f"--data={MEMORY_CAP}", *command], "no cap": command}
+    timings = side_by_side(commands, bench.runs)
     check_same(*timings.values())
     return timings
 
 
 CASES = {
+    "counts": ("100M rows, 64-bit ids, large counts", scan, "counts.parquet", ("duckdb", "decode")),
+    "text": ("100M rows, text ids", scan, "text.parquet", ("duckdb", "decode")),
+    "uuid": ("100M rows, UUIDs as text", scan, "uuid.parquet"),
+    "sparse": ("50M rows, 10M users, 64-bit ids", scan, "sparse.parquet"),
     "netflix": ("100M rows", scan, "netflix.parquet", ("duckdb", "decode", "polars", "dask")),
-    "panel": ("100M rows, the scan alone", panel, "netflix.parquet"),
-    "billion": ("1B rows", scan, "billion.parquet", ("duckdb", "decode")),
-    "counts": ("100M rows, 64-bit user ids, large counts", scan, "counts.parquet"),
-    "text": ("100M rows, text ids", scan, "text.parquet"),
+    "billion": ("1B rows", scan, "billion.parquet"),
     "csv": ("100M rows, CSV", scan, "netflix.csv"),
-    "sparse": ("50M rows, 10M 64-bit user ids", scan, "sparse.parquet"),
     "sorted": ("100M rows, sorted by user", scan, "sorted.parquet"),
     "files": ("100M rows in 10,000 files", scan, "small-files"),
     "ml-10m": ("MovieLens 10M's shape", scan, "ml-10m.parquet"),
     "ml-100k": ("MovieLens 100K's shape, CSV", scan, "ml-100k.csv"),
     "sum": ("100M rows, --repeats sum", combine, "netflix.parquet"),
     "skewed": ("The same, one user with a third of the rows", combine, "skewed.parquet"),
+    "panel": ("100M rows, the scan alone", panel, "netflix.parquet"),
     "by": ("100M rows, 20 segments of users", segments, "countries.parquet"),
     "by-scan": ("The same, --no-spectrum", segments, "countries.parquet", "--no-spectrum"),
     "by-row": ("100M rows, every user in all 20 segments", segments, "channels.parquet"),

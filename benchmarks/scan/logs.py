@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ class Log:
     rows: int = 100_000_000
     users: int = 480_189
     items: int = 17_770
-    ids: str = "dense"  # or "text", or "sparse" for 64-bit ids
+    ids: str = "dense"  # or "text", "uuid", or "sparse" for 64-bit ids
     counts: bool = False  # in the hundreds and thousands, in place of stars
     skewed: bool = False  # a third of the rows go to user 1, whose pairs then repeat
     by_user: bool = False
@@ -67,6 +68,11 @@ class Log:
             item_ids = pa.array(rng.integers(0, 2**63 - 1, self.items))
         elif self.ids == "text":
             user_ids, item_ids = _labels("A", user_ids, 13), _labels("B", item_ids, 9)
+        elif self.ids == "uuid":
+            user_ids, item_ids = (
+                pa.array([str(uuid.UUID(bytes=rng.bytes(16), version=4)) for _ in ids])
+                for ids in (user_ids, item_ids)
+            )
         stop = self.first_row + self.rows
         for start in range(self.first_row, stop, rows_each):
             pairs = _shuffled(start, min(start + rows_each, stop), self.users * self.items)
