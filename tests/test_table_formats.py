@@ -137,7 +137,7 @@ def test_a_copy_that_went_another_way_is_refused(state, table, tmp_path):
 
 def test_without_the_package_the_extra_is_named(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with refused(r"streamppm\[delta\]"):
+    with refused(r'pip install "\.\[delta\]"'):
         streamppm.estimate(table)
 
 

@@ -124,7 +124,7 @@ def test_urls(s3, tiny_pieces):
     assert not files.find(f"{s3}/scratch")
     with refused("no such file"):
         streamppm.estimate(f"{s3}/elsewhere")
-    with refused("cannot be listed"):
+    with refused("is no protocol"):
         streamppm.estimate("nonsense://logs")
 
 

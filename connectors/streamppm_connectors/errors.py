@@ -2,9 +2,14 @@
 
 from typing import Any
 
+from streamppm_connectors.urls import without_secrets
+
 
 class StreamPPMError(Exception):
     """The base of every error that streamppm raises on purpose."""
+
+    def __init__(self, *texts: object) -> None:
+        super().__init__(*(without_secrets(t) if isinstance(t, str) else t for t in texts))
 
 
 class InputError(StreamPPMError):
@@ -20,7 +25,7 @@ class NeedsOption(InputError):
 
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(cause, fix)
-        self.cause, self.fix = cause, fix
+        self.cause, self.fix = self.args
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.fix}."
@@ -28,6 +33,14 @@ class NeedsOption(InputError):
 
 class NoRows(InputError):
     """A file, or a whole log, holds neither a row nor a header."""
+
+
+class RemoteError(InputError):
+    """A server does not give a file, and asking again has not helped or would not."""
+
+
+class Missing(RemoteError):
+    """The server has no such file."""
 
 
 class BadSplit(Exception):
@@ -50,9 +63,11 @@ def quoted(text: str | bytes) -> str:
     """A user's text as it goes into a message: short, and with control characters spelled out."""
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
+    text = without_secrets(text)  # before it is cut, and no longer looks like a URL
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def first_line(error: BaseException) -> str:
     """A library's own account of a failure, without its trailing context."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    line = (str(error).strip() or type(error).__name__).splitlines()[0]
+    return without_secrets(line).rstrip(".")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from streamppm_connectors.cells import CellReader, Cells
-from streamppm_connectors.errors import BadSplit, InputError, NoRows
+from streamppm_connectors.errors import BadSplit, InputError, NoRows, RemoteError
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
@@ -69,8 +69,8 @@ class Log:
                 reader.as_format_2 = self.as_format_2
                 reader.check_columns(self.columns)
                 yield from reader.batches()
-        except InputError:
-            if part.follows_a_cut:
+        except InputError as error:
+            if part.follows_a_cut and not isinstance(error, RemoteError):
                 # Only a read from the top knows the line, and whether the cut itself is at fault.
                 raise BadSplit(part.origin) from None
             raise

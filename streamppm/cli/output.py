@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamppm import progress
 from streamppm.version import SCHEMA
+from streamppm_connectors.urls import without_secrets
 
 if TYPE_CHECKING:
     from streamppm.estimators.results import Note
@@ -21,7 +22,7 @@ def print_json(document: Any) -> None:
 
 
 def print_json_error(message: str) -> None:
-    print_json({"schema": SCHEMA, "error": {"message": message}})
+    print_json({"schema": SCHEMA, "error": {"message": without_secrets(message)}})
 
 
 def print_warnings(warnings: Iterable["Note"]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from streamppm.estimators.results import Estimate
 from streamppm_connectors.options import written
 from streamppm_connectors.schema.conditions import both, is_between
+from streamppm_connectors.urls import public
 
 MOST_PATHS = 100
 
@@ -18,7 +19,8 @@ def paths_of(log: Any) -> list[str]:
         return []
     paths = list(map(os.fspath, given))
     is_pipe = (os.path.exists(p) and not (os.path.isfile(p) or os.path.isdir(p)) for p in paths)
-    return [] if "-" in paths or any(is_pipe) else paths
+    has_secrets = any(public(path) != path for path in paths)
+    return [] if "-" in paths or any(is_pipe) or has_secrets else paths
 
 
 def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
@@ -56,4 +58,4 @@ def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
 def command(name: str, paths: list[str], options: dict[str, Any]) -> str:
     words = [f"./{path}" if path.startswith("-") else path for path in paths]
     words += [word for each in options.items() if each[1] is not None for word in written(*each)]
-    return shlex.join(["streamppm", name, *words])
+    return shlex.join(["streamppm", name, *map(public, words)])

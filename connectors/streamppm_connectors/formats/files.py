@@ -1,12 +1,28 @@
 """A file of a log, and a stretch of one."""
 
 import io
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import IO, Any, cast
+from typing import IO, Any, Protocol
 from urllib.parse import unquote
 
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.urls import is_web
 from streamppm_connectors.values.learned import Learned
+
+
+class Remote(Protocol):
+    """The way to a file at a URL. It alone holds the URL's secrets: `path` has none."""
+
+    def open(self, path: str) -> IO[bytes]: ...
+
+    def size(self, path: str) -> int: ...
+
+    def version(self, path: str) -> tuple[str | None, Any]:
+        """What changes when the content does, and the time of the last write. Either may lack."""
+
+    def identity(self, path: str) -> Hashable:
+        """Tells it from other files, even from one whose `path` is the same."""
 
 
 class Pipe(io.RawIOBase):
@@ -40,31 +56,36 @@ class Pipe(io.RawIOBase):
 @dataclass(frozen=True)
 class LogFile:
     name: str  # as the user would write it
-    path: str  # absolute, or a URL
+    path: str  # absolute, or a URL without its secrets
     size: int
-    filesystem: Any = None  # fsspec's, for a URL
+    filesystem: Remote | None = None
     pipe: Pipe | None = None
     bookmark: Bookmark = field(default_factory=Bookmark)
     still_written: bool = False  # so a last line with no line end must wait
     learned: Learned = field(default_factory=dict)  # from the rows above the bookmark
     labels: tuple["LogFile", ...] = ()  # of a matrix's rows and columns, one a line
+    can_be_cut: bool = True  # not if its server can only send it from the top
 
     def open(self) -> IO[bytes]:
         if self.pipe is not None:
             return self.pipe.reopen()
         if self.filesystem is not None:
-            return cast(IO[bytes], self.filesystem.open(self.path, "rb", block_size=4 << 20))
+            return self.filesystem.open(self.path)
         return open(self.path, "rb")
 
     @property
     def folder_columns(self) -> dict[str, str | None]:
-        """Hive's `name=value` folders. A value is text, so `007` stays as it is."""
-        folders = self.path.replace("\\", "/").split("/")[:-1]
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-        return {
-            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for name, value in pairs
-        }
+        return hive_columns(self.path)
+
+
+def hive_columns(path: str) -> dict[str, str | None]:
+    """Its `name=value` folders. A value is text, so `007` stays as it is."""
+    folders = (path.partition("?")[0] if is_web(path) else path).replace("\\", "/").split("/")[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in pairs
+    }
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from streamppm_connectors.errors import InputError
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.sources.table_formats import DeltaFolder
 
-# Public archives put a sample's name before each.
-NAME = re.compile(r"(.*)(matrix\.mtx|barcodes\.tsv|features\.tsv|genes\.tsv)(\.\w+)?")
+# Public archives put a sample's name before each, and a URL may have a query after it.
+NAME = re.compile(r"(.*)(matrix\.mtx|barcodes\.tsv|features\.tsv|genes\.tsv)(?:\.\w+)?(\?.*)?")
 
 
 def with_labels_joined(files: Sequence[LogFile | DeltaFolder]) -> list[LogFile | DeltaFolder]:
     """The files, with those that name a matrix's rows and columns as that matrix's labels."""
-    samples: dict[str, dict[str, LogFile]] = defaultdict(dict)
+    samples: dict[tuple[str, ...], dict[str, LogFile]] = defaultdict(dict)
     for file in files:
         if isinstance(file, LogFile) and (found := NAME.fullmatch(file.path)):
-            samples[found[1]][found[2].split(".")[0].replace("genes", "features")] = file
+            samples[found.group(1, 3)][found[2].split(".")[0].replace("genes", "features")] = file
     whole = [sample for sample in samples.values() if "matrix" in sample and len(sample) > 1]
     if not whole:
         return list(files)
@@ -35,8 +35,8 @@ def with_labels_joined(files: Sequence[LogFile | DeltaFolder]) -> list[LogFile |
             "or name the matrix's file alone, with --user 2 if its columns are the cells."
         )
     labelled = replace(matrix, labels=(whole[0]["features"], whole[0]["barcodes"]))
-    sample = NAME.fullmatch(matrix.path)[1]  # type: ignore[index]
-    is_its = [(found := NAME.fullmatch(file.path)) and found[1] == sample for file in files]
+    sample = next(key for key, each in samples.items() if each is whole[0])
+    is_its = [(name := NAME.fullmatch(file.path)) and name.group(1, 3) == sample for file in files]
     pairs = zip(files, is_its, strict=True)
     return [
         labelled if file is matrix else file for file, its in pairs if file is matrix or not its

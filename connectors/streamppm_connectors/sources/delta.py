@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError, first_line
+from streamppm_connectors.errors import InputError, Missing, first_line
 from streamppm_connectors.formats.detection import open_table
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.layouts import laid_out
@@ -95,8 +95,8 @@ class Snapshot:
             import deltalake
         except ImportError:
             raise InputError(
-                f"{folder.name} is a Delta table, which needs the deltalake package. Install it "
-                "with pip install 'streamppm[delta]'."
+                f"{folder.name} is a Delta table, which needs the deltalake package. Run "
+                'pip install ".[delta]" in a clone of streamppm.'
             ) from None
         self.folder = folder
         try:
@@ -148,7 +148,7 @@ class Snapshot:
             try:
                 with file.open() as commit:
                     return commit.read()
-            except FileNotFoundError:
+            except (FileNotFoundError, Missing):
                 return None
 
     def holds(self, origin: str) -> bool:

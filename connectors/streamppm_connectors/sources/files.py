@@ -26,7 +26,7 @@ class FilePart(Stretch, Part):
         return open_table(self, reading, selection)
 
     def split(self, weight: int) -> tuple[Part, Part] | None:
-        if self.file.bookmark.offset:
+        if self.file.bookmark.offset or not self.file.can_be_cut:
             return None
         return replace(self, stop=self.start + weight), replace(self, start=self.start + weight)
 

@@ -7,13 +7,17 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.formats.files import LogFile, Pipe
 from streamppm_connectors.sources.cell_ranger import with_labels_joined
+from streamppm_connectors.sources.stores import Store
 from streamppm_connectors.sources.table_formats import (
     DELTA,
     FORMATS,
@@ -24,6 +28,8 @@ from streamppm_connectors.sources.table_formats import (
     format_of,
     refusal,
 )
+from streamppm_connectors.sources.web import web_file
+from streamppm_connectors.urls import is_url, is_web, public
 
 # Takes a local folder and whether the user named it, and says whether to look inside.
 FolderFilter = Callable[[str, bool], bool]
@@ -40,7 +46,7 @@ Listed = LogFile | DeltaFolder
 
 def list_files(locations: Iterable[str], enter: FolderFilter) -> list[Listed]:
     """In the order given, with a folder's files in natural order. Each file comes once."""
-    files: dict[str, Listed] = {}
+    files: dict[Hashable, Listed] = {}
     plain_folders: set[str] = set()  # known to be no table's
     real_folder = cache(os.path.realpath)
     for location in locations:
@@ -48,36 +54,51 @@ def list_files(locations: Iterable[str], enter: FolderFilter) -> list[Listed]:
             path, (folder, name) = file.path, os.path.split(file.path)
             if file.filesystem is None and getattr(file, "pipe", None) is None:
                 is_link = os.path.islink(path)
-                path = (
+                path = os.path.normcase(
                     os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
                 )
-            files.setdefault(path, file)
-    return with_labels_joined(list(files.values()))
+            files.setdefault(file.filesystem.identity(path) if file.filesystem else path, file)
+    return with_labels_joined(list(_named_apart(files.values())))
+
+
+def _named_apart(files: Iterable[Listed]) -> Iterator[Listed]:
+    """URLs that differ only in a token, or only in their archive, would share a name."""
+    seen = Counter[str]()
+    for file in files:
+        seen[file.path] += 1
+        if isinstance(file, LogFile) and (number := seen[file.path]) > 1:
+            file = replace(file, name=f"{file.name}#{number}", path=f"{file.path}#{number}")
+        yield file
 
 
 def _files_at(location: str, enter: FolderFilter, plain_folders: set[str]) -> list[Listed]:
     if location == "-":
         return [LogFile("standard input", "-", 0, pipe=Pipe(sys.stdin.buffer))]
+    if is_web(location):
+        return [web_file(location)]
+    if is_url(location):
+        remote = _InStore(location)
+        return remote.store.ask(location, lambda: _files_in(remote, location, plain_folders))
     try:
-        place = _Remote(location) if "://" in location else _Local(location, enter)
-        roots = place.roots()
-        if not roots:
-            raise InputError(f"{location}: no such file or folder. Check the path.")
-        files = []
-        for root in sorted(roots, key=_natural):
-            for folder in () if TEXT_NAME.fullmatch(root) else place.folders_above(root):
-                if (url := f"{location.rpartition('://')[0]}:{folder}") not in plain_folders:
-                    if kind := place.format_at(folder):
-                        raise refusal(folder, kind)
-                    plain_folders.add(url)
-            files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
-        return _oldest_first(files)
-    except InputError:
-        raise
-    except Exception as error:  # each remote file system raises errors of its own
+        return _files_in(_Local(location, enter), location, plain_folders)
+    except (OSError, ValueError) as error:
         raise InputError(
             f"{location} cannot be listed: {first_line(error)}. Check the path and your access."
         ) from None
+
+
+def _files_in(place: "_Local | _InStore", location: str, plain_folders: set[str]) -> list[Listed]:
+    if not (roots := place.roots()):
+        raise InputError(f"{public(location)}: no such file or folder. Check the path.")
+    files = []
+    for root in sorted(roots, key=_natural):
+        for folder in () if TEXT_NAME.fullmatch(root) else place.folders_above(root):
+            if (url := f"{location.rpartition('://')[0]}:{folder}") not in plain_folders:
+                if kind := place.format_at(folder):
+                    raise refusal(folder, kind)
+                plain_folders.add(url)
+        files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
+    return _oldest_first(files)
 
 
 def _natural(path: str) -> list[Any]:
@@ -141,7 +162,7 @@ class _Local:
         return format_of(lambda marker: glob.glob(marker, root_dir=folder))
 
     def folders_above(self, path: str) -> Iterable[str]:
-        return folders_above(os.path.realpath(path).replace(os.sep, "/"))
+        return map(str, Path(os.path.realpath(path)).parents[:-1])
 
     def roots(self) -> list[str]:
         if os.path.exists(self.location):
@@ -163,13 +184,11 @@ class _Local:
                     yield from self.files_under(os.path.join(path, name))
 
 
-class _Remote:
-    def __init__(self, location: str) -> None:
-        import fsspec
-
-        self.filesystem, self.location = fsspec.url_to_fs(location)
-        self.filesystem.invalidate_cache()
-        self.is_web = location.startswith(("http://", "https://"))
+class _InStore:
+    def __init__(self, url: str) -> None:
+        self.store, self.location = Store.at(url)
+        self.filesystem = self.store.filesystem
+        self.is_web = is_web(self.location)  # behind a cache
 
     def matches(self, pattern: str) -> list[str]:
         return [] if self.is_web else list(self.filesystem.glob(pattern))
@@ -185,7 +204,7 @@ class _Remote:
 
     def roots(self) -> list[str]:
         if self.is_web or not glob.has_magic(self.location):
-            return [self.location] if self.filesystem.exists(self.location) else []
+            return [self.location]
         return list(filter(_wanted(self.location), self.matches(self.location)))
 
     def files_under(self, root: str) -> Iterator[Listed]:
@@ -197,14 +216,15 @@ class _Remote:
         for folder, kind in tables.items():
             if _is_data(folder[len(root) :]) and not tables.keys() & folders_above(folder):
                 name = self.filesystem.unstrip_protocol(folder)
-                yield _as_table(kind, DeltaFolder(name, name, self.filesystem))
+                yield _as_table(kind, DeltaFolder(name, name, self.store))
         for path, details in found.items():
             if path.endswith("/") or not _is_data(path[len(root) :]):
                 continue
             if tables and tables.keys() & folders_above(path):
                 continue
-            name = self.filesystem.unstrip_protocol(path)
+            address = self.filesystem.unstrip_protocol(path)
+            name, store = public(address), replace(self.store, address=address)
             if details["size"] is None:
-                yield LogFile(name, name, 0, pipe=Pipe(self.filesystem.open(path, block_size=0)))
+                yield LogFile(name, name, 0, store, Pipe(store.open(name, block_size=0)))
             else:
-                yield LogFile(name, name, details["size"], self.filesystem)
+                yield LogFile(name, name, details["size"], store)

@@ -10,6 +10,7 @@ from streamppm_connectors.sources.listing import FolderFilter, list_files
 from streamppm_connectors.sources.objects import parts_of
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.table_formats import DeltaFolder
+from streamppm_connectors.urls import public
 
 
 class Source(NamedTuple):
@@ -21,7 +22,7 @@ class Source(NamedTuple):
 def find_source(given: Any, enter: FolderFilter) -> Source:
     sources = given if isinstance(given, list | tuple) else [given]
     paths = [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
-    name = "The log" if not paths else "standard input" if paths[0] == "-" else paths[0]
+    name = "The log" if not paths else "standard input" if paths[0] == "-" else public(paths[0])
     name += f" and {len(sources) - 1} more" * (len(sources) > 1)
     parts: list[Part] = []
     tables: list[Snapshot] = []

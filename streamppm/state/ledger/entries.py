@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -13,12 +14,15 @@ from streamppm.accumulators.hashes import Hashes
 from streamppm.state.files import File, load_table, save_table
 from streamppm.state.ledger.fingerprints import PREFIX_SIZES
 from streamppm.state.ledger.row_prints import RowPrint
+from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.urls import public
 from streamppm_connectors.values.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to
 MOST_RECENT = 16  # entries in the manifest. More go to a table, which is rewritten that seldom.
+MAY_HOLD_SECRETS = re.compile(rb'://[^"@?#]*+[@?#]')
 
 
 def key_of(*facts: Any) -> int:
@@ -58,6 +62,16 @@ class Entry:
             each.name: getattr(self.print, each.name) for each in fields(RowPrint)
         }
         return vars(self) | {"print": rows}
+
+    def forget_secrets(self) -> bool:
+        """Earlier releases kept a URL whole. Returns whether there were any."""
+        before = self.path, self.copy_of
+        self.path, self.copy_of = public(self.path), self.copy_of and public(self.copy_of)
+        if self.folders and "?" in before[0]:  # they took a query's slashes for folders
+            self.folders = hive_columns(self.path)
+        if self.copy_of == self.path:  # it was that very file, signed anew
+            self.has_left = True
+        return (self.path, self.copy_of) != before
 
     @property
     def size(self) -> int:
@@ -115,6 +129,8 @@ class Inputs:
             self._saved[saved.pop("number", position)] = saved
         self._open = {number: Entry.of(each) for number, each in self._saved.items()}
         self._recent = set(self._saved)
+        self._table_has_secrets = False
+        self._forget_secrets()
 
         words, offsets = self._columns["keys"]
         self._size = max([len(offsets) - 1, *(number + 1 for number in self._recent)])
@@ -127,6 +143,17 @@ class Inputs:
         owners = np.concatenate([owners[kept], *(np.full(len(k), n) for n, k in later.items())])
         self.keys: Hashes = keys[order := np.argsort(keys)]
         self._owners = owners[order]
+
+    def _forget_secrets(self) -> None:
+        """The index is by path, so an entry that gets another one must count as recent."""
+        data, offsets = self._columns["entry"]
+        starts = [found.start() for found in MAY_HOLD_SECRETS.finditer(data.data)]
+        for number in set((np.searchsorted(offsets, starts, "right") - 1).tolist()):
+            if Entry.of(json.loads(self._stored("entry", number))).forget_secrets():
+                self._table_has_secrets = True
+                self._recent.add(number)
+        for number in self._recent:
+            self._entry(number).forget_secrets()
 
     def _stored(self, column: str, number: int) -> bytes:
         data, offsets = self._columns[column]
@@ -173,7 +200,7 @@ class Inputs:
     def save(self, folder: str) -> dict[str, Any]:
         """Returns its keys of the manifest."""
         recent = {n: self._open[n] for n in sorted(self._recent | self.changed())}
-        if len(recent) <= MOST_RECENT:
+        if len(recent) <= MOST_RECENT and not self._table_has_secrets:
             listed = [entry.saved() | {"number": number} for number, entry in recent.items()]
             return {"inputs": listed, "older_inputs": self._table}
         fresh = {

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
+from streamppm_connectors.urls import has_token
 
 STILL_SECONDS = 60
 HEAD_SIZE = 256  # files that differ this early need no further comparing
@@ -32,14 +33,11 @@ def stamp_of(file: LogFile) -> Stamp:
                 raise
         is_still = time.time() - status.st_mtime >= STILL_SECONDS and status.st_size == file.size
         return Stamp([file.size, status.st_mtime_ns, status.st_ctime_ns], is_still)
-    with file_faults(file.name):
-        details = file.filesystem.info(file.path)
-        version = details.get("ETag") or details.get("etag")
-        if not file.path.startswith(("http://", "https://")):  # their key is of the URL alone
-            version = version or file.filesystem.ukey(file.path)
-    appendable = isinstance(details.get("mtime"), int | float)  # not an object store
-    age = time.time() - details["mtime"] if appendable else STILL_SECONDS
-    return Stamp([file.size, str(version)] if version else [], age >= STILL_SECONDS)
+    version, written = file.filesystem.version(file.path)
+    appendable = isinstance(written, int | float)  # not an object store
+    age = time.time() - written if appendable else STILL_SECONDS
+    is_telling = version and not has_token(file.path)  # an ETag is of one file among its versions
+    return Stamp([file.size, version] if is_telling else [], age >= STILL_SECONDS)
 
 
 def inode_of(path: str) -> list[Any] | None:

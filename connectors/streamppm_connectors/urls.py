@@ -1,0 +1,88 @@
+"""A URL as it may be stored and shown: with no password, signature or token."""
+
+import re
+from urllib.parse import unquote
+
+MASK = "***"
+_CHAIN = re.compile(r"(::)(?=[\w+]+://)")
+_IN_TEXT = re.compile(r"""(?i)\b[a-z][\w+]+://\S*[^\s'"`).,:;>]""")
+# In these protocols, what stands before an @ is a container or a repository.
+_LOGIN = re.compile(
+    r"(?i)^(?!(?:abfss?|wasbs?|az)://[\w-]+@|github:)([\w+]+://)"
+    r"([^/?#]*|[^/:@\[]*:(?![0-9]*[/?#])[^@]*)@"  # a password may hold a bare / or #
+)
+_BARE_LOGIN = re.compile(r"""(?<![^\s'"(])[\w.-]+:[^\s/\\]+@(?=\w)""")  # with no protocol
+_PARAMETER = re.compile(r"([?&#])([\w.%\[\]-]+)=([^&#]*)")
+_TOKEN = re.compile(
+    r"(?i)[^=]*(token|secret|passw|pwd|credential|signature|session|jwt|hmac|authoriz|authent)"
+    r"|[^=]*(key|auth|(?<![a-z])(sig|sas|pass))=|code=.{20}"
+)
+# The parameters that a signer adds, by the one that shows it. They change with each signing.
+_SIGNERS = {
+    "x-amz-signature": "x-amz-.*|x-id",
+    "x-goog-signature": "x-goog-.*",
+    "x-oss-signature": "x-oss-.*",
+    "signature": "x-amz-.*|(aws|oss)accesskeyid|googleaccessid",
+    "key-pair-id": "key-pair-id|policy",
+    "sv": "s[vsrptei]|srt|spr|sip|sdd|ses|sk[tesv]|s(ko|kt|ao|uo|c)id|rsc[cdelt]",
+}
+
+
+def is_url(location: str) -> bool:
+    """One letter is a drive."""
+    return bool(re.match(r"([\w+]+::)*[a-zA-Z][\w+.-]+://", location))
+
+
+def is_web(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def identity_of(url: str) -> str:
+    """The same however often it is signed. A user or a token stays: it may choose the file."""
+    return _unsigned(re.sub(r"^([\w+]+://[^/:@]*):[^/]*@", r"\1@", url))
+
+
+def _unsigned(url: str) -> str:
+    names = {name.lower() for _, name, _ in _PARAMETER.findall(url)}
+    added = ["sig|signature", *(pattern for name, pattern in _SIGNERS.items() if name in names)]
+    if names.isdisjoint(["sig", "signature", *(name for name in _SIGNERS if "signature" in name)]):
+        added = []
+    if added or any(_TOKEN.match(f"{name}=") for name in names):
+        added.append("expires")
+    start, mark, rest = url.partition("?")
+    query, hash_mark, fragment = rest.partition("#")
+    is_added = re.compile(f"(?i)({'|'.join(added)})=").match
+    if not (added and mark):
+        return url
+    kept = "&".join(each for each in query.split("&") if not is_added(each))
+    return start + mark * bool(kept) + kept + hash_mark + fragment
+
+
+def public(location: str) -> str:
+    """Less its login and signature, and with its tokens masked. A local path stays as it is."""
+    if not is_url(location):
+        return location
+    links = (_unsigned(_LOGIN.sub(r"\1", link)) for link in _CHAIN.split(location))
+    return "".join(_PARAMETER.sub(_masked, link) for link in links)
+
+
+def has_token(public_url: str) -> bool:
+    """Such a name may stand for several files, since the token may be what chooses one."""
+    return f"={MASK}" in public_url
+
+
+def _masked(parameter: re.Match[str]) -> str:
+    mark, name, value = parameter.groups()
+    is_secret = _TOKEN.match(f"{name}={value}") or public(unquote(value)) != unquote(value)
+    return f"{mark}{name}={MASK if is_secret else value}"
+
+
+def without_secrets(text: str, location: str = "") -> str:
+    """Every URL in a message, made public. A library may also quote pieces of `location`."""
+    if is_url(location):
+        text = text.replace(location, public(location))
+    text = _IN_TEXT.sub(lambda url: public(url[0]), _BARE_LOGIN.sub(f"{MASK}@", text))
+    for link in _CHAIN.split(location):
+        for piece in re.findall(r"[^:/@]{4,}", login[2] if (login := _LOGIN.match(link)) else ""):
+            text = text.replace(piece, MASK).replace(unquote(piece), MASK)
+    return text

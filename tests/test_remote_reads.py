@@ -1,0 +1,150 @@
+"""Servers that fail, or take no range requests. Every row is read once, or there is one message."""
+
+import gzip
+import io
+import pickle
+import zipfile
+
+import fsspec
+import pyarrow.parquet as pq
+import pytest
+from oracle import random_rows, refused, table_of, text_of
+from web_server import WebServer
+
+import streamppm
+from streamppm.state.folder import find_log
+
+ROWS = random_rows(1500, 60, 50)
+TEXT = text_of(ROWS).encode()
+HABITS = {"ranges": (True, True), "no ranges": (False, True), "no size": (False, False)}
+
+
+@pytest.fixture
+def web(monkeypatch):
+    monkeypatch.setattr("streamppm_connectors.log.SMALLEST_TASK", 1)
+    monkeypatch.setattr("streamppm_connectors.sources.web.BLOCK_BYTES", 3000)
+    monkeypatch.setattr("streamppm_connectors.sources.retries.PAUSES", [0] * 4)
+    pq.write_table(table_of(ROWS), parquet := io.BytesIO(), row_group_size=400)
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr("a.csv", TEXT)
+    with WebServer() as server:
+        server.files = {"a.csv": TEXT, "a.gz": gzip.compress(TEXT)}
+        server.files |= {"a.parquet": parquet.getvalue(), "a.zip": archive.getvalue()}
+        yield server
+
+
+@pytest.fixture
+def bucket(web, monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "testing")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    limits = {"read_timeout": 0.3, "retries": {"total_max_attempts": 2, "mode": "standard"}}
+    settings = {"endpoint_url": web.url, "config_kwargs": limits | {"proxies": {}}}
+    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+    return "s3://logs"
+
+
+def assert_is_read(url):
+    summary = streamppm.summarize(url, threads=3, spectrum=False)
+    assert summary.rows == len(ROWS)
+    assert summary.statistics.moments.mean == pytest.approx(sum(r[2] for r in ROWS) / len(ROWS))
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("name", ["a.csv", "a.gz", "a.parquet", "a.zip"])
+def test_faults_that_pass_lose_no_row(web, habit, name):
+    web.ranges, web.sizes = HABITS[habit]
+    assert_is_read(f"{web.url}/{name}")
+    faults = {1: 503, 3: "cut", 4: 429, 6: "drop", 8: "cut", 14: 500, 15: "cut"}
+    web.requests, web.fault = [], lambda number, method: faults.get(number)
+    assert_is_read(f"{web.url}/{name}")
+    assert len(web.requests) >= 5
+
+
+def test_an_update_resumes_a_file_that_comes_only_from_the_top(web, state):
+    web.ranges = False
+    for rows in (1000, 1500):
+        web.files["a.csv"] = text_of(ROWS[:rows]).encode()
+        web.requests, web.fault = [], lambda number, method: "cut" if number % 2 == 0 else None
+        assert streamppm.update(state, f"{web.url}/a.csv", spectrum=False).log.rows == rows
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("etags", [True, False])
+def test_a_file_that_changes_between_requests_is_not_spliced(web, habit, etags, monkeypatch):
+    monkeypatch.setattr("streamppm_connectors.sources.web.BLOCK_BYTES", 1 << 16)
+    (web.ranges, web.sizes), web.etags = HABITS[habit], etags
+    web.files["a.csv"] = TEXT * 200
+    with find_log(f"{web.url}/a.csv").parts[0].stored_in.open() as file:
+        web.fault = lambda number, method: "cut" if number == 2 else None
+        assert file.read(100) == TEXT[:100]
+        # With ranges and no ETag, only another size can show it.
+        web.files["a.csv"] = text_of(ROWS[::-1]).encode() * (200 + (web.ranges and not etags))
+        with refused("changed while it was being read"):
+            file.read()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message", "requests"),
+    [
+        (403, r"refused access \(HTTP 403\)", 1),
+        (401, "refused access", 1),
+        (404, "no such file", 1),
+        (400, "cannot be read: HTTP 400", 1),
+        (503, "cannot be read in 5 tries: HTTP 503", 5),
+        ("cut", "cannot be read in 5 tries", 5),
+        ("hang", "the server does not answer", 5),
+    ],
+)
+def test_a_fault_that_stays_gets_one_message(web, fault, message, requests, monkeypatch):
+    monkeypatch.setattr(
+        "streamppm_connectors.sources.web.SILENT_SECONDS", 0.1 if fault == "hang" else 9
+    )
+    web.fault = lambda number, method: fault
+    with refused(message):
+        streamppm.summarize(f"{web.url}/a.csv")
+    assert len(web.requests) == requests
+
+
+def test_a_signature_that_expires_midway_is_refused(web):
+    for name in ("a.csv", "a.parquet"):
+        web.requests, web.fault = [], lambda number, method: 403 if number > 4 else None
+        with refused("refused access"):
+            streamppm.summarize(f"{web.url}/{name}", threads=3)
+
+
+def test_a_chained_url_tells_a_refusal_and_is_retried(web):
+    web.fault = lambda number, method: 403
+    with refused("refused access"):
+        streamppm.summarize(f"zip://a.csv::{web.url}/a.zip")
+    web.requests, web.fault = [], lambda number, method: 503 if number < 3 else None
+    assert_is_read(f"zip://a.csv::{web.url}/a.zip")
+
+
+def test_a_worker_can_read_a_part(web):
+    [part] = pickle.loads(pickle.dumps(find_log(f"{web.url}/a.csv?token=1").parts))
+    file = part.stored_in
+    with file.open() as opened:
+        assert (file.filesystem.size(file.path), opened.read()) == (len(TEXT), TEXT)
+
+
+def test_s3_faults_that_pass_lose_no_row(web, bucket):
+    faults = iter([503, None, "cut", "cut", None, "drop"])
+    web.fault = lambda number, method: next(faults, None) if method == "GET" else None
+    assert_is_read(f"{bucket}/a.csv")
+    assert not list(faults)
+
+
+@pytest.mark.parametrize("path", ["a.csv", "*.csv"])
+def test_s3_refusals(web, bucket, path):
+    web.fault = lambda number, method: 403
+    with refused("refused access"):
+        streamppm.summarize(f"{bucket}/{path}")
+
+
+def test_s3_silence_is_not_retried_in_nested_loops(web, bucket, monkeypatch):
+    monkeypatch.setattr("streamppm_connectors.sources.retries.PATIENCE", 0.1)
+    web.fault = lambda number, method: "hang" if method == "GET" else None
+    with refused("does not answer"):
+        streamppm.summarize(f"{bucket}/a.csv")
+    assert sum("Range" in headers for _, headers in web.requests) == 2
