@@ -213,3 +213,26 @@ def test_a_missing_package_is_named(protocol, module, fix, monkeypatch):
         monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, name, raising=False)
     with refused(fix):
         streamppm.estimate(f"{protocol}://127.0.0.1/a.csv")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "update URL LOG",
+        "merge URL one two",
+        "merge out one URL",
+        "history URL",
+        "estimate LOG --html URL",
+        "fit LOG --out URL",
+        "verify LOG --out URL",
+        "recommend URL --out a.csv",
+        "recommend model --out URL",
+        "simulate URL",
+    ],
+)
+def test_a_url_is_no_place_to_write(command, log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in ("memory://bucket/a.csv", "simplecache::htp://ann:SECRET@h/a?sig=SECRET"):
+        done = invoke(*({"URL": url, "LOG": log}.get(word, word) for word in command.split()))
+        assert "cannot be a URL" in str(done.exception) and "SECRET" not in str(done.exception)
+    assert list(tmp_path.iterdir()) == [log.parent]

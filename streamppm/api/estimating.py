@@ -7,6 +7,7 @@ from typing import Any, Literal, Unpack
 from streamppm.accumulators.summary import Summary
 from streamppm.api.keywords import Keywords, Path, spelled_out
 from streamppm.engine.scan import log_for, open_runner, scan
+from streamppm.errors import local_path
 from streamppm.estimators.check import with_check
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, History
@@ -18,6 +19,8 @@ from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
 from streamppm.state.window import narrowed, reopened
 from streamppm_connectors.sources.source import Source
+
+STATE = "A state's folder"
 
 
 @spelled_out
@@ -95,7 +98,7 @@ def update(
     """
     given = Options.of(options)
     own = UpdateOptions(batch_id=batch_id, identity=identity)
-    updated, found = update_state(os.fspath(state), source, own, given)
+    updated, found = update_state(local_path(state, STATE), source, own, given)
     return _result(found, given, os.fspath(state), updated.history)
 
 
@@ -103,12 +106,12 @@ def update(
 def merge(out: Path, *states: Path | Sequence[Path], **options: Unpack[Keywords]) -> Result:
     """Combine states that were built apart into a new one, and return its estimate."""
     groups = [[each] if isinstance(each, str | os.PathLike) else each for each in states]
-    folders = [os.fspath(folder) for group in groups for folder in group]
+    folders = [local_path(folder, STATE) for group in groups for folder in group]
     given = Options.of(options)
-    merged, found = merge_states(os.fspath(out), folders, given)
+    merged, found = merge_states(local_path(out, STATE), folders, given)
     return _result(found, given, os.fspath(out), merged.history)
 
 
 def history(state: Path) -> list[dict[str, Any]]:
     """The estimate after each update of a state, oldest first."""
-    return list(read_state(os.fspath(state)).history)
+    return list(read_state(local_path(state, STATE)).history)

@@ -9,7 +9,7 @@ import typer
 import streamppm
 from streamppm.cli.options import AsJson, Export, Logs, Quiet, flags_of, for_export, with_flags
 from streamppm.cli.output import print_json, print_warnings, show_progress
-from streamppm.errors import InputError
+from streamppm.errors import InputError, local_path
 from streamppm.options import DECLARED, UpdateOptions
 from streamppm.version import SCHEMA
 from streamppm_connectors.options import Reading, Selection
@@ -141,6 +141,7 @@ def _write_page(path: Path, result: "streamppm.Result") -> None:
 
 def _check_page(path: Path) -> None:
     """Before the scan, which may be long. `--html *.csv` must not cost a log."""
+    local_path(path, "--html")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: its folder does not exist. Make it first.")
     if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):

@@ -1,7 +1,6 @@
 """Recommendations as a file."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamppm.engine.writing import format_of, table_file
-from streamppm.errors import InputError, UsageError
+from streamppm.errors import InputError, local_path
 from streamppm.estimators.results import Note
 from streamppm.state.folder import find_log
 from streamppm.training.recommending import COLUMNS
@@ -22,9 +21,8 @@ _NEGATIVE_NUMBER = r"^-[1-9][0-9]*$"
 
 def check_list_file(path: Path) -> None:
     """Last night's lists may be replaced, but a slip must not cost a log or a model."""
+    local_path(path, "--out")
     format_of(path)
-    if re.fullmatch(r"\w[\w+]+:", path.parts[0]):
-        raise UsageError("--out cannot be a URL. Write a local file, and copy it there.")
     if os.path.exists(path) and not (path.is_file() and _may_be_replaced(path)):
         raise InputError(
             f"{path} exists and is no file of recommendations, so it will not be overwritten. "

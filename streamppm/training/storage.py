@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from streamppm.errors import StateError, damaged
+from streamppm.errors import StateError, damaged, local_path
 from streamppm.storage.folders import (
     check_manifest,
     commit,
@@ -67,6 +67,7 @@ class Trained:
 
 @contextmanager
 def _draft_for(folder: Path) -> Iterator[Path]:
+    local_path(folder, "A model's folder")
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise StateError(f"{folder} already exists. Save the model to a new or empty folder.")
@@ -92,6 +93,7 @@ def write_model(trained: Trained, folder: Path) -> None:
 
 
 def read_model(folder: Path) -> Trained:
+    local_path(folder, "A model's folder")
     if not (folder / _MANIFEST).is_file():
         raise StateError(
             f"{folder} is not a saved model: it has no {_MANIFEST}. "
