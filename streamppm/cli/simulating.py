@@ -9,7 +9,7 @@ import typer
 import streamppm
 from streamppm.cli.options import AsJson, Quiet
 from streamppm.cli.output import print_json, print_warnings, show_progress
-from streamppm.errors import UsageError
+from streamppm.errors import UsageError, local_path
 from streamppm.options import Assumptions
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def simulate(
     from streamppm.engine.writing import write_log
     from streamppm.predictive.simulation import Simulation
 
+    local_path(out, "OUT")
     given = Assumptions.of(
         {"shape": shape, "theta": theta, "noise_sd": noise_sd, "likelihood": likelihood}
     )
