@@ -3,11 +3,14 @@
 import gzip
 import io
 import pickle
+import time
 import zipfile
 
 import fsspec
 import pyarrow.parquet as pq
 import pytest
+from moto.s3.exceptions import S3AccessDeniedError
+from moto.s3.responses import S3Response
 from oracle import random_rows, refused, table_of, text_of
 from web_server import WebServer
 
@@ -98,7 +101,7 @@ def test_a_file_that_changes_between_requests_is_not_spliced(web, habit, etags, 
 )
 def test_a_fault_that_stays_gets_one_message(web, fault, message, requests, monkeypatch):
     monkeypatch.setattr(
-        "streamppm_connectors.sources.web.SILENT_SECONDS", 0.1 if fault == "hang" else 9
+        "streamppm_connectors.sources.stores.SILENT_SECONDS", 0.1 if fault == "hang" else 9
     )
     web.fault = lambda number, method: fault
     with refused(message):
@@ -113,12 +116,25 @@ def test_a_signature_that_expires_midway_is_refused(web):
             streamppm.summarize(f"{web.url}/{name}", threads=3)
 
 
-def test_a_chained_url_tells_a_refusal_and_is_retried(web):
+def test_a_chained_url_meets_faults_in_the_same_way(web, monkeypatch):
     web.fault = lambda number, method: 403
     with refused("refused access"):
         streamppm.summarize(f"zip://a.csv::{web.url}/a.zip")
     web.requests, web.fault = [], lambda number, method: 503 if number < 3 else None
     assert_is_read(f"zip://a.csv::{web.url}/a.zip")
+    monkeypatch.setattr("streamppm_connectors.sources.stores.SILENT_SECONDS", 0.02)
+    web.fault = lambda number, method: "hang"
+    with refused("does not answer"):
+        streamppm.summarize(f"zip://a.csv::{web.url}/a.zip")
+
+
+def test_fsspecs_settings_apply(web, monkeypatch):
+    monkeypatch.setattr("streamppm_connectors.sources.stores.SILENT_SECONDS", 0.01)
+    monkeypatch.setattr("streamppm_connectors.sources.retries.PAUSES", [])
+    monkeypatch.setitem(fsspec.config.conf, "http", {"timeout": 600, "headers": {"X-Key": "k"}})
+    web.fault = lambda number, method: time.sleep(0.1 * (number == 1))
+    assert_is_read(f"{web.url}/a.csv")
+    assert {headers["X-Key"] for _, headers in web.requests} == {"k"}
 
 
 def test_a_worker_can_read_a_part(web):
@@ -148,3 +164,23 @@ def test_s3_silence_is_not_retried_in_nested_loops(web, bucket, monkeypatch):
     with refused("does not answer"):
         streamppm.summarize(f"{bucket}/a.csv")
     assert sum("Range" in headers for _, headers in web.requests) == 2
+
+
+@pytest.mark.parametrize("pattern", ["*/*.csv", "d*/a*.csv", "d?/a.csv", "**/*.csv"])
+def test_a_glob_does_not_pass_over_a_folder_that_cannot_be_listed(s3, pattern, monkeypatch):
+    files = fsspec.filesystem("s3")
+    for day, rows in enumerate((ROWS[:700], ROWS[700:])):
+        files.pipe(f"{s3}/globbed/d{day}/a.csv", text_of(rows).encode())
+    files.pipe(f"{s3}/globbed/d2", b"no folder")
+    assert_is_read(f"{s3}/globbed/{pattern}")
+    if pattern == "*/*.csv":
+        answer = S3Response._bucket_response_get
+
+        def unless_second_day(self, bucket, query):
+            if query.get("prefix") == ["globbed/d1/"]:
+                raise S3AccessDeniedError()
+            return answer(self, bucket, query)
+
+        monkeypatch.setattr(S3Response, "_bucket_response_get", unless_second_day)
+        with refused("refused access"):
+            streamppm.summarize(f"{s3}/globbed/{pattern}")

@@ -191,7 +191,7 @@ class _InStore:
         self.is_web = is_web(self.location)  # behind a cache
 
     def matches(self, pattern: str) -> list[str]:
-        return [] if self.is_web else list(self.filesystem.glob(pattern))
+        return [] if self.is_web else list(self.store.glob(pattern))
 
     def format_at(self, folder: str) -> TableFormat | None:
         try:

@@ -1,7 +1,9 @@
 """Files in S3, or in any other file system of fsspec's."""
 
+import glob
 import io
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
@@ -9,7 +11,7 @@ from streamppm_connectors.errors import InputError, first_line
 from streamppm_connectors.sources.retries import Answer, retried
 from streamppm_connectors.urls import identity_of, is_web, public
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES, SILENT_SECONDS = 4 << 20, 30
 EXTRAS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3"}  # by protocol
 
 
@@ -27,6 +29,16 @@ def filesystem_class(protocol: str, url: str) -> Any:
     raise InputError(f"{public(url)}: {protocol}:// {fix}.")
 
 
+def web_options() -> dict[str, Any]:
+    """aiohttp's own limit is on a whole request: too long for silence, and too short for a log."""
+    import aiohttp
+    import fsspec
+
+    settings = fsspec.config.conf.get("http", {}) | fsspec.config.conf.get("https", {})
+    limits = aiohttp.ClientTimeout(sock_connect=SILENT_SECONDS, sock_read=SILENT_SECONDS)
+    return {"client_kwargs": {"timeout": limits} | settings.get("client_kwargs", {})}
+
+
 @dataclass(frozen=True)
 class Store:
     url: str = field(repr=False)  # as it was given
@@ -38,14 +50,16 @@ class Store:
         """With the path that the URL has in it."""
         import fsspec
 
-        options = {}
+        options: dict[str, Any] = {}
         for link in url.split("::"):
             protocol = link.partition("://")[0]
             if protocol.isalnum() and (
                 protocol != link or protocol in fsspec.available_protocols()
             ):
                 filesystem_class(protocol, url)
-            if EXTRAS.get(protocol) == "s3":  # an instance of our own, since `ask` changes it
+            if is_web(link):
+                options[protocol] = web_options()
+            elif EXTRAS.get(protocol) == "s3":  # an instance of our own, since `ask` changes it
                 options[protocol] = {"default_block_size": BLOCK_BYTES}
         filesystem, path = retried(url, lambda: fsspec.url_to_fs(url, **options))
         filesystem.invalidate_cache()
@@ -56,6 +70,21 @@ class Store:
             # botocore retries too. Inside s3fs's two loops, silence would last half an hour.
             self.filesystem.retries = 1
         return retried(self.url if "::" in self.url or "@" in self.url else path, request)
+
+    def glob(self, pattern: str) -> dict[str, Any]:
+        """A folder at a time, since fsspec passes over one whose listing fails."""
+        if "**" in pattern:  # an object store lists all of that at once
+            return dict(self.filesystem.glob(pattern, detail=True))
+        parent, slash, name = pattern.rpartition("/")
+        folders, found = [parent], dict[str, Any]()
+        if glob.has_magic(parent):
+            folders = [path for path, its in self.glob(parent).items() if its["type"] != "file"]
+        for folder in folders:
+            with suppress(FileNotFoundError):
+                if glob.has_magic(name[:1]):  # else the store is asked for a prefix, and raises
+                    self.filesystem.ls(folder + slash)
+                found |= self.filesystem.glob(glob.escape(folder) + slash + name, detail=True)
+        return found
 
     def identity(self, path: str) -> Hashable:
         source = self.url.rpartition("::")[2]

@@ -17,15 +17,15 @@ from streamppm_connectors.errors import RemoteError
 from streamppm_connectors.formats.files import LogFile, Pipe
 from streamppm_connectors.formats.streams import MAGIC_BYTES, ZIP_MARK
 from streamppm_connectors.sources.retries import Answer, retried
-from streamppm_connectors.sources.stores import BLOCK_BYTES, filesystem_class
+from streamppm_connectors.sources.stores import BLOCK_BYTES, filesystem_class, web_options
 from streamppm_connectors.urls import identity_of, public
 
-SILENT_SECONDS = 30
 READ_FROM_THE_END = (b"PAR1", b"ARROW1", ZIP_MARK)
 
 
 def web_file(url: str) -> LogFile:
-    name, found = public(url), WebFile(url, filesystem_class("http", url)()).probed()
+    filesystem = filesystem_class("http", url)(**web_options())
+    name, found = public(url), WebFile(url, filesystem).probed()
     if found.length is None:
         return LogFile(name, name, 0, found, Pipe(found.open(name)))
     return LogFile(name, name, found.length, found, can_be_cut=found.has_ranges)
@@ -52,12 +52,7 @@ class WebFile:
 
     async def get(self, wanted: range | None) -> Any:
         """Never HEAD, which a URL that was signed for GET refuses."""
-        import aiohttp
-
         options = dict(self.filesystem.kwargs)
-        if "timeout" not in self.filesystem.client_kwargs:
-            limits = aiohttp.ClientTimeout(sock_connect=SILENT_SECONDS, sock_read=SILENT_SECONDS)
-            options.setdefault("timeout", limits)
         # Offsets count the bytes as they are stored. If those are gzip, the reader unpacks them.
         options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
         options |= {"auto_decompress": False, "raise_for_status": False}
