@@ -1,5 +1,7 @@
 """Results go to stdout; progress and warnings to stderr."""
 
+import codecs
+import io
 import json
 import sys
 from collections.abc import Iterable
@@ -11,6 +13,22 @@ from streamppm_connectors.urls import without_secrets
 
 if TYPE_CHECKING:
     from streamppm.estimators.results import Note
+
+SPELLED_OUT = {"\N{COMBINING CIRCUMFLEX ACCENT}": "^", "×": "x", "±": "+/-", "−": "-", "≥": ">="}
+SPELLED_OUT |= {"θ": "theta", "α": "alpha", "λ": "lambda", "μ": "mu", "²": "^2", "₀": "0", "’": "'"}
+
+
+def spell_out_missing_symbols() -> None:
+    """For an encoding that lacks them, as a pipe on Windows has."""
+
+    def spelled(error: Any) -> tuple[bytes, int]:
+        text = error.object[error.start : error.end].translate(str.maketrans(SPELLED_OUT))
+        return text.encode("ascii", "backslashreplace"), error.end
+
+    codecs.register_error("streamppm", spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="streamppm")
 
 
 def show_progress(quiet: bool) -> None:

@@ -1,6 +1,7 @@
 """The command to run after an estimate. Users' paths and options go into it as quoted words."""
 
 import os
+import re
 import shlex
 from typing import Any
 
@@ -58,4 +59,12 @@ def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
 def command(name: str, paths: list[str], options: dict[str, Any]) -> str:
     words = [f"./{path}" if path.startswith("-") else path for path in paths]
     words += [word for each in options.items() if each[1] is not None for word in written(*each)]
-    return shlex.join(["streamppm", name, *map(public, words)])
+    quote = quoted_for_windows if os.name == "nt" else shlex.quote
+    return " ".join(quote(public(word)) for word in ["streamppm", name, *words])
+
+
+def quoted_for_windows(word: str) -> str:
+    """cmd.exe knows only double quotes. Backslashes count double before one."""
+    if re.fullmatch(r"[\w./:\\-]+", word):
+        return word
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') + '"'

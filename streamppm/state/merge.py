@@ -15,7 +15,7 @@ from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options, Resources
 from streamppm.state.cells import cells_of, recombine
-from streamppm.state.folder import FIRST_UPDATE, MANIFEST
+from streamppm.state.folder import LOCK, MANIFEST
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.ledger.traces import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
@@ -26,7 +26,8 @@ from streamppm.state.window import answer_for, late_note, with_days_of, without_
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
     if not folders:
         raise UsageError("Name the states to merge, after the folder to write.")
-    unfinished = os.path.exists(f"{out}/{FIRST_UPDATE}") and not os.path.exists(f"{out}/{MANIFEST}")
+    # A merge that is killed leaves its lock. On Windows, so does one that fails.
+    unfinished = os.path.exists(f"{out}/{LOCK}") and not os.path.exists(f"{out}/{MANIFEST}")
     if os.path.lexists(out) and not unfinished:
         raise _exists(out)
     return steadily(folders, lambda: _merge(out, folders, given))

@@ -134,7 +134,7 @@ def _our_files(path: Path) -> list[str]:
 
 def _sweep(path: Path) -> None:
     """Goes by the manifest on disk, so it is right whether or not the commit happened."""
-    manifest = (path / MANIFEST).read_text() if (path / MANIFEST).exists() else ""
+    manifest = (path / MANIFEST).read_text("utf-8") if (path / MANIFEST).exists() else ""
     for name in set(_our_files(path)).difference(re.findall(r'"name": "([^"]+)"', manifest)):
         with suppress(OSError):
             (path / name).unlink()

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,11 +59,16 @@ def draft_beside(folder: Path) -> Iterator[Path]:
 
 
 def publish(draft: Path, folder: Path) -> None:
-    draft.rename(folder.resolve())  # replaces an empty folder, never a full one
+    """Replaces an empty folder, never a full one."""
+    target = folder.resolve()
+    with suppress(FileNotFoundError):
+        target.rmdir()  # Windows renames only to a name that is free
+    draft.rename(target)
     flush(draft.parent)
 
 
 def flush(path: Path) -> None:
+    """Windows cannot open a folder, and flushes only a file that is open for writing."""
     if os.name == "posix" or path.is_file():
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
