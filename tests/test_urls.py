@@ -236,3 +236,8 @@ def test_a_url_is_no_place_to_write(command, log, tmp_path, monkeypatch):
         done = invoke(*({"URL": url, "LOG": log}.get(word, word) for word in command.split()))
         assert "cannot be a URL" in str(done.exception) and "SECRET" not in str(done.exception)
     assert list(tmp_path.iterdir()) == [log.parent]
+
+
+def test_the_parsers_errors_have_no_secret():
+    done = invoke("history", "state", signed("h", "a.csv"), "--json")
+    assert "http://h/a.csv" in done.stderr and "SECRET" not in done.output

@@ -14,10 +14,11 @@ from typer.core import TyperGroup
 from streamppm.cli import training
 from streamppm.cli.estimating import estimate, history, merge, update
 from streamppm.cli.options import with_flags
-from streamppm.cli.output import print_json_error
+from streamppm.cli.output import print_json_error, spell_out_missing_symbols
 from streamppm.cli.simulating import demo, simulate
 from streamppm.errors import InputError, StreamPPMError, UsageError
 from streamppm.version import __version__
+from streamppm_connectors.urls import without_secrets
 
 INTERRUPTED = 130
 
@@ -30,6 +31,8 @@ class _Commands(TyperGroup):
         except Exception as error:
             # The parser's errors have no public class that every version of typer shares.
             explain = getattr(error, "format_message", None)
+            if explain and (message := getattr(error, "message", None)):  # it quotes arguments
+                vars(error)["message"] = without_secrets(message)
             if wants_json and (explain or isinstance(error, StreamPPMError)):
                 print_json_error(explain() if explain else str(error))
             raise
@@ -94,7 +97,7 @@ def main() -> None:
     gc.set_threshold(200_000, 100, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    spell_out_missing_symbols()
     try:
         _run()
     except StreamPPMError as error:
