@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+NEWEST_PYTHON := 3.15
 
-.PHONY: demo test test-long test-pymc test-numpyro test-anndata bench bench-state
+.PHONY: demo test test-long test-lowest test-newest test-pymc test-numpyro test-anndata bench bench-state
 
 demo: .venv/product.ok
 	@$(BIN)/streamppm demo
@@ -15,6 +16,24 @@ test: .venv/dev.ok
 
 test-long: .venv/dev.ok
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m long
+
+test-lowest test-newest: test-%: build/%/dev.ok
+	OPENBLAS_NUM_THREADS=1 build/$*/bin/pytest -q -n 2 --dist loadgroup -m "not long" $(ARGS)
+
+# Only the product's own dependencies are held at their floors, not the test tools.
+build/lowest/dev.ok: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(@D)/bin/uv pip compile --quiet --python $(@D)/bin/python pyproject.toml --extra delta \
+		--resolution lowest-direct --no-deps -o $(@D)/floors.txt
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python -c $(@D)/floors.txt -e '.[dev]'
+	@touch $@
+
+build/newest/dev.ok: pyproject.toml
+	micromamba create --quiet --yes -p $(CURDIR)/$(@D) --override-channels -c conda-forge \
+		python=$(NEWEST_PYTHON) uv
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python -e '.[dev]'
+	@touch $@
 
 test-pymc test-numpyro: test-%: .venv/product.ok build/%/installed.ok
 	LIBRARY=$* STREAMPPM=$(BIN)/streamppm PYTHONPATH=connectors \

@@ -1,8 +1,9 @@
 import gc
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
-from oracle import NO_REAL_LOGS, text_of
+from oracle import text_of
 from states import ROWS
 
 settings.register_profile(
@@ -18,9 +19,10 @@ gc.set_threshold(50_000)  # the default spends a twentieth of the run on the lib
 
 
 def pytest_terminal_summary(terminalreporter):
+    """A line for each reason to skip, where `-rs` would give one for each test."""
     skipped = terminalreporter.stats.get("skipped", [])
-    if count := sum(NO_REAL_LOGS in str(report.longrepr) for report in skipped):
-        terminalreporter.write_line(f"{count} tests of real logs were skipped: {NO_REAL_LOGS}.")
+    for reason, count in Counter(report.longrepr[2] for report in skipped).items():
+        terminalreporter.write_line(f"{count} skipped: {reason.removeprefix('Skipped: ')}.")
 
 
 @pytest.fixture
