@@ -1,13 +1,19 @@
 """Runs a graph on Dask distributed, after checking that the workers are able to."""
 
+import logging
 import os
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import dask.config
 import distributed
+from dask.utils import parse_timedelta
+from distributed.scheduler import NoWorkerError
 
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Cancelled, Report
@@ -18,9 +24,13 @@ from streamppm_connectors.errors import first_line
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
 
-CONNECT_SECONDS, WORKER_SECONDS, HEARTBEAT_SECONDS = 4, 10, 0.2
+CONNECT_SECONDS, STOP_SECONDS, HEARTBEAT_SECONDS = 4, 10, 0.2
+WORKER_TIMEOUT = "distributed.scheduler.no-workers-timeout"
+WORKER_SECONDS = 300  # unless Dask's setting says otherwise: new machines take minutes to start
 TASK_BYTES = 1 << 30  # a lost worker costs the tasks it ran, so none should be very long
 FILES_CHECKED = 20
+
+_cancelled_graphs: set[str] = set()  # on a worker, by token
 
 
 @contextmanager
@@ -32,15 +42,34 @@ def connect(address: str | None, log: Log | None) -> Iterator["Cluster | None"]:
             with suppress(ValueError):
                 client = distributed.default_client()
         else:
+            # Dask's timeout does not cover a port that accepts, and then says nothing.
+            connecting = _in_background(
+                lambda: distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            )
             try:
-                client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+                client = connecting.result(2 * CONNECT_SECONDS)
             except (OSError, ValueError, RuntimeError, AssertionError) as error:
+                cause = first_line(error) if connecting.done() else "the port is open, but silent"
                 raise InputError(
-                    f"No Dask scheduler answers at {address} ({first_line(error)}). Give the "
+                    f"No Dask scheduler answers at {address} ({cause}). Give the "
                     "address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
                 ) from None
             stack.callback(client.close)
         yield None if client is None else Cluster(client, log)
+
+
+def _in_background(call: Callable[[], Any]) -> Future[Any]:
+    """For a call that may never return. A pool's thread would keep the program from ending."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class Cluster:
@@ -48,15 +77,17 @@ class Cluster:
 
     def __init__(self, client: distributed.Client, log: Log | None) -> None:
         self._client = client
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"The scheduler has had no worker for {WORKER_SECONDS} seconds. "
-                "Start some with `dask worker ADDRESS`."
-            ) from None
+        if not self._threads():
+            # An autoscaler starts a worker only for a task, and keeps it while it holds a result.
+            self._first_task = client.submit(int, pure=False)
+            try:
+                self._gather([self._first_task])
+            except BaseException:
+                with suppress(Exception):
+                    self._first_task.cancel()
+                raise
         self._check_versions()
-        self.slots = max(sum(client.nthreads().values()), 1)
+        self.slots = max(self._threads(), 1)
         # Spare tasks give a worker that joins late something to do.
         self.tasks = self.slots * max(2, -(-(log.weight if log else 0) // TASK_BYTES // self.slots))
         files = [part.stored_in for part in (log.parts if log else ()) if part.stored_in]
@@ -65,6 +96,14 @@ class Cluster:
                 f"Worker {worker} cannot see {name}, or sees another file there. Put the log on a "
                 "path that every worker shares, or give a URL."
             )
+
+    def _threads(self) -> int:
+        try:
+            return sum(self._client.nthreads().values())
+        except OSError as error:
+            raise InputError(
+                f"The scheduler no longer answers ({first_line(error)}). See its logs."
+            ) from None
 
     def _ask(self, question: Any, *arguments: Any) -> list[tuple[str, Any]]:
         """The workers' answers other than None. One that has just died gives none."""
@@ -99,32 +138,60 @@ class Cluster:
         client.subscribe_topic(graph.token, lambda event: report(*event[1]))
         futures = client.get(graph.tasks, keys, sync=False)
         try:
-            # Waiting inside `gather` would leave a traceback behind after Ctrl-C.
-            for future in distributed.as_completed(futures, loop=client.loop):
-                if future.status in ("error", "cancelled"):
-                    future.result()
-            return list(client.gather(futures))
+            return self._gather(futures)
         except BaseException as error:
             with suppress(Exception):
                 client.cancel(futures)
-                self._wait_until_idle(graph.token)
+                self._stop(graph.token)
             if isinstance(error, ModuleNotFoundError) and "streamppm" in str(error):
                 _check_version("A worker that joined late", "")
-            if isinstance(error, distributed.KilledWorker | distributed.CancelledError):
-                raise InputError(
-                    f"The cluster gave up: {first_line(error)}. See its logs; if workers ran out "
-                    "of memory, give them more, or use --max-users."
-                ) from None
             raise
         finally:
             with suppress(Exception):
                 client.unsubscribe_topic(graph.token)
 
-    def _wait_until_idle(self, token: str) -> None:
-        """So that no task still writes when scratch is removed."""
-        deadline = time.monotonic() + WORKER_SECONDS
-        while self._ask(_is_running, token) and time.monotonic() < deadline:
+    def _gather(self, futures: list[Any]) -> list[Any]:
+        gathering = _in_background(lambda: self._client.gather(futures))
+        try:
+            self._wait_while_workers_remain(gathering)
+            return list(gathering.result())
+        except (distributed.KilledWorker, distributed.CancelledError) as error:
+            raise InputError(
+                f"The cluster gave up: {first_line(error)}. See its logs; if workers ran out "
+                "of memory, give them more, or use --max-users."
+            ) from None
+        except NoWorkerError as error:  # the scheduler has a limit of its own
+            raise _no_worker(error.timeout) from None
+
+    def _wait_while_workers_remain(self, outcome: Future[Any]) -> None:
+        limit = parse_timedelta(dask.config.get(WORKER_TIMEOUT, None) or WORKER_SECONDS)
+        deadline = None
+        while not wait([outcome], HEARTBEAT_SECONDS).done:
+            if self._threads():
+                deadline = None
+            elif deadline is None:
+                deadline = time.monotonic() + limit
+                logging.getLogger("streamppm").warning(
+                    "The cluster has no worker. Waiting up to %g seconds for one.", limit
+                )
+            elif time.monotonic() > deadline:
+                raise _no_worker(limit)
+
+    def _stop(self, token: str) -> None:
+        """Dask cannot stop a running task, and none may still write when scratch is removed."""
+        self._ask(_mark_cancelled, token)
+        deadline = time.monotonic() + STOP_SECONDS
+        while time.monotonic() < deadline and any(
+            token in str(key) for running in self._client.call_stack().values() for key in running
+        ):
             time.sleep(HEARTBEAT_SECONDS / 2)
+
+
+def _no_worker(seconds: float) -> InputError:
+    return InputError(
+        f"The cluster has had no worker for {seconds:g} seconds. Start some with `dask worker "
+        f"ADDRESS`, or wait longer with Dask's setting {WORKER_TIMEOUT}."
+    )
 
 
 def _check_version(who: str, theirs: str, ours: str = __version__) -> None:
@@ -146,13 +213,13 @@ def _first_unseen(files: list[LogFile]) -> str | None:
     return None
 
 
-def _is_running(token: str, dask_worker: Any) -> bool | None:
-    return any(token in str(task.key) for task in dask_worker.state.executing) or None
+def _mark_cancelled(token: str) -> None:
+    _cancelled_graphs.add(token)
 
 
 @dataclass
 class _WorkerHeartbeat:
-    topic: str
+    token: str
     task: int
     version: str
     due: float = 0.0
@@ -163,8 +230,6 @@ class _WorkerHeartbeat:
         self.due = time.time() + HEARTBEAT_SECONDS
         worker = distributed.get_worker()
         _check_version(f"Worker {worker.address}", __version__, self.version)
-        # Dask cannot stop a running task. It only marks it, and the task has to look.
-        state = worker.state.tasks.get(worker.get_current_task())
-        if state is None or state.state == "cancelled":
+        if self.token in _cancelled_graphs:
             raise Cancelled
-        worker.log_event(self.topic, (self.task, share))
+        worker.log_event(self.token, (self.task, share))
