@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import logging
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ def spell_out_missing_symbols() -> None:
 
 def show_progress(quiet: bool) -> None:
     progress.shown.set(not quiet)
+    logging.getLogger("streamppm").setLevel(logging.ERROR if quiet else logging.NOTSET)
 
 
 def print_json(document: Any) -> None:
