@@ -19,8 +19,10 @@ def parts_of(source: Any, number: int | None) -> list[Part]:
         return f"the {kind}" + f" at place {number} of the list" * (number is not None)
 
     if _is(source, "dask.dataframe", "DataFrame"):
-        partitions = enumerate(source.to_delayed())
-        return [DaskPart(each, the("Dask DataFrame"), n, source._meta) for n, each in partitions]
+        from dask.dataframe.dispatch import make_meta
+
+        partitions, meta = enumerate(source.to_delayed()), make_meta(source)
+        return [DaskPart(each, the("Dask DataFrame"), n, meta) for n, each in partitions]
     if _is(source, "pandas", "DataFrame") or isinstance(source, pa.Table):
         return [FramePart(source, the("frame"))]
     if _is(source, "polars", "DataFrame") or isinstance(source, pa.RecordBatch):
