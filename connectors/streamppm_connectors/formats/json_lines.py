@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
+from streamppm_connectors.forks import check_not_forked
 from streamppm_connectors.formats.blocks import Blocks, Lines
 from streamppm_connectors.formats.dialect import MOST_COLUMNS
 from streamppm_connectors.formats.files import Stretch
@@ -34,6 +35,7 @@ def json_lines_table(
     stretch: Stretch, stream: Stream, start: int, reading: Reading, selection: Selection
 ) -> Table:
     name, keys = stretch.file.name, _MetKeys()
+    check_not_forked("Polars", f"{name}: JSON Lines")
     head = stream.head[start:]
     head = head[: _whole_lines(head, stream.head_is_all).used].strip()
     first_line = head[: re.search(rb"[\r\n]|$", head).start()]  # type: ignore[union-attr]

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, UsageError, first_line, quoted
+from streamppm_connectors.forks import check_not_forked
 from streamppm_connectors.schema.columns import find_column, listed
 from streamppm_connectors.schema.sql_times import AS_TIME, with_times_marked
 from streamppm_connectors.values.arrays import Mask, is_text, plain, rows_where
@@ -52,6 +53,7 @@ class Condition:
         numbers: Callable[[str], NumberReader],
         times: Callable[[str], TimeReader],
     ) -> None:
+        check_not_forked("Polars", "--where")
         self._sql, self._place, self._columns = sql, place, names
         self._numbers, self._times = numbers, times
         marked = with_times_marked(
