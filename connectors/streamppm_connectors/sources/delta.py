@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from streamppm_connectors.errors import InputError, Missing, first_line
+from streamppm_connectors.forks import check_not_forked
 from streamppm_connectors.formats.detection import open_table
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.layouts import laid_out
@@ -98,6 +99,7 @@ class Snapshot:
                 f"{folder.name} is a Delta table, which needs the deltalake package. Run "
                 'pip install ".[delta]" in a clone of streamppm.'
             ) from None
+        check_not_forked("deltalake", f"{folder.name}: a Delta table")
         self.folder = folder
         try:
             table = deltalake.DeltaTable(folder.path)
