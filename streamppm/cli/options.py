@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import Field
 from typing import Annotated, Any, Literal
@@ -62,6 +63,8 @@ def with_flags(*flags: inspect.Parameter) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
             options = {each.name: arguments.pop(each.name) for each in flags}
+            if (options.get("threads") or 0) > 0:  # Polars sizes its pool once, on first use
+                os.environ.setdefault("POLARS_MAX_THREADS", str(options["threads"]))
             command(**arguments, options=options)
 
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
