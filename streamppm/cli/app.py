@@ -3,7 +3,6 @@
 import errno
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -15,6 +14,7 @@ from streamppm.cli import training
 from streamppm.cli.estimating import estimate, history, merge, update
 from streamppm.cli.options import with_flags
 from streamppm.cli.output import print_json_error, spell_out_missing_symbols
+from streamppm.cli.signals import stop_as_on_ctrl_c
 from streamppm.cli.simulating import demo, simulate
 from streamppm.errors import InputError, StreamPPMError, UsageError
 from streamppm.version import __version__
@@ -96,7 +96,7 @@ def main() -> None:
     # Imports make a great many objects and no garbage: collecting it would only slow the start.
     gc.set_threshold(200_000, 100, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    stop_as_on_ctrl_c()
     spell_out_missing_symbols()
     try:
         _run()
