@@ -27,6 +27,9 @@ MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
 COMBINING = ("sum", "mean", "last")
 RELAXATIONS = {("repeats", "check", "keep"), ("spectrum", True, False)}
 NUMBER = Domain("X", "a number", float, typed_as=float)
+FACTORS = whole(1)._replace(
+    wanted="a whole number of at least 1, and below 2⁶³", holds=lambda k: 0 < k < 2**63
+)
 
 
 def _parse_shape(shape: Any) -> tuple[int, int]:
@@ -139,7 +142,7 @@ class Assumptions(Record):
     noise_sd: float | None = option(NUMBER, "The Gaussian noise's standard deviation.")
     likelihood: str | None = choice("poisson", "gaussian", help="Overrule the advice's choice.")
     model: str | None = choice(*MODELS, help="The exposure model to advise from.")
-    k: int | None = option(whole(1), "Match the priors for this number of factors.")
+    k: int | None = option(FACTORS, "Match the priors for this number of factors.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -185,7 +188,10 @@ class UpdateOptions(Record):
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, within a container's CPU quota."""
+    from dask.system import cpu_count
+
+    return cpu_count()
 
 
 class Options(NamedTuple):
