@@ -28,10 +28,12 @@ from streamppm.estimators.sides import side_of
 from streamppm.estimators.spectrum.measure import spectrum_of
 from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
+from streamppm_connectors.cells import LARGEST_VALUE
 from streamppm_connectors.census import date_of
 
 
 def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
+    _check_scale(summary)
     threads, days = threads or cores(), summary.days
     window = Window(date_of(days[0]), date_of(days[-1])) if days else None
     estimate = _estimate(summary, window, threads)
@@ -42,6 +44,15 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
         estimate = replace(estimate, segments=dict(zip(summaries, each, strict=True)))
     notes = [*about_segment_names(summaries), *about_shared_panels(estimate)]
     return replace(estimate, warnings=[*estimate.warnings, *notes])
+
+
+def _check_scale(summary: Summary) -> None:
+    values = summary.statistics.moments
+    if 0 < (largest := max(values.maximum, -values.minimum)) < 1 / LARGEST_VALUE:
+        raise InputError(
+            f"No value of this log is further from 0 than {largest:g}, which is too small to "
+            f"compute with. Scale the values to above {1 / LARGEST_VALUE:g}, or give --count."
+        )
 
 
 def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:
