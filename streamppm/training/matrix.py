@@ -49,7 +49,7 @@ class SparseRows:
     ) -> list[slice]:
         """Cut the rows into runs of similar cost, each small enough to copy into memory."""
         cost = self.starts + row_cells * np.arange(len(self.starts))
-        pieces = max(at_least, int(cost[-1]) // most_cells + 1)
+        pieces = max(at_least, min(int(cost[-1]) // most_cells, len(self)) + 1)
         edges = np.unique(np.searchsorted(cost, np.linspace(0, cost[-1], pieces + 1)))
         return [slice(first, last) for first, last in pairwise(edges.tolist())]
 

@@ -1,7 +1,7 @@
 """Threads that share out a matrix's rows."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -31,6 +31,16 @@ class Workers:
     def __exit__(self, kind: object, *exception: object) -> None:
         self._pool.shutdown(wait=kind is not KeyboardInterrupt, cancel_futures=True)
         self._blas.restore_original_limits()
+
+    def interruptibly(self, task: Callable[[], Done]) -> Done:
+        """Runs a task on a thread of its own, since one NumPy call on all the factors may take many
+        seconds, deaf to Ctrl-C. Once the workers are closed, it ends at its next `map`."""
+        leader = ThreadPoolExecutor(1)
+        running = leader.submit(task)
+        leader.shutdown(wait=False)
+        while not running.done():
+            wait([running], 0.1)  # Windows does not interrupt a wait that has no timeout
+        return running.result()
 
     def map(self, task: Callable[[Any], Done], inputs: Iterable[Any]) -> list[Done]:
         return list(self._pool.map(task, inputs))

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -68,6 +69,20 @@ def test_a_scan_imports_no_trainer(log):
         "print([name for name in sys.modules if name.startswith('streamppm.training')])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, log], text=True) == "[]\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pthread_sigmask")
+def test_ctrl_c_is_heard_during_a_call_that_is_deaf_to_it(log):
+    script = (
+        "import os, signal, time, streamppm.cli.app as app;"
+        "from streamppm.training.trainers.pmf import PMF;"
+        "deaf = lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT]);"
+        "PMF.sweep = lambda self: (deaf(), os.kill(os.getpid(), signal.SIGINT), time.sleep(600));"
+        "app.main()"
+    )
+    command = [sys.executable, "-c", script, "fit", log, "-k", "2"]
+    done = subprocess.run(command, capture_output=True, timeout=100)
+    assert (done.returncode, b"Traceback" in done.stderr) == (130, False)
 
 
 def test_ctrl_c_ends_a_sweep_that_would_take_hours(tmp_path):
