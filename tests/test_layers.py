@@ -15,10 +15,10 @@ from streamppm.options import DECLARED
 from streamppm.training.trainers import OPTIONS, TRAINERS
 
 ROOT = Path(__file__).parents[1]
-CONNECTORS = "urls errors kernel_cache native options values schema formats sources census tally "
-CONNECTORS += "cells log users"
-PRODUCT = "version errors options progress accumulators predictive estimators engine storage state "
-PRODUCT += "training evaluation report api __init__ cli __main__"
+CONNECTORS = "urls errors forks kernel_cache native options values schema formats sources census "
+CONNECTORS += "tally cells log users"
+PRODUCT = "version errors options progress memory accumulators predictive estimators engine "
+PRODUCT += "storage state training evaluation report api __init__ cli __main__"
 LAYERS = [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]
 LAYERS += [("streamppm", name) for name in PRODUCT.split()]
 PATHS = {

@@ -63,7 +63,7 @@ def simulate(
 
     local_path(out, "OUT")
     given = Assumptions.of(
-        {"shape": shape, "theta": theta, "noise_sd": noise_sd, "likelihood": likelihood}
+        {"shape": shape, "theta": theta, "noise_sd": noise_sd, "likelihood": likelihood, "k": k}
     )
     assert given.shape is not None
     if likelihood == "gaussian" and noise_sd is None:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.errors import InputError
+from streamppm.memory import check_memory
 from streamppm.predictive.priors import GammaPrior
+from streamppm_connectors.cells import LARGEST_VALUE
 from streamppm_connectors.native import kernel
 from streamppm_connectors.values.arrays import Floats, Ints
 
@@ -36,6 +38,8 @@ class Simulation:
 
     def blocks(self) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Users, items and values. Ids count from 1, and no pair repeats."""
+        what = f"K = {self.k:,} for {self.items:,} items"
+        check_memory(8 * (self.items + 1) * (self.k + 1), what, "Give a smaller -k or --shape")
         rng = np.random.default_rng(self.seed)
         item_factors = self._factors(rng, self.item_prior, self.items)
         popularity = self._popularity(rng)
@@ -57,10 +61,17 @@ class Simulation:
 
     def _values(self, rng: np.random.Generator, mean: Floats) -> Floats:
         if self.noise_sd is not None:
-            return rng.normal(mean, self.noise_sd)
+            values = rng.normal(mean, self.noise_sd)
+            if not (np.abs(values) <= LARGEST_VALUE).all():
+                raise InputError(
+                    f"These priors and this noise give values beyond {LARGEST_VALUE:g}, which "
+                    "cannot be read back. Give smaller ones."
+                )
+            return values
         if self.dispersion:
-            mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, len(mean))
-        if mean.max(initial=0) > 1e18:
+            with np.errstate(all="ignore"):
+                mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, len(mean))
+        if not (mean <= 1e18).all():
             raise InputError("These priors give counts beyond 1e18. Give priors of smaller means.")
         return rng.poisson(mean).astype(np.float64)
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import astuple, replace
 
 import numpy as np
 
 from streamppm.errors import InputError, UsageError
+from streamppm.memory import check_memory
 from streamppm.training.advised import Advisor
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Matrix
@@ -70,7 +72,11 @@ def setting_of(trainer: type[Trainer], given: Arguments, advisor: Advisor, k: in
             f"{trainer.name} cannot learn from this log: {fault}. {fix}, or choose other values "
             "with --value or --where."
         )
-    return replace(options.setting(advisor, k), sweeps=options.sweeps, seed=options.seed)
+    with suppress(ArithmeticError):
+        setting = options.setting(advisor, k)
+        if np.isfinite([astuple(setting.priors.user), astuple(setting.priors.item)]).all():
+            return replace(setting, sweeps=options.sweeps, seed=options.seed)
+    raise _breakdown(trainer)
 
 
 def train(
@@ -82,22 +88,33 @@ def train(
     warm: Factors | None = None,
 ) -> tuple[Factors, int]:
     """Run `setting.sweeps` sweeps, or until the loss levels off. Also returns how many ran."""
-    try:
+    least_bytes = method.least_bytes(len(matrix.users) + len(matrix.items), setting)
+    check_memory(least_bytes, f"K = {setting.priors.k:,}", "Give a smaller -k")
+
+    def trained() -> tuple[Factors, int] | None:
         with np.errstate(all="ignore"):
             trainer = method(matrix, setting, workers)
             if warm:
                 trainer.resume(warm)
             sweeps = _run(trainer, show)
             factors = trainer.factors()
-            if np.isfinite(factors.users.vectors.sum() + factors.items.vectors.sum()):
-                return factors, sweeps
-    except np.linalg.LinAlgError:
+            is_finite = np.isfinite(factors.users.vectors.sum() + factors.items.vectors.sum())
+        return (factors, sweeps) if is_finite else None
+
+    try:
+        if found := workers.interruptibly(trained):
+            return found
+    except (np.linalg.LinAlgError, ArithmeticError):
         pass
     except MemoryError:
         raise InputError(
             f"K = {setting.priors.k:,} does not fit in memory. Give a smaller -k."
         ) from None
-    raise InputError(
+    raise _breakdown(method)
+
+
+def _breakdown(method: type[Trainer]) -> InputError:
+    return InputError(
         f"{method.name} broke down numerically: the priors are too weak or too far from the "
         "values' scale. Drop the overrides, or rescale the values."
     )

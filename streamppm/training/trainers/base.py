@@ -122,6 +122,11 @@ class Trainer(ABC):
         return 8 * ids * k
 
     @classmethod
+    def least_bytes(cls, ids: int, setting: Setting) -> int:
+        """Of memory, while it trains. Each side also has a covariance of K × K."""
+        return cls.model_bytes(ids, k := setting.priors.k) + 16 * k * k
+
+    @classmethod
     def review(cls, setting: Setting, factors: Factors, advisor: Advisor) -> None:
         """Warns of a model that the user is about to rely on, or refuses a useless one."""
         return

@@ -58,6 +58,14 @@ class BayesianPMF(GaussianTrainer):
     def model_bytes(cls, ids: int, k: int) -> int:
         return 4 * ids * k * _affordable_draws(ids * k)
 
+    @classmethod
+    def least_bytes(cls, ids: int, setting: Setting) -> int:
+        k = setting.priors.k
+        draws = min(
+            _after_burn_in(setting.sweeps or cls.default_sweeps), _affordable_draws(ids * k)
+        )
+        return (16 + 4 * draws) * ids * k + (32 + 16 * draws) * k * k
+
     def start(self) -> None:
         super().start()
         if self.setting.is_advised:
@@ -70,7 +78,7 @@ class BayesianPMF(GaussianTrainer):
             for side in (self.users, self.items):
                 side.covariance *= shares
                 side.vectors *= np.sqrt(shares)
-        after_burn_in = self.sweeps - self.sweeps // 6
+        after_burn_in = _after_burn_in(self.sweeps)
         entries = self.users.vectors.size + self.items.vectors.size
         draws = min(after_burn_in, _affordable_draws(entries))
         self._kept_sweeps = range(self.sweeps, 0, -(after_burn_in // draws))[:draws][::-1]
@@ -100,6 +108,10 @@ class BayesianPMF(GaussianTrainer):
     def factors(self) -> Factors:
         users, items = (chain.kept for chain in self._chains)
         return Factors(users, items, self.priors.offset, float(np.mean(self._noise_draws)))
+
+
+def _after_burn_in(sweeps: int) -> int:
+    return sweeps - sweeps // 6
 
 
 def _affordable_draws(entries: int) -> int:

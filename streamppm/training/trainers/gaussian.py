@@ -27,6 +27,7 @@ from streamppm_connectors.values.arrays import Floats
 
 FINITE = NUMBER._replace(wanted="a finite number", holds=math.isfinite)
 SAME_AS_A_PRIOR = {"regularization", "zero_mean"}
+_FARTHEST_MEAN = 1e5  # standard deviations; past that, float32 draws predict worse than the mean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,8 @@ class GaussianOptions(TrainerOptions):
 
     def setting(self, advisor: Advisor, k: int) -> Setting:
         advised, noise_sd = self.advised(advisor, k), advisor.assumed.noise_sd
-        if noise_sd == 0:
-            raise UsageError("No method can train with --noise-sd 0. Drop it.")
+        if noise_sd is not None and noise_sd**2 == 0:
+            raise UsageError(f"No method can train with --noise-sd {noise_sd:g}. Drop it.")
         noise = advised.noise_variance if noise_sd is None else noise_sd**2
         variance = self.regularization and noise / self.regularization
         user, item = (
@@ -64,6 +65,12 @@ class RatingOptions(GaussianOptions):
 
     def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
         values = advisor.moments
+        farthest = _FARTHEST_MEAN * math.sqrt(values.variance)
+        if self.offset is not None and abs(values.mean + self.offset) > farthest:
+            raise UsageError(
+                f"--offset {self.offset:g} puts the values so far from 0 that rounding would hide "
+                f"their differences. Drop it, or give one near {-values.mean:g}."
+            )
         priors = advisor.priors("gaussian", k, not (self.user_prior and self.item_prior))
         if not isinstance(priors, GaussianPriors):
             priors = plain_gaussian_priors(values.mean, values.variance, k)
@@ -106,6 +113,10 @@ class GaussianSide:
 class GaussianTrainer(Trainer):
     options: ClassVar[type[TrainerOptions]] = RatingOptions
     for_ratings = True
+
+    @classmethod
+    def least_bytes(cls, ids: int, setting: Setting) -> int:
+        return super().least_bytes(ids, setting) + 16 * setting.priors.k**2  # a row's equations
 
     def start(self) -> None:
         assert isinstance(self.setting.priors, GaussianPriors)

@@ -121,6 +121,10 @@ class PoissonMF(Trainer):
             yield f"{floored}, log1p", {"min_shape": SAFE_SHAPE, "log1p": True}
 
     @classmethod
+    def least_bytes(cls, ids: int, setting: Setting) -> int:
+        return 3 * cls.model_bytes(ids, k := setting.priors.k) + 16 * k * k
+
+    @classmethod
     def review(cls, setting: Setting, factors: Factors, advisor: Advisor) -> None:
         assert isinstance(setting.priors, GammaPriors)
         if min(setting.priors.user.shape, setting.priors.item.shape) < TINY_SHAPE:
