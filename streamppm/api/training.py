@@ -10,13 +10,16 @@ from streamppm.api.keywords import FitKeywords, Keywords, Path, spelled_out
 from streamppm.errors import UsageError
 from streamppm.evaluation.verifying import verify_log
 from streamppm.options import HoldoutOptions, Options
+from streamppm.report.exports import LANGUAGES, Pick, export_code
 from streamppm.report.next_step import paths_of
 from streamppm.report.verification import Verification
 from streamppm.state.folder import find_log
+from streamppm.training.advised import Advisor
 from streamppm.training.fitting import fit_log, fit_scanned, scanned
 from streamppm.training.model import Model
 from streamppm.training.storage import check_destination, read_model
 from streamppm.training.trainers import METHOD, OPTIONS, TRAINERS, default_trainer, options_of
+from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
 from streamppm_connectors.options import converted
 
@@ -76,9 +79,16 @@ def verify(
 
 
 def verified(
-    source: Any, test: Any, out: Path | None, options: Mapping[str, Any], of_priors: bool = False
+    source: Any, test: Any, out: Path | None, options: Mapping[str, Any], library: str | None = None
 ) -> Verification:
-    """`of_priors` searches a model that has priors, even where ALS is advised."""
+    """`library` is the one that the pick will be exported to. A language needs priors, even where
+    ALS is advised."""
+
+    def try_export(advisor: Advisor, trainer: type[Trainer], start: Setting) -> None:
+        if library:
+            pick = Pick(start.priors, start.variant, trainer.only_ranks)
+            export_code(advisor.estimate, library, pick)
+
     given, held = _options(source, options, HoldoutOptions.declared()), HoldoutOptions.of(options)
     if test is not None and held.split:
         raise UsageError("--test and --split both say what is held out. Give one of them.")
@@ -91,7 +101,7 @@ def verified(
         Workers(given.resources.threads) as workers,
         scanned(found, given, labelled=out is not None, timed=held.split == "time") as log,
     ):
-        findings = verify_log(log, test_log, given, held, workers, of_priors)
+        findings = verify_log(log, test_log, given, held, workers, library in LANGUAGES, try_export)
         if out is not None:
             temp_dir = given.resources.temp_dir
             Model(fit_scanned(log, findings.advisor, *findings.pick, workers, temp_dir)).save(out)

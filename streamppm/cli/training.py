@@ -126,12 +126,11 @@ def verify(
       streamppm verify train.csv --test test.csv --export implicit
     """
     from streamppm.api.training import verified
-    from streamppm.report.exports import LANGUAGES
     from streamppm.report.fitted import how_to_use
 
     options = for_export(export, as_json, options, searches=True)
     show_progress(quiet)
-    verification = verified(logs, test, out, options, of_priors=export in LANGUAGES)
+    verification = verified(logs, test, out, options, export)
     if as_json:
         print_json(verification.to_dict())
     elif export:

@@ -1,6 +1,6 @@
 """Tests the advice: searches from it on held-out cells, and gives a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,13 +59,16 @@ def verify_log(
     held: HoldoutOptions,
     workers: Workers,
     of_priors: bool,
+    check_start: Callable[[Advisor, type[Trainer], Setting], object],
 ) -> Findings:
+    """`check_start` may refuse where the search would start, before any time is spent on it."""
     advisor = Advisor(log.summary, workers.threads, log.summary.assumptions)
     # Whoever names a likelihood and no task wants that likelihood's priors tested.
     of_priors |= bool(advisor.assumed.likelihood and not advisor.assumed.task)
     task = "predict" if of_priors else advisor.task
     trainer = default_trainer(advisor.has_ratings, task)
     start = setting_of(trainer, {}, advisor, trainer.first_trial_k(advisor))
+    check_start(advisor, trainer, start)
     scoring = Scoring(
         values=trainer.for_ratings
         or (advisor.assumed.task == "predict" and advisor.absent_is_missing),

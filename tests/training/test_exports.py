@@ -1,8 +1,10 @@
 """The code that `--export` prints."""
 
 import ast
+import sys
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from drawn_logs import draw_clicks, draw_counts, draw_ratings, table_of, write_log
 from oracle import run
@@ -65,6 +67,8 @@ def test_an_unsuitable_library_is_refused(ratings, counts):
 
 @pytest.mark.parametrize("values", ["counts", "clicks", "stars", "returns"])
 def test_the_implicit_export_trains_what_fit_does(values, tmp_path):
+    if sys.version_info >= (3, 15):
+        pytest.importorskip("implicit", reason="implicit has no wheel for this Python")
     users, items, counts = draw_clicks()
     draws = np.random.default_rng(0).integers(1, 6, len(users))
     value = {
@@ -114,6 +118,14 @@ def test_verify_exports_its_pick(tmp_path):
     )
     assert "HPF(" in outcome(f"verify {log} --count -k 2 --export hpfrec")["out"]
     assert outcome(f"verify {log} --task rank --export hpfrec")["status"] == 2
+
+
+@pytest.mark.parametrize("library", ["spark --task predict", "spark --likelihood poisson"])
+def test_verify_refuses_an_export_before_it_searches(library, counts, tmp_path, monkeypatch):
+    monkeypatch.delattr("streamppm.evaluation.verifying.Search")
+    pq.write_table(counts, log := tmp_path / "log.parquet")
+    refusal = outcome(f"verify {log} --export {library}")
+    assert (refusal["status"], refusal["out"]) == (1, "")
 
 
 def test_spark_takes_counts_for_implicit_feedback(counts, ratings):
