@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -97,6 +98,7 @@ def main() -> None:
     gc.set_threshold(200_000, 100, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stop_as_on_ctrl_c()
+    logging.getLogger("distributed.client").disabled = True  # it logs tracebacks beside our error
     spell_out_missing_symbols()
     try:
         _run()

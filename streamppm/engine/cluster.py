@@ -100,7 +100,7 @@ class Cluster:
     def _threads(self) -> int:
         try:
             return sum(self._client.nthreads().values())
-        except OSError as error:
+        except Exception as error:  # which one depends on how far the client has closed itself
             raise InputError(
                 f"The scheduler no longer answers ({first_line(error)}). See its logs."
             ) from None
