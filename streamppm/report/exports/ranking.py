@@ -22,6 +22,7 @@ from scipy import sparse
 def weights(values):
     \"""{about}\"""
     values = sparse.csr_matrix(values, dtype=np.float32).maximum(0)
+    values.eliminate_zeros()
     clicks = values.sign()
 {weighting}    return clicks
 
