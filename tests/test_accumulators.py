@@ -66,6 +66,15 @@ def test_a_growing_table_matches_numpy(ids):
         assert found[ids[index]] == pytest.approx([len(own), own.mean(), own.var() * len(own)])
 
 
+def test_single_precision_values_are_summed_in_double():
+    values = np.float32([1e-3, *np.random.default_rng(0).normal(1e6, 1, 999)])
+    table = IdTable()
+    table.update(np.arange(1000).clip(0, 1), values)
+    rest = values[1:].astype(float)
+    expected = [1, 999, rest.mean(), 999 * rest.var()]
+    assert table.freeze()[0][1].tolist() == pytest.approx(expected, rel=1e-9)
+
+
 def test_ids_that_share_a_bucket_and_a_tag_stay_apart():
     """They fill the last bucket of any index, and run on into the first."""
     ids = np.array([0, *(unhashed((n << 56) + 2**56 - 1) for n in range(40))])

@@ -1,4 +1,4 @@
-"""What every compiled loop shares: its compiler settings, three machine operations and a mixer."""
+"""What every compiled loop shares: its compiler settings, four machine operations and a mixer."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -13,7 +13,7 @@ from streamppm_connectors.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 LOOKAHEAD = 32  # rows to prefetch ahead: enough to hide a trip to memory
-LANES = 8  # the 32-bit numbers that `least_xor` takes at once
+LANES = 8  # the 32-bit numbers that `least_xor` and `count_nonzero` take at once
 
 # Unsigned indices spare numba's test for a negative one.
 u64: Any = np.uint64
@@ -78,6 +78,17 @@ def _least_xor(typing_context: Any, array: Any, address: Any, index: Any, mask: 
     return types.uint32(array, address, types.uint64, types.uint32), generate
 
 
+@_operation
+def _count_nonzero(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, bits = ir.VectorType(ir.IntType(32), LANES), ir.IntType(LANES)
+        numbers = builder.load(_entry(builder, signature, arguments, vector), align=4)
+        marks = builder.bitcast(builder.icmp_unsigned("!=", numbers, vector(None)), bits)
+        return builder.ctpop(builder.zext(marks, ir.IntType(64)))
+
+    return types.uint64(array, address, types.uint64), generate
+
+
 @inline
 def prefetch(array: Any, index: Any) -> None:
     _prefetch(array, array.ctypes.data, index)
@@ -93,6 +104,12 @@ def load_word(array: Any, index: Any) -> Any:
 def least_xor(array: Any, index: Any, mask: Any) -> Any:
     """The least of `array[index : index + LANES] ^ mask`, in a few vector instructions."""
     return _least_xor(array, array.ctypes.data, index, mask)
+
+
+@inline
+def count_nonzero(array: Any, index: Any) -> Any:
+    """Of `array[index : index + LANES]`, without a branch."""
+    return _count_nonzero(array, array.ctypes.data, index)
 
 
 @inline

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamppm.accumulators.hashes import ALL_HASHES, id_hash, in_sample, sample_ceiling
-from streamppm_connectors.native import LANES, inline, kernel, least_xor, prefetch, u64
+from streamppm_connectors.native import (
+    LANES,
+    count_nonzero,
+    inline,
+    kernel,
+    least_xor,
+    prefetch,
+    u64,
+)
 from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))  # of a record
@@ -44,7 +52,8 @@ class IdTable:
         return self._words[: 4 * self._size].view(ID_RECORD)
 
     def update(self, keys: NDArray[Any], values: NDArray[Any]) -> None:
-        keys, values = np.ascontiguousarray(keys, np.int64), np.ascontiguousarray(values, float)
+        keys = np.ascontiguousarray(keys, np.int64)
+        values = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else float)
         if self.ceiling < ALL_HASHES:
             kept = in_sample(keys, self.ceiling)
             keys, values = keys[kept], values[kept]
@@ -75,26 +84,42 @@ class IdTable:
         _index_records(self._index, self._words, self._size)
 
     def _make_room(self, more: int) -> None:
+        if self._limit is not None and self._size > self._limit:
+            self._thin_out()
         records = self._records
-        if is_over_limit := self._limit is not None and self._size > self._limit:
-            records, self.ceiling = sampled(records, self.ceiling, self._limit)
-        self._size = len(records)
         wanted = max(self._size + more, self._size * 3 // 2, 256)
         entries = 1 << int(wanted / FULLEST).bit_length()
         self._room = int(FULLEST * entries) if self._size else wanted
         self._index = aligned_zeros(entries, np.uint32)
-        if is_over_limit or 4 * self._room > len(self._words):
+        if 4 * self._room > len(self._words):
             # Twice the room, since pages cost nothing until they are written, and a copy does.
             self._words = aligned_zeros(4 * self._room * (2 if self._size else 1))
             self._words[: 4 * self._size] = records.view(np.float64)
         _index_records(self._index, self._words, self._size)
 
     def freeze(self, shards: int = 1) -> list[Records]:
-        """The ids in `shards` groups by hash. They share the table's memory, so it is spent."""
-        records, self._index = self._records, self._index[:0].copy()
-        records, self.ceiling = sampled(records, self.ceiling, self._limit)
-        ends = _group_by_shard(records.view(np.float64), shards, self._origin)
-        return np.split(records, ends[:-1])
+        """The ids in `shards` groups by hash. The table gives up its memory as they fill."""
+        del self._index
+        self._thin_out()
+        ends = _group_by_shard(self._words[: 4 * self._size], shards, self._origin)
+        if shards == 1:
+            return [self._records]
+        return [self._cut_off(start) for start in [*ends[-2::-1], 0]][::-1]
+
+    def _thin_out(self) -> None:
+        kept, self.ceiling = sampled(self._records, self.ceiling, self._limit)
+        if len(kept) < self._size:
+            self._size = len(kept)
+            self._records[:] = kept
+
+    def _cut_off(self, start: int) -> Records:
+        """The records from `start` on, in memory of their own, which a merge can free early."""
+        piece = self._words[4 * start : 4 * self._size].copy()
+        memory: Any = self._words.base
+        margin = (self._words.ctypes.data - memory.ctypes.data) // memory.itemsize
+        memory.resize(margin + 4 * start, refcheck=False)  # no other view of it is alive
+        self._words, self._size = memory[margin:], start
+        return piece.view(ID_RECORD)
 
 
 def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records, int]:
@@ -104,15 +129,14 @@ def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records,
 
 
 @inline
-def _bucket(hashed: Any, last: Any) -> Any:
-    """Its first entry. `last` is the index's last, and so marks the bits that number a record."""
-    return (hashed * u64(LANES)) & last
+def _place(key: Any, last: Any) -> tuple[Any, Any]:
+    """The first entry of the key's bucket, and its tag, which is never 0.
 
-
-@inline
-def _tag(hashed: Any, last: Any) -> Any:
-    """Never 0. A sample's hashes share their highest bits, so those are not used."""
-    return (u64(np.uint32(hashed >> u64(24))) | u64(1 << 31)) & ~last
+    `last` is the index's last entry, and so marks the bits that number a record. A sample's
+    hashes share their highest bits, so those are not used.
+    """
+    hashed = id_hash(key)
+    return (hashed * u64(LANES)) & last, (u64(np.uint32(hashed >> u64(24))) | u64(1 << 31)) & ~last
 
 
 @kernel
@@ -121,43 +145,48 @@ def _guess(index: Index, size: int, keys: Ints, work: Index) -> Index:
     buckets, tags = work[0], work[1]
     guesses: Index = work[2]
     last, newest = u64(len(index) - 1), np.uint32(size - 1)
-    for row in range(len(keys)):  # a loop of its own, so that it uses vector registers
-        hashed = id_hash(keys[row])
-        buckets[row], tags[row] = _bucket(hashed, last), _tag(hashed, last)
+    for row in range(len(keys)):  # loops of their own use vector registers
+        buckets[row], tags[row] = _place(keys[row], last)
     for row in range(min(len(keys), FAR_AHEAD)):
         prefetch(index, buckets[row])
     for row in range(len(keys)):
         prefetch(index, buckets[u64(row + FAR_AHEAD)])
-        guesses[row] = min(least_xor(index, buckets[row], tags[row]), newest)
+        guesses[row] = least_xor(index, buckets[row], tags[row])
+    for row in range(len(keys)):
+        guesses[row] = min(guesses[row], newest)
     return guesses
 
 
-@inline
+@kernel
 def _find_or_add(index: Index, keys: Ints, size: Any, key: Any) -> Any:
-    """The number of the key's record: `size`, if it is new."""
-    hashed, last = id_hash(key), u64(len(index) - 1)
-    at, tag = _bucket(hashed, last), _tag(hashed, last)
-    while index[at]:
-        number = u64(index[at]) ^ tag
-        if number <= last and keys[number * WORDS] == key:
-            return number
+    """The number of the key's record: `size`, if it is new.
+
+    It has one exit, or numba would count references to the arrays in each call, atomically.
+    """
+    last = u64(len(index) - 1)
+    at, tag = _place(key, last)
+    if least_xor(index, at, np.uint32(tag)) > last:  # no entry of the bucket has its tag
+        at = (at + count_nonzero(index, at)) & last
+    number = u64(index[at]) ^ tag
+    while number != tag and (number > last or keys[number * WORDS] != key):
         at = (at + u64(1)) & last
-    index[at] = tag | u64(size)
-    return u64(size)
+        number = u64(index[at]) ^ tag
+    number = u64(size) if number == tag else number
+    index[at] = tag | number
+    return number
 
 
 @kernel
 def _index_records(index: Index, words: Floats, size: int) -> None:
     keys, last = words.view(np.int64), u64(len(index) - 1)
     for number in range(size):
-        ahead = u64(min(number + FAR_AHEAD, size - 1)) * WORDS
-        prefetch(index, _bucket(id_hash(keys[ahead]), last))
+        prefetch(index, _place(keys[u64(min(number + FAR_AHEAD, size - 1)) * WORDS], last)[0])
         _find_or_add(index, keys, number, keys[u64(number) * WORDS])
 
 
 @kernel
 def _add_values(
-    index: Index, words: Floats, size: int, room: int, keys: Ints, values: Floats, origin: float
+    index: Index, words: Floats, size: int, room: int, keys: Ints, values: Any, origin: float
 ) -> tuple[int, int]:
     """Welford's update. Stops short of `room` ids. Returns the rows taken, and the new size."""
     own_keys, work = words.view(np.int64), np.zeros((3, GROUP + FAR_AHEAD), np.uint32)

@@ -113,7 +113,7 @@ class WeightedALS(Trainer):
 
     def _drawn(self, rows: SparseRows) -> Singles:
         size = len(rows) * self._k
-        vectors: Singles = aligned_zeros(size // 2 + 1).view(np.float32)[:size].reshape(-1, self._k)
+        vectors: Singles = aligned_zeros(size, np.float32).reshape(-1, self._k)
         for chunk in _chunks(vectors):
             self.random.standard_normal(dtype=np.float32, out=chunk)
             chunk *= np.float32(_START_SD)
