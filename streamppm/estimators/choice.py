@@ -96,7 +96,7 @@ def _counted(spectrum: Spectrum) -> Choice:
         why = f"A sample of users shows {panel.k} factors, and more users show more."
         return Choice(spectrum.k, "projected", why)
     first = "popularity" if is_presence else "the biases"
-    why = f"One carries {first}, and the others help to predict held-out cells."
+    why = f"One factor carries {first}, and the others help to predict held-out cells."
     return Choice(spectrum.k, "spectrum", why)
 
 
