@@ -34,6 +34,8 @@ def address():
 def write_inputs(page):
     """The files that a page's examples take as given."""
     ratings = pd.read_csv("ratings.csv")
+    if "clicks.csv" in page:
+        ratings[["user", "item"]].to_csv("clicks.csv", index=False)
     if "sales.csv" in page:
         Path("sales.csv").write_text(text_of(sales(200, range(40), 0), ",".join(SALES)))
     if "shop.db" in page:
