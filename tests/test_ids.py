@@ -180,7 +180,8 @@ def plain_key(text):
 @pytest.mark.parametrize("alphabet", ["0123456789", "0129.-+/:", "0123456789abcdef-", "19E+.é語"])
 def test_keys_of_text_follow_their_format(alphabet):
     rng = np.random.default_rng(0)
-    texts = ["".join(rng.choice([*alphabet], size)) for size in rng.integers(1, 41, 3000)]
+    texts = ["".join(rng.choice([*alphabet], size)) for size in rng.integers(1, 41, 3001)]
+    texts[::100] = [text * 51 for text in texts[::100]]
     assert keys(*texts) == list(map(plain_key, texts))
     for text in texts[:100]:  # at the end of the data, where a whole word cannot be read
         assert keys(text, "a") == [plain_key(text), plain_key("a")]

@@ -141,20 +141,32 @@ def _text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int
 def _hash(data: Bytes, starts: Ints, ends: Ints, rows: Ints, keys: Ints) -> None:
     """Mixes in each text's length, and then its bytes by eights.
 
-    One text's steps must wait for each other, so many texts take each step side by side.
+    One text's steps must wait for each other, so many texts take each step side by side. The few
+    that are far longer than the others finish alone.
     """
     states, words = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
-    longest, last_word = 0, len(data) - 8
+    longest, total, last_word = 0, 0, len(data) - 8
     for text in range(len(rows)):
         states[text] = mix(u64(ends[text] - starts[text]))
         longest = max(longest, ends[text] - starts[text])
-    for offset in range(0, longest, 8):
+        total += ends[text] - starts[text]
+    together = min(longest, 8 * (total // (4 * len(rows) + 1) + 2))
+    for offset in range(0, together, 8):
         for text in range(len(rows)):
             words[text] = load_word(data, min(starts[text] + offset, last_word))
         for text in range(len(rows)):
             start = starts[text] + offset
-            word, left = words[text] >> u64(8 * max(start - last_word, 0)), ends[text] - start
-            state = mix(states[text] ^ _first_bytes(word, min(left, 8)))
-            states[text] = state if left > 0 else states[text]
+            states[text] = _step(states[text], words[text], start - last_word, ends[text] - start)
+    for text in range(len(rows) * (together < longest)):
+        for start in range(starts[text] + together, ends[text], 8):
+            word = load_word(data, min(start, last_word))
+            states[text] = _step(states[text], word, start - last_word, ends[text] - start)
     for text in range(len(rows)):
         keys[u64(rows[text])] = states[text]
+
+
+@inline
+def _step(state: Any, word: Any, early: Any, left: Any) -> Any:
+    """At the end of the data, the word was loaded some bytes `early`."""
+    mixed = mix(state ^ _first_bytes(word >> u64(8 * max(early, 0)), min(left, 8)))
+    return mixed if left > 0 else state
