@@ -3,8 +3,10 @@
 import gzip
 import io
 import pickle
+import socket
 import time
 import zipfile
+import zlib
 
 import fsspec
 import pyarrow.parquet as pq
@@ -109,6 +111,34 @@ def test_a_fault_that_stays_gets_one_message(web, fault, message, requests, monk
     assert len(web.requests) == requests
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_body_that_is_always_sent_deflated(web, name):
+    web.files[name] = zlib.compress(web.files[name])
+    web.more_headers = lambda: {"Content-Encoding": "deflate"}
+    assert_is_read(f"{web.url}/{name}")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_an_export_that_is_dated_anew_for_each_request(web, name):
+    web.etags = False
+    web.more_headers = lambda: dict.fromkeys(["Date", "Last-Modified"], len(web.requests))
+    assert_is_read(f"{web.url}/{name}")
+
+
+def test_no_other_host_is_looked_up(web, monkeypatch):
+    """Above a URL's folders lies `http:/`, where a table's marker would pass for a host."""
+    hosts, look_up = set(), socket.getaddrinfo
+
+    def on_loopback(host, *rest, **options):
+        hosts.add(host)
+        return look_up("127.0.0.1", web.server_port, *rest[1:], **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
+    web.files["a"] = TEXT
+    assert_is_read(f"simplecache::http://localhost:{web.server_port}/logs/a")
+    assert hosts == {"localhost"}
+
+
 def test_a_signature_that_expires_midway_is_refused(web):
     for name in ("a.csv", "a.parquet"):
         web.requests, web.fault = [], lambda number, method: 403 if number > 4 else None
@@ -116,16 +146,18 @@ def test_a_signature_that_expires_midway_is_refused(web):
             streamppm.summarize(f"{web.url}/{name}", threads=3)
 
 
-def test_a_chained_url_meets_faults_in_the_same_way(web, monkeypatch):
+@pytest.mark.parametrize("query", ["", "?sig=1"])
+def test_a_chained_url_meets_faults_in_the_same_way(web, query, monkeypatch):
+    url, web.files["1"] = f"zip://*.csv::{web.url}/a.zip{query}", web.files["a.zip"]
     web.fault = lambda number, method: 403
     with refused("refused access"):
-        streamppm.summarize(f"zip://a.csv::{web.url}/a.zip")
+        streamppm.summarize(url)
     web.requests, web.fault = [], lambda number, method: 503 if number < 3 else None
-    assert_is_read(f"zip://a.csv::{web.url}/a.zip")
+    assert_is_read(url)
     monkeypatch.setattr("streamppm_connectors.sources.stores.SILENT_SECONDS", 0.02)
     web.fault = lambda number, method: "hang"
     with refused("does not answer"):
-        streamppm.summarize(f"zip://a.csv::{web.url}/a.zip")
+        streamppm.summarize(url)
 
 
 def test_fsspecs_settings_apply(web, monkeypatch):

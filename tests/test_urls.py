@@ -5,6 +5,7 @@ import io
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -15,7 +16,7 @@ from web_server import WebServer
 
 import streamppm
 from streamppm.cli.app import program
-from streamppm_connectors.urls import public, without_secrets
+from streamppm_connectors.urls import public, stored, without_secrets
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 QUICK = {"repeats": "keep", "spectrum": False}
@@ -53,7 +54,8 @@ def assert_holds_no_secret(folder):
         ("https://h/a?X-Goog-Expires=9&X-Goog-Signature=SECRET", "https://h/a"),
         ("https://h/a?AWSAccessKeyId=SECRET&Expires=9&Signature=SECRET", "https://h/a"),
         ("https://h/a?Policy=SECRET&Signature=SECRET&Key-Pair-Id=K", "https://h/a"),
-        ("https://h/a?st=CA&sig=SECRET", "https://h/a?st=CA"),
+        ("https://h/a?st=CA&sig=SECRET", "https://h/a?st=CA&sig=***"),
+        ("https://h/a?st=CA&expires=9&signature=SECRET", "https://h/a?st=CA"),
         ("https://h/a?day=1&access_token=SECRET&expires=9", "https://h/a?day=1&access_token=***"),
         ("https://h/a?apiKey=SECRET#token=SECRET", "https://h/a?apiKey=***#token=***"),
         ("https://h/a?from=ftp%3A%2F%2Fann%3ASECRET%40g%2Fa", "https://h/a?from=***"),
@@ -75,7 +77,8 @@ def assert_holds_no_secret(folder):
     ],
 )
 def test_what_is_shown_of_a_url(url, shown):
-    assert public(url) == public(shown) == shown
+    assert public(url) == public(shown) == public(stored(url)) == shown
+    assert stored(stored(url)) == stored(url) and "SECRET" not in stored(url)
     assert without_secrets(f"at '{url}': gone") == f"at '{shown}': gone"
 
 
@@ -105,6 +108,7 @@ def test_no_error_has_a_secret(web):
     urls = [signed(web.host, name) for name in ("bad", "empty", "absent")]
     urls += [f"{chain}::{url}" for url in urls for chain in ("simplecache", "zip://a.csv")]
     urls += ["http://ann:SECRET/@/a", "htp://ann:SECRET@h/a", "memory://ann:SECRET@h/a"]
+    urls += [Path(urls[0]), urls[0].removeprefix("http://")]
     for url in urls:
         with refused(".") as error:
             streamppm.estimate(url)
@@ -112,6 +116,7 @@ def test_no_error_has_a_secret(web):
     web.fault = lambda number, method: 302  # to itself, which aiohttp reports with the URL
     done = invoke("estimate", urls[0], "--json")
     assert done.exit_code and web.host in done.stdout and "SECRET" not in done.output
+    assert "redirects without end" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -144,15 +149,36 @@ def test_a_fresh_signature_is_the_same_file_and_another_query_is_not(web, state,
     assert update(monday[3]) == 520
 
 
-def test_files_that_only_a_masked_token_tells_apart(web, state):
-    one, two, three = (f"{web.url}/download?key={n}" for n in (1, 2, 3))
-    web.files["3"] = text_of(ROWS[500:600]).encode()
+@pytest.mark.parametrize("identity", ["content", "path"])
+@pytest.mark.parametrize("token", ["key", "sig"])
+def test_files_that_only_a_masked_token_tells_apart(web, state, identity, token):
+    def update(*urls):
+        result = streamppm.update(state, urls, identity=identity, **QUICK)
+        assert not [code for code in codes(result) if code.endswith("_file")]
+        return result.log.rows
+
+    one, two, three = (f"{web.url}/download?{token}=SECRET{n}" for n in (1, 2, 3))
+    web.files = {f"SECRET{name}": text for name, text in web.files.items()}
+    web.files["SECRET3"] = text_of(ROWS[500:600]).encode()
     assert streamppm.estimate([one, two, one], **QUICK).log.rows == 500
-    for urls, rows in (([one], 300), ([two], 500), ([one], 500), ([two, three, one], 600)):
-        assert streamppm.update(state, urls, **QUICK).log.rows == rows
-    web.files["2"] = text_of([*ROWS[300:499], (1, 1, 1)]).encode()
-    with refused("has changed since it was read"):
-        streamppm.update(state, two)
+    assert [update(one, two), update(two), update(two, three)] == [500, 500, 600]
+    web.files["SECRET1"] += text_of(ROWS[600:620], None).encode()
+    assert update(three, two, one) == 620
+    assert_holds_no_secret(state)
+    web.files["SECRET1"] = text_of([*ROWS[:299], (1, 1, 1)]).encode()
+    with refused(r"=\*\*\* has changed since it was read"):
+        update(one)
+
+
+def test_a_new_password_is_the_same_file_and_a_new_token_is_a_new_name(web, state):
+    def update(query):
+        return streamppm.update(state, f"{web.url}/1?{query}", **QUICK)
+
+    update("token=a&password=a")
+    assert "duplicate_file" not in codes(update("token=a&password=b"))
+    again = update("token=b&password=b")
+    assert again.log.rows == 300 and "duplicate_file" in codes(again)
+    assert "#" not in str(again.warnings)
 
 
 def test_archives_behind_signed_urls(web, state):
@@ -163,6 +189,8 @@ def test_archives_behind_signed_urls(web, state):
     for number in (1, 2):
         urls = [f"zip://*.csv::{signed(web.host, f'{day}.zip', number)}" for day in "12"]
         assert streamppm.update(state, urls, **QUICK).log.rows == 500
+    with refused("shares its name with a file in another archive"):
+        streamppm.update(state, urls, identity="path")
     cached = f"simplecache::{signed(web.host, 'export?day=1')}"
     assert streamppm.update(state, cached).log.rows == 500
     assert_holds_no_secret(state)

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 
 class WebServer(ThreadingHTTPServer):
-    """Serves `files`, by a query's `day` or `key`, or else by name. It can be an S3 bucket too.
+    """Serves `files`, by a query's `day`, `key` or `sig`, or else by name. It can be a bucket too.
 
     `fault` is given each request's number and method. It may return a status, "hang", "drop", or
     "cut", which sends half of the body.
@@ -18,6 +18,7 @@ class WebServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.requests = {}, []
         self.ranges = self.sizes = self.etags = True
+        self.more_headers = dict  # called for each file sent
         self.fault = lambda number, method: None
         self.host = f"127.0.0.1:{self.server_port}"
         self.url, self.closed = f"http://{self.host}", threading.Event()
@@ -43,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append((self.path, self.headers))
         fault = server.fault(len(server.requests), self.command)
         query = parse_qs(url.query)
-        [name] = query.get("day") or query.get("key") or [url.path.rpartition("/")[2]]
+        chosen = query.get("day") or query.get("key") or query.get("sig")
+        [name] = chosen or [url.path.rpartition("/")[2]]
         self.close_connection = fault in ("hang", "drop", "cut")
         if fault == "hang":
             server.closed.wait()
@@ -64,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             first, last = int(asked[1]), min(int(asked[2]), len(body) - 1)
             headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
             status, body = 206 if first <= last else 416, body[first : last + 1]
-        self.answer(status, headers, body, is_cut)
+        self.answer(status, headers | self.server.more_headers(), body, is_cut)
 
     def answer(self, status, headers, body, is_cut=False):
         if self.server.sizes or not body:
@@ -72,7 +74,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             headers["Transfer-Encoding"] = "chunked"
             body = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()

@@ -1,5 +1,6 @@
 """A URL as it may be stored and shown: with no password, signature or token."""
 
+import hashlib
 import re
 from urllib.parse import unquote
 
@@ -17,12 +18,16 @@ _TOKEN = re.compile(
     r"(?i)[^=]*(token|secret|passw|pwd|credential|signature|session|jwt|hmac|authoriz|authent)"
     r"|[^=]*(key|auth|(?<![a-z])(sig|sas|pass))=|code=.{20}"
 )
+_PASSWORD = re.compile(r"(?i)([?&#][\w.%\[\]-]*(?:passw\w*|pwd|(?<![a-z])pass)=)[^&#]*")
+_DIGEST = re.compile(r"#\*{3}[0-9a-f]{16}")
+_SIGNATURE = re.compile(r"sig|(x-(amz|goog|oss)-)?signature")
+_ACCESS_IDS = ("awsaccesskeyid", "ossaccesskeyid", "googleaccessid")
 # The parameters that a signer adds, by the one that shows it. They change with each signing.
 _SIGNERS = {
     "x-amz-signature": "x-amz-.*|x-id",
     "x-goog-signature": "x-goog-.*",
     "x-oss-signature": "x-oss-.*",
-    "signature": "x-amz-.*|(aws|oss)accesskeyid|googleaccessid",
+    **dict.fromkeys(_ACCESS_IDS, "|".join(["x-amz-.*", *_ACCESS_IDS])),
     "key-pair-id": "key-pair-id|policy",
     "sv": "s[vsrptei]|srt|spr|sip|sdd|ses|sk[tesv]|s(ko|kt|ao|uo|c)id|rsc[cdelt]",
 }
@@ -39,15 +44,28 @@ def is_web(location: str) -> bool:
 
 def identity_of(url: str) -> str:
     """The same however often it is signed. A user or a token stays: it may choose the file."""
-    return _unsigned(re.sub(r"^([\w+]+://[^/:@]*):[^/]*@", r"\1@", url))
+    url = re.sub(r"^([\w+]+://[^/:@]*):[^/]*@", r"\1@", url)
+    return _PASSWORD.sub(rf"\1{MASK}", _unsigned(url))
+
+
+def stored(location: str) -> str:
+    """`public`, and a slow digest of any user or token, which tells such URLs apart."""
+    if not is_url(location) or _DIGEST.search(location):
+        return location
+    shown, identity = public(location), identity_of(location)
+    if shown == identity:
+        return shown
+    digest = hashlib.pbkdf2_hmac("sha256", identity.encode(), shown.encode(), 10_000, 8)
+    return f"{shown}#{MASK}{digest.hex()}"
 
 
 def _unsigned(url: str) -> str:
     names = {name.lower() for _, name, _ in _PARAMETER.findall(url)}
-    added = ["sig|signature", *(pattern for name, pattern in _SIGNERS.items() if name in names)]
-    if names.isdisjoint(["sig", "signature", *(name for name in _SIGNERS if "signature" in name)]):
-        added = []
-    if added or any(_TOKEN.match(f"{name}=") for name in names):
+    added = []
+    # Alone, a `sig` may be what chooses the file, and is masked like a token.
+    if any(map(_SIGNATURE.fullmatch, names)) and not names.isdisjoint(["expires", *_SIGNERS]):
+        added = ["sig|signature", *(its for name, its in _SIGNERS.items() if name in names)]
+    if any(_TOKEN.match(f"{name}=") for name in names):
         added.append("expires")
     start, mark, rest = url.partition("?")
     query, hash_mark, fragment = rest.partition("#")
@@ -62,13 +80,9 @@ def public(location: str) -> str:
     """Less its login and signature, and with its tokens masked. A local path stays as it is."""
     if not is_url(location):
         return location
+    location = _DIGEST.sub("", location)
     links = (_unsigned(_LOGIN.sub(r"\1", link)) for link in _CHAIN.split(location))
     return "".join(_PARAMETER.sub(_masked, link) for link in links)
-
-
-def has_token(public_url: str) -> bool:
-    """Such a name may stand for several files, since the token may be what chooses one."""
-    return f"={MASK}" in public_url
 
 
 def _masked(parameter: re.Match[str]) -> str:

@@ -65,6 +65,7 @@ class LogFile:
     learned: Learned = field(default_factory=dict)  # from the rows above the bookmark
     labels: tuple["LogFile", ...] = ()  # of a matrix's rows and columns, one a line
     can_be_cut: bool = True  # not if its server can only send it from the top
+    has_namesake: bool = False  # in another archive, so its `path` depends on their order
 
     def open(self) -> IO[bytes]:
         if self.pipe is not None:

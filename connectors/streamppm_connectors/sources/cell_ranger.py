@@ -17,7 +17,7 @@ def with_labels_joined(files: Sequence[LogFile | DeltaFolder]) -> list[LogFile |
     """The files, with those that name a matrix's rows and columns as that matrix's labels."""
     samples: dict[tuple[str, ...], dict[str, LogFile]] = defaultdict(dict)
     for file in files:
-        if isinstance(file, LogFile) and (found := NAME.fullmatch(file.path)):
+        if isinstance(file, LogFile) and (found := _named(file)):
             samples[found.group(1, 3)][found[2].split(".")[0].replace("genes", "features")] = file
     whole = [sample for sample in samples.values() if "matrix" in sample and len(sample) > 1]
     if not whole:
@@ -36,8 +36,12 @@ def with_labels_joined(files: Sequence[LogFile | DeltaFolder]) -> list[LogFile |
         )
     labelled = replace(matrix, labels=(whole[0]["features"], whole[0]["barcodes"]))
     sample = next(key for key, each in samples.items() if each is whole[0])
-    is_its = [(name := NAME.fullmatch(file.path)) and name.group(1, 3) == sample for file in files]
+    is_its = [(name := _named(file)) and name.group(1, 3) == sample for file in files]
     pairs = zip(files, is_its, strict=True)
     return [
         labelled if file is matrix else file for file, its in pairs if file is matrix or not its
     ]
+
+
+def _named(file: LogFile | DeltaFolder) -> re.Match[str] | None:
+    return NAME.fullmatch(file.name if file.filesystem else file.path)

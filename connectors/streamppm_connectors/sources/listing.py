@@ -29,7 +29,7 @@ from streamppm_connectors.sources.table_formats import (
     refusal,
 )
 from streamppm_connectors.sources.web import web_file
-from streamppm_connectors.urls import is_url, is_web, public
+from streamppm_connectors.urls import is_url, is_web, public, stored
 
 # Takes a local folder and whether the user named it, and says whether to look inside.
 FolderFilter = Callable[[str, bool], bool]
@@ -62,12 +62,16 @@ def list_files(locations: Iterable[str], enter: FolderFilter) -> list[Listed]:
 
 
 def _named_apart(files: Iterable[Listed]) -> Iterator[Listed]:
-    """URLs that differ only in a token, or only in their archive, would share a name."""
-    seen = Counter[str]()
+    """URLs that differ only in a token would share a name, and two archives' files a path too."""
+    names, paths = Counter[str](), Counter[str]()
     for file in files:
-        seen[file.path] += 1
-        if isinstance(file, LogFile) and (number := seen[file.path]) > 1:
-            file = replace(file, name=f"{file.name}#{number}", path=f"{file.path}#{number}")
+        if isinstance(file, LogFile) and file.filesystem:
+            names[file.name] += 1
+            paths[file.path] += 1
+            if (number := names[file.name]) > 1:
+                file = replace(file, name=f"{file.name}#{number}")
+            if (number := paths[file.path]) > 1:
+                file = replace(file, path=f"{file.path}#{number}", has_namesake=True)
         yield file
 
 
@@ -89,7 +93,7 @@ def _files_at(location: str, enter: FolderFilter, plain_folders: set[str]) -> li
 
 def _files_in(place: "_Local | _InStore", location: str, plain_folders: set[str]) -> list[Listed]:
     if not (roots := place.roots()):
-        raise InputError(f"{public(location)}: no such file or folder. Check the path.")
+        raise _not_found(location)
     files = []
     for root in sorted(roots, key=_natural):
         for folder in () if TEXT_NAME.fullmatch(root) else place.folders_above(root):
@@ -99,6 +103,18 @@ def _files_in(place: "_Local | _InStore", location: str, plain_folders: set[str]
                 plain_folders.add(url)
         files += sorted(place.files_under(root), key=lambda file: _natural(file.path))
     return _oldest_first(files)
+
+
+def _not_found(location: str) -> InputError:
+    """It may be a URL that has lost its start, but not its secrets."""
+    if mangled := re.match(r"(?:[\w+]+::)*([a-zA-Z][\w+]+):[/\\](?!/)", location):
+        return InputError(
+            f"A path begins with {mangled[0]}, as a URL does that pathlib has rewritten. Give the "
+            f"URL as text, with {mangled[1]}://."
+        )
+    if not is_url(location) and re.search(r"\?.*=", location):
+        location = public(f"http://{location}").removeprefix("http://")
+    return InputError(f"{public(location)}: no such file or folder. Check the path.")
 
 
 def _natural(path: str) -> list[Any]:
@@ -223,8 +239,8 @@ class _InStore:
             if tables and tables.keys() & folders_above(path):
                 continue
             address = self.filesystem.unstrip_protocol(path)
-            name, store = public(address), replace(self.store, address=address)
+            names, store = (public(address), stored(address)), replace(self.store, address=address)
             if details["size"] is None:
-                yield LogFile(name, name, 0, store, Pipe(store.open(name, block_size=0)))
+                yield LogFile(*names, 0, store, Pipe(store.open(names[0], block_size=0)))
             else:
-                yield LogFile(name, name, details["size"], store)
+                yield LogFile(*names, details["size"], store)

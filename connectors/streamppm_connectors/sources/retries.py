@@ -37,8 +37,10 @@ def retried(url: str, request: Callable[[], Answer]) -> Answer:
 
 
 def _at_bottom(error: Exception) -> Exception:
-    """fsspec reports any failure of a web server as a missing file."""
+    """fsspec reports any failure of a web server as a missing file: twice, if it has a query."""
     cause = error.__cause__
+    if isinstance(error, FileNotFoundError) and isinstance(cause, FileNotFoundError):
+        return _at_bottom(cause)
     is_wrapped = isinstance(error, FileNotFoundError) and type(cause).__module__.startswith("aio")
     return cause if is_wrapped and isinstance(cause, Exception) else error
 
@@ -67,6 +69,8 @@ def _explained(url: str, error: Exception, tries: int) -> RemoteError:
         )
     if any("Timeout" in kind.__name__ for kind in type(error).__mro__):
         cause = "the server does not answer"
+    elif type(error).__name__ == "TooManyRedirects":
+        cause = "the server redirects without end"
     fix = (
         "Check the address, or try later" if _is_passing(error) else "Check the address and access"
     )

@@ -18,17 +18,18 @@ from streamppm_connectors.formats.files import LogFile, Pipe
 from streamppm_connectors.formats.streams import MAGIC_BYTES, ZIP_MARK
 from streamppm_connectors.sources.retries import Answer, retried
 from streamppm_connectors.sources.stores import BLOCK_BYTES, filesystem_class, web_options
-from streamppm_connectors.urls import identity_of, public
+from streamppm_connectors.urls import identity_of, public, stored
 
 READ_FROM_THE_END = (b"PAR1", b"ARROW1", ZIP_MARK)
+UNMARKED_ENCODINGS = ("deflate", "br")  # their bytes do not show them, so aiohttp unpacks these
 
 
 def web_file(url: str) -> LogFile:
     filesystem = filesystem_class("http", url)(**web_options())
     name, found = public(url), WebFile(url, filesystem).probed()
     if found.length is None:
-        return LogFile(name, name, 0, found, Pipe(found.open(name)))
-    return LogFile(name, name, found.length, found, can_be_cut=found.has_ranges)
+        return LogFile(name, stored(url), 0, found, Pipe(found.open(name)))
+    return LogFile(name, stored(url), found.length, found, can_be_cut=found.has_ranges)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class WebFile:
     modified: str | None = None
     has_ranges: bool = False
     needs_copy: bool = False  # it is read out of order, and comes only in order
+    is_encoded: bool = False
 
     def probed(self) -> Self:
         return self.run(self._probed)
@@ -55,7 +57,7 @@ class WebFile:
         options = dict(self.filesystem.kwargs)
         # Offsets count the bytes as they are stored. If those are gzip, the reader unpacks them.
         options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
-        options |= {"auto_decompress": False, "raise_for_status": False}
+        options |= {"auto_decompress": self.is_encoded, "raise_for_status": False}
         if wanted:
             options["headers"]["Range"] = f"bytes={wanted.start}-{wanted.stop - 1}"
         session = await self.filesystem.set_session()
@@ -67,9 +69,16 @@ class WebFile:
         return response
 
     async def _probed(self) -> Self:
-        async with await self.get(range(MAGIC_BYTES)) as response:
+        async with await self.get(None if self.is_encoded else range(MAGIC_BYTES)) as response:
             headers, length = response.headers, _extent(response)[1]
-            has_ranges, head = "Content-Range" in headers, await _take(response, MAGIC_BYTES)
+            if _is_encoded(response) and not self.is_encoded:
+                return await replace(self, is_encoded=True)._probed()
+            # If it is made anew for each request, nothing would show that its ranges do not fit.
+            is_fresh = "ETag" not in headers and headers.get("Last-Modified", 0) == headers.get(
+                "Date"
+            )
+            has_ranges = "Content-Range" in headers and not is_fresh
+            head = await _take(response, MAGIC_BYTES)
             needs_copy = not has_ranges and head.startswith(READ_FROM_THE_END)
             if needs_copy and length is None:
                 length = len(head)
@@ -119,10 +128,14 @@ class WebFile:
             ) from None
 
 
+def _is_encoded(response: Any) -> bool:
+    return response.headers.get("Content-Encoding", "").lower() in UNMARKED_ENCODINGS
+
+
 def _extent(response: Any) -> tuple[int | None, int | None]:
     """Where the body starts in the file, and the file's size."""
     if response.status != 206 and not (response.ok and "Content-Range" in response.headers):
-        return 0, response.content_length
+        return 0, None if _is_encoded(response) else response.content_length
     found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
     return (int(found[1]), int(found[2])) if found else (None, None)
 

@@ -16,7 +16,7 @@ from streamppm.state.ledger.fingerprints import PREFIX_SIZES
 from streamppm.state.ledger.row_prints import RowPrint
 from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
-from streamppm_connectors.urls import public
+from streamppm_connectors.urls import public, stored
 from streamppm_connectors.values.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
@@ -30,7 +30,7 @@ def key_of(*facts: Any) -> int:
 
 
 def name_of(path: str) -> str:
-    return "an earlier piped log" if path.endswith(f"/{PIPED}") else path
+    return "an earlier piped log" if path.endswith(f"/{PIPED}") else public(path)
 
 
 WITHOUT_PRINT = key_of("without a print")
@@ -66,7 +66,7 @@ class Entry:
     def forget_secrets(self) -> bool:
         """Earlier releases kept a URL whole. Returns whether there were any."""
         before = self.path, self.copy_of
-        self.path, self.copy_of = public(self.path), self.copy_of and public(self.copy_of)
+        self.path, self.copy_of = stored(self.path), self.copy_of and stored(self.copy_of)
         if self.folders and "?" in before[0]:  # they took a query's slashes for folders
             self.folders = hive_columns(self.path)
         if self.copy_of == self.path:  # it was that very file, signed anew
@@ -122,8 +122,8 @@ class Inputs:
         for name in ("keys", "entry"):
             self._columns[name] = (np.empty(0, np.uint8), np.zeros(1, np.int32))
         if table:
-            stored = load_table(folder, table)
-            self._columns = {n: text_of(in_one_piece(stored[n])) for n in self._columns}
+            loaded = load_table(folder, table)
+            self._columns = {n: text_of(in_one_piece(loaded[n])) for n in self._columns}
         self._saved: dict[int, dict[str, Any]] = {}  # as they stand on disk, by their numbers
         for position, saved in enumerate(map(dict, recent)):
             self._saved[saved.pop("number", position)] = saved

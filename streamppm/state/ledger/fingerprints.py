@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
-from streamppm_connectors.urls import has_token
 
 STILL_SECONDS = 60
 HEAD_SIZE = 256  # files that differ this early need no further comparing
@@ -36,8 +35,7 @@ def stamp_of(file: LogFile) -> Stamp:
     version, written = file.filesystem.version(file.path)
     appendable = isinstance(written, int | float)  # not an object store
     age = time.time() - written if appendable else STILL_SECONDS
-    is_telling = version and not has_token(file.path)  # an ETag is of one file among its versions
-    return Stamp([file.size, version] if is_telling else [], age >= STILL_SECONDS)
+    return Stamp([file.size, version] if version else [], age >= STILL_SECONDS)
 
 
 def inode_of(path: str) -> list[Any] | None:

@@ -45,6 +45,11 @@ class Assignment:
 
 class Plan:
     def __init__(self, inputs: Inputs, files: Sequence[LogFile], by_path: bool) -> None:
+        for file in (file for file in files if by_path and file.has_namesake):
+            raise StateError(
+                f"{file.name} shares its name with a file in another archive, so --identity path "
+                "cannot tell them apart. Leave that option out, or unpack the archives."
+            )
         self.inputs, self.by_path = inputs, by_path
         self.assignments: dict[Entry, Assignment] = {}
         self.copies: list[tuple[Arrival, Entry]] = []  # each with its original

@@ -17,7 +17,6 @@ from streamppm.state.ledger.traces import (
     traces_in,
 )
 from streamppm_connectors.tally import Tally
-from streamppm_connectors.urls import has_token
 
 OWN_FILE = "put its new rows in a file of their own"
 
@@ -70,7 +69,7 @@ class Review:
         is_rotated_out = turn_of(now.path, self._plan.listed) is not None
         # Without a print of the old rows, an editor's new file cannot be told from a new day's.
         has_moved = old.count and now.inode and before.inode and now.inode != before.inode
-        is_another = has_batch_id or has_moved or is_rotated_out or has_token(now.path)
+        is_another = has_batch_id or has_moved or is_rotated_out
         has_rows = name in self._tally.with_rows or arrival.matches
         is_edited = sighting is not None and (
             not old.runs.isdisjoint(sighting.runs)
@@ -84,7 +83,7 @@ class Review:
                 f"cannot be told from those already counted. Restore it, and {OWN_FILE}. If all "
                 "its rows are new, rename it, or give a new --batch-id."
             )
-        if is_rotated_out or has_token(now.path):
+        if is_rotated_out:
             return
         self._warn(
             "replaced_file",
