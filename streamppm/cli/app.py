@@ -97,6 +97,8 @@ def main() -> None:
     # Imports make a great many objects and no garbage: collecting it would only slow the start.
     gc.set_threshold(200_000, 100, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's allocator would hand back pages that the next batch needs: 5 to 10% of a text scan.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")
     stop_as_on_ctrl_c()
     logging.getLogger("distributed.client").disabled = True  # it logs tracebacks beside our error
     spell_out_missing_symbols()
