@@ -1,0 +1,120 @@
+"""A cluster gives one machine's answer, however its tasks are run."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.dataframe as dd
+import distributed
+import fsspec
+import pytest
+from oracle import assert_same, long, table_of, text_of
+from states import SALES, assert_describes, sales
+
+import streamppm
+from cluster.dask_processes import ROWS, TABLE, wait_for
+from streamppm.engine.cluster import Cluster
+
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("few_draws")]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"repeats": "keep"},
+        {"repeats": "keep", "max_users": 99},
+        {"repeats": "sum"},
+        {"repeats": "last"},
+    ],
+    ids=str,
+)
+def test_a_cluster_gives_the_one_machine_answer(cluster, logs, options, tmp_path):
+    with cluster.client.as_current(), distributed.get_task_stream() as stream:
+        result = streamppm.estimate(
+            logs, scheduler=cluster.address, temp_dir=tmp_path / "shared", **options
+        )
+    assert_same(result, streamppm.estimate(TABLE, **options))
+    assert len({task["worker"] for task in stream.data if "merge" in str(task["key"])}) == 2
+    assert not list(tmp_path.glob("shared/*"))
+
+
+@pytest.mark.parametrize("repeats", ["keep", "mean"])
+def test_an_active_client_runs_files_and_frames(cluster, logs, repeats):
+    expected = streamppm.estimate(TABLE, repeats=repeats)
+    with distributed.Client(cluster.address):
+        frame = dd.from_pandas(TABLE.to_pandas(), npartitions=5)
+        for source in (logs, TABLE, frame, frame.persist()):
+            with distributed.get_task_stream() as stream:
+                assert_same(streamppm.estimate(source, repeats=repeats), expected)
+            assert sum("read-" in str(task["key"]) for task in stream.data) > 1
+
+
+@pytest.mark.parametrize(
+    ("repeats", "window"), [("keep", None), ("last", "2d"), long("keep", "2d")]
+)
+def test_a_cluster_gives_segments_and_windows(cluster, logs, repeats, window, tmp_path):
+    rows, options = (
+        sales(3000, range(3), 0),
+        {"repeats": repeats, "window": window, "by": "country"},
+    )
+    options["spectrum"] = window is None
+    for name, some in (("a", rows[:2000]), ("b", rows[2000:])):
+        (path := tmp_path / f"{name}.csv").write_text(text_of(some, ",".join(SALES)))
+        updated = streamppm.update(tmp_path / "state", path, scheduler=cluster.address, **options)
+    batch = streamppm.estimate(tmp_path / "?.csv", scheduler=cluster.address, **options)
+    for result in (updated, batch):
+        assert_describes(result, rows, **options)
+
+
+def test_updates_with_logs_and_scratch_behind_urls(cluster, logs, s3, tmp_path):
+    files, state = fsspec.filesystem("s3"), tmp_path / "state"
+    options = {"scheduler": cluster.address, "temp_dir": f"{s3}/shared", "repeats": "last"}
+    (logs / "c.csv").write_text(text_of(ROWS[:99]))
+    for path in sorted(logs.iterdir()):
+        files.put(str(path), f"{s3}/days/{path.name}")
+        result = streamppm.update(state, f"{s3}/days", **options)
+    assert_same(result, streamppm.estimate(logs, repeats="last"))
+    streamppm.update(tmp_path / "other", table_of(ROWS[:5]), repeats="last")
+    merged = streamppm.merge(tmp_path / "both", state, tmp_path / "other", **options)
+    assert_same(merged, streamppm.estimate([logs, table_of(ROWS[:5])], repeats="last"))
+    assert not files.find(f"{s3}/shared")
+
+
+@pytest.mark.parametrize("repeats", ["keep", "sum"])
+def test_every_task_may_run_twice(cluster, logs, repeats, monkeypatch):
+    once = Cluster.run
+
+    def twice(self, graph, keys, report):
+        once(self, graph, keys, report)
+        wait_for(lambda: not any(cluster.client.has_what().values()))
+        return once(self, graph, keys, report)
+
+    expected = streamppm.estimate(TABLE, repeats=repeats)
+    monkeypatch.setattr(Cluster, "run", twice)
+    assert_same(streamppm.estimate(logs, repeats=repeats, scheduler=cluster.address), expected)
+
+
+@pytest.mark.parametrize("repeats", [long("keep"), "sum"])
+def test_a_worker_may_die_and_another_join(cluster, long_log, repeats):
+    victim, survivor = cluster.workers
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(
+            streamppm.estimate, long_log, repeats=repeats, scheduler=cluster.address
+        )
+        wait_for(lambda: all(cluster.client.processing().values()))
+        survivor.send_signal(signal.SIGSTOP)  # so that the run outlasts the newcomer's start
+        try:
+            cluster.kill(victim)
+            cluster.add_worker()
+            assert not running.done()
+        finally:
+            survivor.send_signal(signal.SIGCONT)
+        assert_same(running.result(), streamppm.estimate(long_log, repeats=repeats))
+
+
+def test_progress_comes_back_from_the_workers(cluster, long_log, monkeypatch):
+    shares, plain = [], Cluster.run
+    monkeypatch.setattr(
+        Cluster, "run", lambda *a: plain(*a[:3], lambda _, share: shares.append(share))
+    )
+    streamppm.estimate(long_log, repeats="keep", scheduler=cluster.address)
+    assert max(shares) > 0.1
