@@ -1,9 +1,9 @@
 """Every error that streamppm raises on purpose."""
 
 import os
-import re
 
 from streamppm_connectors.errors import InputError, StreamPPMError, UsageError
+from streamppm_connectors.urls import URL_START
 
 __all__ = ["InputError", "StateError", "StreamPPMError", "UsageError", "damaged", "local_path"]
 
@@ -17,7 +17,6 @@ def damaged(place: str, cause: str) -> StateError:
 
 
 def local_path(path: str | os.PathLike[str], what: str) -> str:
-    """Refuses a URL, of whose two slashes pathlib leaves one. A single letter is a drive."""
-    if re.match(r"([\w+]+::)*[a-zA-Z][\w+]+:[/\\]", text := os.fspath(path)):
+    if URL_START.match(text := os.fspath(path)):
         raise UsageError(f"{what} cannot be a URL. Give a local path, and copy to or from there.")
     return text

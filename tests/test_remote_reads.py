@@ -146,9 +146,9 @@ def test_a_signature_that_expires_midway_is_refused(web):
             streamppm.summarize(f"{web.url}/{name}", threads=3)
 
 
-@pytest.mark.parametrize("query", ["", "?sig=1"])
-def test_a_chained_url_meets_faults_in_the_same_way(web, query, monkeypatch):
-    url, web.files["1"] = f"zip://*.csv::{web.url}/a.zip{query}", web.files["a.zip"]
+@pytest.mark.parametrize(("members", "query"), [("a.csv", ""), ("*.csv", "?sig=1")])
+def test_a_chained_url_meets_faults_in_the_same_way(web, members, query, monkeypatch):
+    url, web.files["1"] = f"zip://{members}::{web.url}/a.zip{query}", web.files["a.zip"]
     web.fault = lambda number, method: 403
     with refused("refused access"):
         streamppm.summarize(url)

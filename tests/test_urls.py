@@ -41,6 +41,11 @@ def invoke(*arguments):
     return CliRunner().invoke(program(arguments), list(map(str, arguments)))
 
 
+def rows_without_a_file_warning(result):
+    assert not [code for code in codes(result) if code.endswith("_file")]
+    return result.log.rows
+
+
 def assert_holds_no_secret(folder):
     assert contents(folder)
     assert not [name for name, content in contents(folder).items() if b"SECRET" in content]
@@ -137,9 +142,9 @@ def test_no_error_has_an_options_secret(log, option):
 @pytest.mark.parametrize("etags", [True, False])
 def test_a_fresh_signature_is_the_same_file_and_another_query_is_not(web, state, identity, etags):
     def update(*urls):
-        result = streamppm.update(state, urls, identity=identity, **QUICK)
-        assert not [code for code in codes(result) if code.endswith("_file")]
-        return result.log.rows
+        return rows_without_a_file_warning(
+            streamppm.update(state, urls, identity=identity, **QUICK)
+        )
 
     web.etags = etags
     monday = [signed(web.host, "export?day=1", number) for number in range(4)]
@@ -153,9 +158,9 @@ def test_a_fresh_signature_is_the_same_file_and_another_query_is_not(web, state,
 @pytest.mark.parametrize("token", ["key", "sig"])
 def test_files_that_only_a_masked_token_tells_apart(web, state, identity, token):
     def update(*urls):
-        result = streamppm.update(state, urls, identity=identity, **QUICK)
-        assert not [code for code in codes(result) if code.endswith("_file")]
-        return result.log.rows
+        return rows_without_a_file_warning(
+            streamppm.update(state, urls, identity=identity, **QUICK)
+        )
 
     one, two, three = (f"{web.url}/download?{token}=SECRET{n}" for n in (1, 2, 3))
     web.files = {f"SECRET{name}": text for name, text in web.files.items()}
@@ -211,9 +216,7 @@ def test_an_earlier_state_knows_its_files_and_loses_their_secrets(
 ):
     def update(days):
         urls = [signed("logs.test", f"{day}.csv", 9) for day in days]
-        result = streamppm.update(state, urls, identity=identity)
-        assert not [code for code in codes(result) if code.endswith("_file")]
-        return result.log.rows
+        return rows_without_a_file_warning(streamppm.update(state, urls, identity=identity))
 
     monkeypatch.setitem(fsspec.config.conf, "http", {"proxy": web.url})  # its port has changed
     for day in range(19):

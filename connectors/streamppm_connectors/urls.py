@@ -5,6 +5,8 @@ import re
 from urllib.parse import unquote
 
 MASK = "***"
+# With one slash too, which is all that pathlib leaves. A single letter is a drive.
+URL_START = re.compile(r"(?:[\w+]+::)*(?P<protocol>[a-zA-Z][\w+]+):[/\\]")
 _CHAIN = re.compile(r"(::)(?=[\w+]+://)")
 _IN_TEXT = re.compile(r"""(?i)\b[a-z][\w+]+://\S*[^\s'"`).,:;>]""")
 # In these protocols, what stands before an @ is a container or a repository.

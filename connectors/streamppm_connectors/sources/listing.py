@@ -29,7 +29,7 @@ from streamppm_connectors.sources.table_formats import (
     refusal,
 )
 from streamppm_connectors.sources.web import web_file
-from streamppm_connectors.urls import is_url, is_web, public, stored
+from streamppm_connectors.urls import URL_START, is_url, is_web, public, stored
 
 # Takes a local folder and whether the user named it, and says whether to look inside.
 FolderFilter = Callable[[str, bool], bool]
@@ -107,10 +107,10 @@ def _files_in(place: "_Local | _InStore", location: str, plain_folders: set[str]
 
 def _not_found(location: str) -> InputError:
     """It may be a URL that has lost its start, but not its secrets."""
-    if mangled := re.match(r"(?:[\w+]+::)*([a-zA-Z][\w+]+):[/\\](?!/)", location):
+    if not is_url(location) and (mangled := URL_START.match(location)):
         return InputError(
             f"A path begins with {mangled[0]}, as a URL does that pathlib has rewritten. Give the "
-            f"URL as text, with {mangled[1]}://."
+            f"URL as text, with {mangled['protocol']}://."
         )
     if not is_url(location) and re.search(r"\?.*=", location):
         location = public(f"http://{location}").removeprefix("http://")
@@ -239,8 +239,8 @@ class _InStore:
             if tables and tables.keys() & folders_above(path):
                 continue
             address = self.filesystem.unstrip_protocol(path)
-            names, store = (public(address), stored(address)), replace(self.store, address=address)
+            name, store = public(address), replace(self.store, address=address)
             if details["size"] is None:
-                yield LogFile(*names, 0, store, Pipe(store.open(names[0], block_size=0)))
+                yield LogFile(name, stored(address), 0, store, Pipe(store.open(name, block_size=0)))
             else:
-                yield LogFile(*names, details["size"], store)
+                yield LogFile(name, stored(address), details["size"], store)

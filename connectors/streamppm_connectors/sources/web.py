@@ -73,11 +73,7 @@ class WebFile:
             headers, length = response.headers, _extent(response)[1]
             if _is_encoded(response) and not self.is_encoded:
                 return await replace(self, is_encoded=True)._probed()
-            # If it is made anew for each request, nothing would show that its ranges do not fit.
-            is_fresh = "ETag" not in headers and headers.get("Last-Modified", 0) == headers.get(
-                "Date"
-            )
-            has_ranges = "Content-Range" in headers and not is_fresh
+            has_ranges = "Content-Range" in headers and not _is_made_anew(headers)
             head = await _take(response, MAGIC_BYTES)
             needs_copy = not has_ranges and head.startswith(READ_FROM_THE_END)
             if needs_copy and length is None:
@@ -126,6 +122,12 @@ class WebFile:
                 f"{public(self.url)} must be copied, since its server takes no range requests: "
                 f"{error.strerror}. Set TMPDIR to a folder that has room."
             ) from None
+
+
+def _is_made_anew(headers: Any) -> bool:
+    """For each request, so that nothing would show whether two ranges fit together."""
+    modified = headers.get("Last-Modified")
+    return "ETag" not in headers and modified is not None and modified == headers.get("Date")
 
 
 def _is_encoded(response: Any) -> bool:

@@ -157,10 +157,11 @@ def _hash(data: Bytes, starts: Ints, ends: Ints, rows: Ints, keys: Ints) -> None
         for text in range(len(rows)):
             start = starts[text] + offset
             states[text] = _step(states[text], words[text], start - last_word, ends[text] - start)
-    for text in range(len(rows) * (together < longest)):
-        for start in range(starts[text] + together, ends[text], 8):
-            word = load_word(data, min(start, last_word))
-            states[text] = _step(states[text], word, start - last_word, ends[text] - start)
+    if together < longest:
+        for text in range(len(rows)):
+            for start in range(starts[text] + together, ends[text], 8):
+                word = load_word(data, min(start, last_word))
+                states[text] = _step(states[text], word, start - last_word, ends[text] - start)
     for text in range(len(rows)):
         keys[u64(rows[text])] = states[text]
 
