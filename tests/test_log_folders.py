@@ -9,8 +9,8 @@ import signal
 import pyarrow.parquet as pq
 import pytest
 from kill_at_each_step import die_at
-from oracle import long, text_of
-from states import SALES, append, assert_describes, frame, sales
+from oracle import long, refused, text_of
+from states import SALES, append, assert_describes, contents, frame, sales
 
 import streamppm
 
@@ -110,8 +110,28 @@ class LogFolder:
                 path.unlink()
 
     def pass_days(self):
-        self.day += self.random.choice([1, 1, 2, 9])
-        self.append(40)
+        """A closure ends with an ordinary day."""
+        self.day += (days := self.random.choice([1, 1, 2, 9]))
+        self.append(40 if days == 1 else max(len(self.rows) * 3 // 2, 40))
+
+    def mistype(self):
+        """Some of a file's rows are dated far ahead, and the file is then mended."""
+        if "window" not in self.options:
+            return
+        self.append(120)
+        self.update()
+        before, rows = contents(self.state), self.fresh(self.random.choice([1, 3, 12, 40]))
+        ahead = self.random.choice([30, 365]) * 86_400
+        wrong = [(*row[:3], row[3] + ahead, row[4]) for row in rows[: self.random.choice([1, 3])]]
+        self.step += 1
+        path = self.logs / f"mended-{self.step}.csv"
+        path.write_text(HEADER + text_of(wrong + rows[len(wrong) :], None))
+        for run in (self.update, lambda: streamppm.estimate(self.logs, **self.options)):
+            with refused(f"{path.name}: only .* give --last-day"):
+                run()
+        assert contents(self.state) == before
+        path.write_text(HEADER + text_of(rows, None))
+        self.closed[path] = rows
 
     def kill(self):
         step = self.random.randrange(20, 90)
@@ -135,7 +155,7 @@ class LogFolder:
 
 ACTIONS = (
     "write write append append rotate rotate compress archive copy back_up compact pass_days kill "
-    "update check_and_replay"
+    "mistype update check_and_replay"
 )
 KINDS = [
     {"repeats": "check"},

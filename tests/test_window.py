@@ -104,17 +104,6 @@ def test_a_time_after_tomorrow_is_a_bad_row(state, saved):
     assert streamppm.estimate(typo, repeats="last").log.rows == 2
 
 
-def test_a_mistyped_year_of_the_past_does_not_empty_a_state(state):
-    streamppm.update(state, frame(sales(100, [0], 0)), window="7d", repeats="keep")
-    with refused("a time on 2025-01-01 lies so far past"):
-        streamppm.update(state, frame(sales(100, [1], 1) + sales(1, [366], 2)))
-    batch = streamppm.estimate(
-        frame(sales(100, [1], 1) + sales(1, [366], 2)), window="7d", repeats="keep"
-    )
-    for result in (batch, streamppm.update(state, frame(sales(1, [366], 2)))):
-        assert (result.log.rows, "stray_time" in codes(result)) == (1, True)
-
-
 def test_skipped_rows_expire_with_their_day(state):
     for day, skipped in ((0, 1), (1, 2), (2, 2), (9, 1)):
         rows = sales(20, [day], day)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.census import UNDATED, census_of
+from streamppm_connectors.census import UNDATED, census_of, day_of
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.options import NO_TIME, Reading, Selection
@@ -229,9 +229,10 @@ class CellReader:
     def _undated(self, time: Ints) -> Mask | None:
         """A window ends on its latest day, so a time far ahead would leave every row behind."""
         undated = time == UNREADABLE if time.min() == UNREADABLE else None
-        end_of_tomorrow = (clock.time_ns() // DAY + 2) * DAY
-        if self.selection.window and time.max() >= end_of_tomorrow:
-            return _either(undated, time >= end_of_tomorrow)
+        given = self.reading.last_day
+        last_day = day_of(given) if given else clock.time_ns() // DAY + 1
+        if self.selection.window and time.max() // DAY > last_day:
+            return _either(undated, time // DAY > last_day)
         return undated
 
     def _count(
@@ -253,6 +254,7 @@ class CellReader:
         census = census_of(
             skipped | ({} if headers is None else {"header": headers}), segments, days
         )
+        tally.date(name, census.by_day())
         tally.census = tally.census.joined(census, self.selection.days, name)
         return segments.keyed() if segments else None
 
@@ -295,7 +297,8 @@ class CellReader:
         if self.reading.bad_rows == "error":
             cause, otherwise = f"is not {WANTED[role]}", self._or_by_order
             if role == "time" and self._read_times(column)[row] != UNREADABLE:
-                cause = "lies after tomorrow, and would move the window past all other rows"
+                limit = "--last-day" if self.reading.last_day else "tomorrow"
+                cause = f"lies after {limit}, and would move the window past other rows"
                 otherwise = ", or mend the clock that wrote them"
             otherwise = ", or give --count" if role == "value" else otherwise
             if_many = f"Choose another column with --{role}{otherwise}"

@@ -42,6 +42,14 @@ class Census(Counter[Group]):
             counts[group.kind] += rows
         return counts
 
+    def by_day(self) -> Counter[int]:
+        """Of the rows that are used."""
+        counts = Counter[int]()
+        for group, rows in self.items():
+            if group.kind == USED and group.day != UNDATED:
+                counts[group.day] += rows
+        return counts
+
     def by_segment(self) -> dict[str, Self]:
         """Of those that have a row to use."""
         found = {group.segment: type(self)() for group in self if group.kind == USED}

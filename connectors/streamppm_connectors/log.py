@@ -74,7 +74,7 @@ class Log:
                 # Only a read from the top knows the line, and whether the cut itself is at fault.
                 raise BadSplit(part.origin) from None
             raise
-        tally.learn(part.origin, table.learned | {"options": reading.given()})
+        tally.learn(part.origin, table.learned | {"options": reading.lasting()})
 
 
 def _as_before(part: Part, given: Reading) -> Reading:

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
+from datetime import date
 from typing import Any, NamedTuple, Self
 
 from streamppm_connectors.errors import UsageError, quoted
@@ -35,6 +36,7 @@ COLUMN = Domain("COLUMN", "a name or a position", str)
 WINDOW = Domain(
     "DAYS", "a number of days, such as 30d", str.lower, re.compile("[1-9][0-9]{0,4}d").fullmatch
 )
+DATE = Domain("DATE", "a date, such as 2024-01-31", lambda day: str(date.fromisoformat(str(day))))
 SWITCH = Domain(None, "True or False", {False: False, True: True}.__getitem__, typed_as=bool)
 
 
@@ -145,6 +147,7 @@ class Reading(Record):
     decimal_point: bool = option(SWITCH, "Numbers are written 1,234.5.", False)
     no_header: bool = option(SWITCH, "The first row is data.", False)
     bad_rows: str = choice("error", "skip", help="What to do at a bad row.", default="error")
+    last_day: str | None = option(DATE, "For --window: believe times up to this day, and no later.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -164,6 +167,10 @@ class Reading(Record):
     def has_user_rows(self) -> bool:
         """Such a table may number its users by their rows, so it is never cut."""
         return self.layout in ("lists", "wide")
+
+    def lasting(self) -> dict[str, Any]:
+        """The options given, but for those that hold only for one run."""
+        return {name: value for name, value in self.given().items() if name != "last_day"}
 
     def overruled_by(self, other: Self) -> Self:
         decimal = other.decimal_comma or other.decimal_point

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
-from streamppm_connectors.census import Census
+from streamppm_connectors.census import UNDATED, Census
 from streamppm_connectors.errors import BadSplit
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.values.learned import Learned
@@ -24,6 +24,14 @@ class Tally:
     learned: dict[str, Learned] = field(default_factory=dict)
     # Rows whose segment or day is known. The skipped ones among them are not in `counts` too.
     census: Census = field(default_factory=Census)
+    # Under a window: the used rows of every day, in it or not, and each table's latest day.
+    rows_by_day: Counter[int] = field(default_factory=Counter)
+    last_days: dict[str, int] = field(default_factory=dict)
+
+    def date(self, table: str, rows_by_day: Counter[int]) -> None:
+        self.rows_by_day.update(rows_by_day)
+        if rows_by_day:
+            self.last_days[table] = max(*rows_by_day, self.last_days.get(table, UNDATED))
 
     def learn(self, table: str, facts: Learned) -> None:
         """Refuses the cut of a table whose pieces learned different things."""
@@ -45,7 +53,11 @@ class Tally:
             self.with_rows | other.with_rows,
             dict(self.learned),
             Census(self.census + other.census),
+            self.rows_by_day + other.rows_by_day,
+            dict(self.last_days),
         )
+        for table, day in other.last_days.items():
+            total.last_days[table] = max(day, total.last_days.get(table, day))
         for table, facts in other.learned.items():
             total.learn(table, facts)
         return total

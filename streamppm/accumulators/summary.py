@@ -10,16 +10,16 @@ from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
 from streamppm.accumulators.statistics import Statistics
-from streamppm.errors import InputError
+from streamppm.accumulators.strays import doubtful_leap
+from streamppm.errors import InputError, UsageError
 from streamppm.options import Assumptions, Meaning, Options
-from streamppm_connectors.census import USED, Census
+from streamppm_connectors.census import UNDATED, USED, Census, day_of
 from streamppm_connectors.options import Reading, flag
 from streamppm_connectors.schema.conditions import both, is_named
 from streamppm_connectors.tally import larger_shape
 from streamppm_connectors.values.segments import segment_key
 
 MOST_REPEATS = 0.01
-STRAY_ROWS, STRAY_SHARE = 10, 1 / 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +38,8 @@ class Summary:
     irregular: Mapping[str, int] = field(default_factory=dict)  # as in `Tally.counts`
     census: Census = field(default_factory=Census)
     of_segments: Populations = field(default_factory=dict)
+    rows_by_day: Counter[int] = field(default_factory=Counter)  # under a window, and before it too
+    believed_since: int = UNDATED  # the day to which --last-day last let the window leap
 
     @property
     def populations(self) -> Populations:
@@ -69,9 +71,15 @@ class Summary:
         """Those of its window."""
         return self.census.window(self.meaning.days or 0)
 
-    def is_stray_among(self, rows: int) -> bool:
-        """Whether its window keeps so few of these rows that a mistyped time may have set it."""
-        return self.rows <= min(STRAY_ROWS, STRAY_SHARE * rows)
+    def believed(self, last_days: Mapping[str, int]) -> Summary:
+        """Refuses a window that strays would move. `last_days` are those of its newest inputs."""
+        leap = doubtful_leap(self.rows_by_day, self.meaning.days or 0, self.believed_since)
+        if leap is None:
+            return self
+        if not self.reading.last_day or day_of(self.reading.last_day) < self.days[-1]:
+            first, *more = (name for name, day in last_days.items() if day > leap.last_trusted)
+            raise leap.refusal(f"{first} and {len(more)} more" if more else first, self.days[-1])
+        return replace(self, believed_since=self.days[-1])
 
     @property
     def skipped(self) -> Counter[str]:
@@ -104,6 +112,7 @@ class Summary:
     def under(self, given: Options, place: str) -> Summary:
         """With the options of a later call, which may overrule all but its meaning."""
         meaning = self.meaning.confirmed_by(given.meaning, place)
+        check_last_day(meaning, given.reading)
         return replace(
             self if meaning.spectrum else self.without_spectrum(),
             meaning=meaning,
@@ -125,6 +134,8 @@ class Summary:
             meaning=self.meaning.joined_with(other.meaning, place),
             shape=larger_shape(self.shape, other.shape),
             irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
+            rows_by_day=self.rows_by_day + other.rows_by_day,
+            believed_since=max(self.believed_since, other.believed_since),
         )
         return joined.counted_with(other.census, place)
 
@@ -170,6 +181,11 @@ class Summary:
     def __repr__(self) -> str:
         users, items = self.statistics.users.distinct, self.statistics.items.distinct
         return f"<Summary of {self.rows:,} rows: {users:,} users x {items:,} items>"
+
+
+def check_last_day(meaning: Meaning, reading: Reading) -> None:
+    if reading.last_day and not meaning.window:
+        raise UsageError("--last-day belongs to --window. Without one, choose rows with --where.")
 
 
 def _of_both(first: Assumptions, second: Assumptions) -> Assumptions:

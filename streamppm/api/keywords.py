@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from datetime import date
 from typing import Any, Literal, TypedDict, TypeVar, get_args
 
 Path = str | os.PathLike[str]
@@ -29,6 +30,7 @@ class Keywords(TypedDict, total=False):
     decimal_point: bool
     no_header: bool
     bad_rows: Literal["error", "skip"]
+    last_day: str | date | None
     task: Literal["rank", "predict"] | None
     theta: float | None
     shape: tuple[int, int] | str | None

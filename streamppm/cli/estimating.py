@@ -61,7 +61,8 @@ def update(
 
 
 @with_flags(
-    *flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum")
+    *flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum"),
+    *flags_of({"last_day": DECLARED["last_day"]}),
 )
 def merge(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A folder that does not exist yet.")],

@@ -124,10 +124,14 @@ class Cluster:
             _check_version(f"Worker {worker}", version)
 
     def check_scratch(self, scratch: SharedFolder) -> None:
+        if not self._ask(SharedFolder.fault, scratch):
+            return
+        scratch.admit_group()
         for worker, cause in self._ask(SharedFolder.fault, scratch):
             raise InputError(
                 f"Worker {worker} cannot use the scratch folder {scratch.folder} ({cause}). Give a "
-                "--temp-dir that every worker can reach: a shared path or a URL."
+                "--temp-dir that every worker can reach: a URL, or a shared path if they run as "
+                "this user or in its group."
             )
 
     def heartbeat(self, graph: Graph, task: int) -> Heartbeat:

@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from streamppm.accumulators.statistics import Statistics
-from streamppm.accumulators.summary import Summary
+from streamppm.accumulators.strays import refuse_misdated
+from streamppm.accumulators.summary import Summary, check_last_day
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.days import DaySink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner, Threads
-from streamppm.engine.scratch import SharedFolder, open_scratch
+from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandoned_scratch
 from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
 from streamppm.engine.spill import SpillSink, extras_for
 from streamppm.errors import InputError, UsageError
@@ -38,7 +39,7 @@ def open_runner(resources: Resources, log: Log | None = None) -> Iterator[Runner
 
 def log_for(source: Source, options: Options, timed: bool = False) -> Log:
     """`timed` asks for each cell's time on behalf of a sink. `last` and a window ask anyway."""
-    meaning = options.meaning
+    check_last_day(meaning := options.meaning, options.reading)
     timed = timed or meaning.repeats == "last" or meaning.window is not None
     return open_log(source, options.reading, meaning, timed)
 
@@ -53,16 +54,15 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
         targets: Sequence[Sink] = [spilled] if meaning.combines else gathering
         if meaning.days:
             tally = read_log(log, [filed := DaySink(scratch, meaning)], runner)
-            filed.rows.feed(tally.census.window(meaning.days), runner, targets)
+            summary = with_times_checked(summary_of(tally, meaning, options, log.name), tally)
+            filed.rows.feed(summary.days, runner, targets)
         else:
             tally = read_log(log, [*targets, *early], runner)
+            summary = summary_of(tally, meaning, options, log.name)
         if meaning.combines:
             later = [sink for sink in sinks if sink not in early]
             for level, sink in zip(levels_of(meaning), gathering, strict=True):
                 combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
-    summary = summary_of(tally, meaning, options, log.name)
-    if summary.is_stray_among(tally.rows):
-        summary = replace(summary, irregular={**summary.irregular, "stray_time": 1})
     return checked(summary.with_populations(populations_in(gathering)), log.name)
 
 
@@ -72,6 +72,7 @@ def _scratch_for(
     """No folder is made for a scan that needs none."""
     if meaning.combines or meaning.window:
         return open_scratch(resources.temp_dir, runner.check_scratch)
+    remove_abandoned_scratch(resources.temp_dir)
     return nullcontext(SharedFolder(os.devnull))
 
 
@@ -87,7 +88,16 @@ def summary_of(tally: Tally, meaning: Meaning, given: Options, place: str) -> Su
     """With no statistics yet."""
     how = (meaning, given.assumptions, given.reading)
     summary = Summary(Statistics.empty(meaning), tally.rows, *how, tally.shape, dict(+tally.counts))
-    return summary.counted_with(tally.census, place)
+    return replace(summary, rows_by_day=tally.rows_by_day).counted_with(tally.census, place)
+
+
+def with_times_checked(summary: Summary, new: Tally, before: range | None = None) -> Summary:
+    """`before` is the window that a state had without the new rows."""
+    window = summary.days
+    if summary.reading.bad_rows == "error":
+        # Judged by the window as it was, since a real leap leaves all earlier rows far behind.
+        refuse_misdated(new.last_days, new.rows_by_day, before or window, before is not None)
+    return summary if window == before else summary.believed(new.last_days)
 
 
 def checked(summary: Summary, place: str) -> Summary:

@@ -1,16 +1,23 @@
 """A folder for files that tasks hand to each other: local, shared, or behind a URL."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, Self, cast
 
 from streamppm.errors import InputError
+from streamppm.storage.access import create, share_with_group
+from streamppm.storage.claims import claimed, remove_abandoned
 from streamppm_connectors.errors import first_line
+from streamppm_connectors.urls import public
+
+SCRATCH, MARKER = "streamppm-", "marker"
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class SharedFolder:
     def open(self, name: str, mode: str) -> IO[bytes]:
         path = f"{self.folder}/{name}"
         if self.filesystem is None:
-            return open(path, mode)
+            return create(Path(path)) if mode == "wb" else open(path, mode)
         return cast(IO[bytes], self.filesystem.open(path, mode, cache_type="none"))
 
     def remove(self, name: str) -> None:
@@ -35,11 +42,23 @@ class SharedFolder:
         with self.open(name, "rb") as source, other.open(name, "wb") as target:
             shutil.copyfileobj(source, target, 8 << 20)
 
+    def mark(self) -> None:
+        with self.open(MARKER, "wb") as marker:
+            marker.write(b"Scratch files of streamppm. Safe to delete once it has ended.\n")
+
+    def admit_group(self) -> None:
+        """For workers that run as another user."""
+        if self.filesystem is None:
+            with using_scratch():
+                share_with_group(Path(self.folder))
+                self.remove(MARKER)
+                self.mark()
+
     def fault(self) -> str | None:
         """Why this process cannot share the folder with the one that made it."""
         try:
             with (
-                self.open("marker", "rb") as marker,
+                self.open(MARKER, "rb") as marker,
                 self.open(self.new_name("probe"), "wb") as probe,
             ):
                 probe.write(marker.read())
@@ -52,37 +71,61 @@ class SharedFolder:
 def open_scratch(
     temp_dir: str | None, check: Callable[[SharedFolder], None] = lambda folder: None
 ) -> Iterator[SharedFolder]:
-    parent, filesystem = temp_dir or tempfile.gettempdir(), None
-    name = f"streamppm-{uuid.uuid4().hex[:12]}"
-    scratch = SharedFolder(os.path.join(os.path.abspath(parent), name))
+    parent = _parent_of(temp_dir)
+    remove_abandoned_scratch(temp_dir)
     try:
-        try:
-            if "://" in parent:
-                import fsspec
-
-                filesystem, root = fsspec.url_to_fs(parent)
-                scratch = SharedFolder(f"{root.rstrip('/')}/{name}", filesystem)
-                filesystem.makedirs(scratch.folder, exist_ok=True)
-            else:
-                os.makedirs(scratch.folder, mode=0o777 if temp_dir else 0o700)
-            with scratch.open("marker", "wb") as marker:
-                marker.write(b"Scratch files of streamppm. Safe to delete once it has ended.\n")
-        except Exception as error:  # each remote file system raises errors of its own
-            raise ScratchFailed(first_line(error)) from None
-        check(scratch)
-        yield scratch
+        with ExitStack() as stack:
+            try:
+                claim = stack.enter_context(claimed(*_claims_for(parent)))
+                scratch = SharedFolder(str(claim))
+                if "://" in parent:
+                    scratch = _behind_url(parent, claim.name)
+                    stack.callback(_remove_behind_url, parent, claim.name)
+                    scratch.filesystem.makedirs(scratch.folder, exist_ok=True)
+                scratch.mark()
+            except Exception as error:  # each remote file system raises errors of its own
+                raise ScratchFailed(first_line(error)) from None
+            check(scratch)
+            yield scratch
     except ScratchFailed as error:
         raise InputError(
-            f"Scratch files cannot be kept in {parent}: {error}. "
+            f"Scratch files cannot be kept in {public(parent)}: {error}. "
             "Give a --temp-dir that may be written and has room."
         ) from None
-    finally:
-        if filesystem is None:
-            shutil.rmtree(scratch.folder, ignore_errors=True)
-        else:
-            with suppress(Exception):
-                filesystem.invalidate_cache()
-                filesystem.rm(scratch.folder, recursive=True)
+
+
+def remove_abandoned_scratch(temp_dir: str | None) -> None:
+    if "://" in (parent := _parent_of(temp_dir)):
+        remove_abandoned(*_claims_for(parent), lambda name: _remove_behind_url(parent, name))
+        parent = tempfile.gettempdir()  # where pipes are saved instead
+    remove_abandoned(*_claims_for(parent))
+
+
+def _parent_of(temp_dir: str | None) -> str:
+    """A file:// URL is a local folder, which can be kept private."""
+    return (temp_dir or tempfile.gettempdir()).removeprefix("file://")
+
+
+def _claims_for(parent: str) -> tuple[Path, str]:
+    """Where they lie, and how their names start. A store has no locks, so its claims are local."""
+    if "://" not in parent:
+        return Path(os.path.abspath(parent)), SCRATCH
+    place = hashlib.sha256(public(parent).rstrip("/").encode()).hexdigest()[:8]
+    return Path(tempfile.gettempdir()), f"{SCRATCH}{place}-"
+
+
+def _behind_url(parent: str, name: str) -> SharedFolder:
+    import fsspec
+
+    filesystem, root = fsspec.url_to_fs(parent)
+    return SharedFolder(f"{root.rstrip('/')}/{name}", filesystem)
+
+
+def _remove_behind_url(parent: str, name: str) -> None:
+    with suppress(Exception):
+        scratch = _behind_url(parent, name)
+        scratch.filesystem.invalidate_cache()
+        scratch.filesystem.rm(scratch.folder, recursive=True)
 
 
 class ScratchFailed(Exception):

@@ -1,8 +1,6 @@
 """Writes rows to a file in the format that its name says."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +14,8 @@ import pyarrow.parquet as pq
 from streamppm.errors import InputError, UsageError
 from streamppm.predictive.simulation import Simulation
 from streamppm.progress import progress
+from streamppm.storage.access import copy_access, create
+from streamppm.storage.folders import draft_beside
 from streamppm_connectors.values.arrays import to_arrow
 
 
@@ -37,20 +37,16 @@ def format_of(path: Path) -> str:
 def table_file(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
     """Gives a function that appends rows. The file appears only once it is whole."""
     writer, target = WRITERS[format_of(path)], Path(os.path.realpath(path))  # a link stays one
-    draft = target.with_name(f".streamppm-draft-{uuid.uuid4().hex}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file, writer(file, schema) as out:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield out.write_table
-        draft.replace(target)
+        with draft_beside(target) as draft:
+            with create(draft, target.parent) as file, writer(file, schema) as out:
+                if target.exists():
+                    copy_access(target, draft)
+                yield out.write_table
+            draft.replace(target)
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path} cannot be written: {cause}. Choose another place.") from None
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
 
 
 def write_log(simulation: Simulation, path: Path) -> int:

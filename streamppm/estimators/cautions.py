@@ -4,12 +4,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 
-from streamppm.accumulators.summary import Summary
 from streamppm.estimators.advice import SMALL_COUNTS
 from streamppm.estimators.choice import WIDE_INTERVAL, is_small
 from streamppm.estimators.results import Estimate, Note
 from streamppm.estimators.sides import HANDFUL, SideSums
-from streamppm_connectors.census import date_of
 
 NEAR_POLE = 0.05
 # What the readers took one way and could have taken another.
@@ -107,14 +105,6 @@ def about_segment_names(names: Collection[str]) -> Iterator[Note]:
             return
 
 
-def stray_note(summary: Summary) -> Note:
-    return Note(
-        "stray_time",
-        f"The window ends on {date_of(summary.days[-1])}, far past nearly all the rows, and keeps "
-        f"only {summary.rows}. If that date is mistyped, mend it, and build any state again.",
-    )
-
-
 def _has_a_share(estimate: Estimate) -> bool:
     """Whether its panel is smaller than it would be in a run of its own."""
     summary = estimate.summary
@@ -145,8 +135,6 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             f"{summary.statistics.panel.limit:,} cells. A run with --where may count its "
             "factors better.",
         )
-    if "stray_time" in summary.irregular:
-        yield stray_note(summary)
     if estimate.window and estimate.window.last < "1971":
         yield Note(
             "doubtful_reading",

@@ -27,7 +27,7 @@ def paths_of(log: Any) -> list[str]:
 def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     """What the command is for, and the command."""
     summary, advice = estimate.summary, estimate.advice
-    options = summary.meaning.given() | summary.reading.given() | summary.assumptions.given()
+    options = summary.meaning.given() | summary.reading.lasting() | summary.assumptions.given()
     options |= dict.fromkeys(["spectrum", "window", "by"])
     if window := estimate.window:  # training takes no window
         days = is_between(summary.meaning.columns["time"], window.first, window.last)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from streamppm.engine.cell_files import PLAIN
 from streamppm.errors import damaged
+from streamppm.storage.access import create
 from streamppm.storage.folders import flush, open_table
 
 File = Mapping[str, Any]  # as the manifest names it and vouches for it
@@ -19,7 +20,8 @@ FILE_KEYS = ("name", "crc32", "sha256")
 
 
 def save_bytes(folder: str, kind: str, suffix: str, data: Any) -> dict[str, Any]:
-    (path := Path(folder, f"{kind}-{uuid.uuid4().hex}.{suffix}")).write_bytes(data)
+    with create(path := Path(folder, f"{kind}-{uuid.uuid4().hex}.{suffix}")) as file:
+        file.write(data)
     checksum = zlib.crc32(data)
     flush(path)
     return {"name": path.name, "crc32": checksum}

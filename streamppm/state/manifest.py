@@ -16,8 +16,9 @@ from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
+from streamppm_connectors.census import UNDATED, Census, Group
 
-FORMAT = 4
+FORMAT = 5
 FORMAT_2_READINGS = {  # by the readers' name for what they met
     "byte_ids": "ids stored as bytes for text, which joins a few and parts a UUID from its text",
     "digit_dates": "times like 20240131 for epochs, which are in order only among themselves",
@@ -74,4 +75,7 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
     if version < 4:
         document |= {"days": {}, "wear": 0.0, "baselines": {}}
         document["log"]["census"], document["ledger"]["older_inputs"] = [], None
+    if version < 5:
+        census = Census({Group(*group): rows for *group, rows in document["log"]["census"]})
+        document["log"] |= {"rows_by_day": census.by_day().items(), "believed_since": UNDATED}
     return document

@@ -1,9 +1,11 @@
 """Reads and writes a state's folder. Replacing the manifest is the one step that commits."""
 
+import errno
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,12 +19,14 @@ from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
 from streamppm.state.statistics_files import Record, load_statistics, names_in, save_statistics
-from streamppm.storage.folders import commit
+from streamppm.storage.access import OWNER_ONLY, create
+from streamppm.storage.folders import NOT_SUPPORTED, commit
 from streamppm.version import __version__
 from streamppm_connectors.census import Census, Group, date_of, day_of
 from streamppm_connectors.options import Reading
 
 Read = TypeVar("Read")
+LOG_KEYS = ("rows", "shape", "irregular", "believed_since")
 LEDGER_KEYS = ("tables", "batch_ids", "origins")
 PLAIN_KEYS = ("base", "delta", "wear", "baselines", "as_format_2")
 
@@ -77,6 +81,8 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         shape=tuple(log["shape"]),
         irregular=log["irregular"],
         census=Census({Group(*group): rows for *group, rows in log["census"]}),
+        rows_by_day=Counter(dict(log["rows_by_day"])),
+        believed_since=log["believed_since"],
     )
     return State(
         options,
@@ -92,11 +98,9 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
 @contextmanager
 def writing(folder: str) -> Iterator[State | None]:
     """Waits for the folder's lock, and gives its state. On leaving, unused files are removed."""
-    from filelock import FileLock
-
     path = Path(folder)
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
         names = set(os.listdir(path))
         if not is_state(folder) and any(not name.startswith(".") for name in names):
             raise StateError(
@@ -105,12 +109,12 @@ def writing(folder: str) -> Iterator[State | None]:
             )
         if MANIFEST in names and LOCK not in names:
             decode(manifest_bytes(folder), folder)  # leave no lock in someone else's folder
-        with FileLock(path / LOCK, preserve_lock_file=True):
+        with _locked(folder):
             begun = path / FIRST_UPDATE
             if not (path / MANIFEST).exists() and not begun.exists():
                 if _our_files(path):
                     raise damaged(folder, f"{MANIFEST} is missing")
-                begun.touch()  # tells the leftovers of a crash from a state that lost its manifest
+                create(begun).close()  # tells what a crash left from a state that lost its manifest
             state = read_state(folder) if (path / MANIFEST).exists() else None
             _sweep(path)
             try:
@@ -124,6 +128,23 @@ def writing(folder: str) -> Iterator[State | None]:
             f"{folder} cannot be written: {error.strerror or error}. The state is as it was. "
             "Make room or grant access, and run this again."
         ) from None
+
+
+def _locked(folder: str) -> ExitStack:
+    from filelock import FileLock
+
+    with suppress(FileExistsError):
+        create(Path(folder, LOCK)).close()
+    try:
+        (held := ExitStack()).enter_context(FileLock(Path(folder, LOCK), preserve_lock_file=True))
+    except OSError as error:
+        if error.errno not in (*NOT_SUPPORTED, errno.ENOLCK):
+            raise
+        raise StateError(
+            f"{folder} is on a file system that cannot lock files (flock: {error.strerror}), so "
+            "two updates could damage the state. Keep it on another disk, or mount with locks."
+        ) from None
+    return held
 
 
 def _our_files(path: Path) -> list[str]:
@@ -150,8 +171,9 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "written_by": __version__,
         "options": state.options
         | {"repeats": summary.meaning.repeats, "spectrum": summary.meaning.spectrum},
-        "log": {name: getattr(summary, name) for name in ("rows", "shape", "irregular")}
-        | {"columns": summary.meaning.columns, "census": census},
+        "log": {name: getattr(summary, name) for name in LOG_KEYS}
+        | {"columns": summary.meaning.columns, "census": census}
+        | {"rows_by_day": sorted(summary.rows_by_day.items())},
         **(statistics or save_statistics(folder, summary.populations)),
         "days": {date_of(day): state.days[day] for day in sorted(state.days)},
         "ledger": state.inputs.save(folder) | {key: getattr(state, key) for key in LEDGER_KEYS},

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from streamppm.accumulators.populations import merged, within_budget
-from streamppm.engine.scan import checked, summary_of
+from streamppm.engine.scan import checked, summary_of, with_times_checked
+from streamppm.engine.scratch import remove_abandoned_scratch
 from streamppm.errors import InputError, StateError
-from streamppm.estimators.cautions import stray_note
 from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Change, Estimate, Note
@@ -21,7 +21,7 @@ from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import answer_for, late_note, reopened, with_days
-from streamppm_connectors.census import USED, Census, date_of
+from streamppm_connectors.census import USED, Census
 
 
 def update_state(
@@ -29,6 +29,7 @@ def update_state(
 ) -> tuple[State, Estimate]:
     listed_at = _manifest_if_any(folder)
     source = find_log(given)  # so that a mistyped path leaves no folder behind
+    remove_abandoned_scratch(asked.resources.temp_dir)  # even if there is nothing to read
     with writing(folder) as saved, ExitStack() as stack:
         options, old = asked, saved and _reopened_to_write(folder, saved, asked)
         if old:
@@ -59,7 +60,7 @@ def update_state(
         answer = answer_for(asked, folder, new, estimate)
         if added or new.inputs.changed() or _bookkeeping(new) != (saved and _bookkeeping(saved)):
             write_state(folder, new, saving.result() if saving else None)
-    notes = [*intake.notes, *_about_rows(old, new, intake.rows, added)]
+    notes = [*intake.notes, *_about_rows(new, intake.rows, added)]
     return new, replace(answer, warnings=[*notes, *answer.warnings])
 
 
@@ -92,14 +93,15 @@ def _extended(
     if rows:
         summary = summary_of(rows.tally, rows.meaning, options, rows.name)
         if old is None:
-            stored = rows.meaning.given() | options.reading.given() | {"identity": own.identity}
+            stored = rows.meaning.given() | options.reading.lasting() | {"identity": own.identity}
             state = State(stored, summary, intake.inputs)
         else:
             state = replace(old, summary=old.summary.followed_by(summary, rows.name))
         added = rows.tally.rows
         if rows.meaning.window:
             added = rows.tally.census.since(state.summary.days.start).by_kind()[USED]
-            _refuse_stray_rows(old, state, rows)
+            before = old.summary.days if old else None
+            state = replace(state, summary=with_times_checked(state.summary, rows.tally, before))
         state = _with_rows(folder, state, rows, old is None) if added else state
     assert state is not None
     is_new_id = own.batch_id not in (None, *state.batch_ids)
@@ -122,23 +124,7 @@ def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> Stat
     return state.with_populations(within_budget(merged(earlier, rows.populations)))
 
 
-def _refuse_stray_rows(old: State | None, new: State, rows: NewRows) -> None:
-    """A log of past years has room for a mistyped year that is still before tomorrow."""
-    kept = new.summary.rows
-    if old and new.summary.is_stray_among(min(old.summary.rows, rows.tally.rows)):
-        raise StateError(
-            f"{rows.name}: a time on {date_of(new.summary.days[-1])} lies so far past the other "
-            f"new rows that the window would keep only {kept} of them, and none of the state's "
-            f"{old.summary.rows:,}. Mend that time or, if it is right, give its rows by themselves."
-        )
-
-
-def _about_rows(
-    old: State | None, state: State, rows: NewRows | None, added: int
-) -> Iterator[Note]:
-    given = (old.summary.rows if old else 0) + (rows.tally.rows if rows else 0)
-    if state.summary.is_stray_among(given):
-        yield stray_note(state.summary)
+def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[Note]:
     if rows and (late := rows.tally.rows - added):
         yield late_note(late, state)
     for kind, how in FORMAT_2_READINGS.items():

@@ -1,9 +1,9 @@
 """A folder of tables, which a manifest names and vouches for. Replacing the manifest commits."""
 
+import errno
 import hashlib
 import json
 import os
-import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,11 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamppm.errors import damaged
+from streamppm.storage.access import OWNER_ONLY, copy_access, create
+from streamppm.storage.claims import claimed, remove_abandoned
+
+DRAFT = ".streamppm-draft-"
+NOT_SUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 def write_table(path: Path, table: pa.Table, **how: Any) -> dict[str, str]:
     """Returns the table's entry for the manifest."""
-    with path.open("wb") as file:
+    with create(path) as file:
         pq.write_table(table, file, **how)
     flush(path)
     return {"name": path.name, "sha256": _digest(path)}
@@ -35,7 +40,8 @@ def commit(path: Path, manifest: Mapping[str, Any], indent: int | None = None) -
     """A crash leaves the old manifest or the new one, and the tables that it names."""
     text = json.dumps({**manifest, "checksum": _checksum(manifest)}, allow_nan=False, indent=indent)
     draft = path.with_stem(f"{path.stem}-{uuid.uuid4().hex}")
-    draft.write_bytes(text.encode())
+    with create(draft) as file:
+        file.write(text.encode())
     flush(draft)
     flush(path.parent)
     draft.replace(path)
@@ -48,23 +54,31 @@ def check_manifest(path: Path, manifest: dict[str, Any]) -> None:
 
 
 @contextmanager
-def draft_beside(folder: Path) -> Iterator[Path]:
-    """An empty folder to fill and `publish`. What is left of it is removed."""
-    draft = folder.resolve().parent / f".streamppm-draft-{uuid.uuid4().hex}"
-    try:
-        draft.mkdir(parents=True)
+def draft_beside(target: Path) -> Iterator[Path]:
+    """A free name on the target's disk, which nobody else can reach. What is left there goes."""
+    remove_abandoned(parent := target.resolve().parent, DRAFT)
+    with claimed(parent, DRAFT) as private:
+        yield private / "draft"
+
+
+@contextmanager
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """An empty one to fill and `publish`. It is as open as `folder`, if that exists."""
+    with draft_beside(folder) as draft:
+        draft.mkdir(OWNER_ONLY)
+        if folder.exists():
+            copy_access(folder, draft)
         yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def publish(draft: Path, folder: Path) -> None:
     """Replaces an empty folder, never a full one."""
     target = folder.resolve()
-    with suppress(FileNotFoundError):
-        target.rmdir()  # Windows renames only to a name that is free
+    if os.name != "posix":  # Windows renames only to a name that is free
+        with suppress(FileNotFoundError):
+            target.rmdir()
     draft.rename(target)
-    flush(draft.parent)
+    flush(target.parent)
 
 
 def flush(path: Path) -> None:
@@ -73,6 +87,9 @@ def flush(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)
+        except OSError as error:  # some network and virtual file systems cannot flush a folder
+            if error.errno not in (*NOT_SUPPORTED, errno.EBADF) or not path.is_dir():
+                raise
         finally:
             os.close(descriptor)
 

@@ -17,7 +17,7 @@ from streamppm.errors import StateError, damaged, local_path
 from streamppm.storage.folders import (
     check_manifest,
     commit,
-    draft_beside,
+    draft_folder,
     open_table,
     publish,
     write_table,
@@ -71,7 +71,7 @@ def _draft_for(folder: Path) -> Iterator[Path]:
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise StateError(f"{folder} already exists. Save the model to a new or empty folder.")
-        with draft_beside(folder) as draft:
+        with draft_folder(folder) as draft:
             yield draft
     except OSError as error:
         raise StateError(

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from functools import partial
 
@@ -163,3 +164,18 @@ def test_paths_that_workers_cannot_see_are_named(cluster, logs, monkeypatch):
         streamppm.estimate(
             logs, count=True, scheduler=cluster.address, temp_dir="/proc/self/cwd/.tmp"
         )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_workers_of_another_user_in_the_group_can_use_the_scratch_folder():
+    with closing(Processes()) as own, tempfile.TemporaryDirectory() as shared:
+        os.chown(shared, -1, team := 54_321)
+        os.chmod(shared, 0o770)
+        own.add_worker()
+        run = partial(streamppm.estimate, TABLE, repeats="sum", spectrum=False)
+        there = partial(run, scheduler=own.address, temp_dir=shared)
+        there()  # loads all the code, which the other user may not be able to read
+        for change, to in ((os.setgroups, [team]), (os.setgid, team + 1), (os.setuid, team + 1)):
+            own.client.run(change, to)
+        assert_same(there(), run())
+        assert not os.listdir(shared)
