@@ -182,9 +182,6 @@ class UpdateOptions(Record):
     """How `update` knows what it has read."""
 
     batch_id: str | None = option(Domain("ID", "text", str), "Skip the batch if this id was seen.")
-    identity: str | None = choice(
-        "content", "path", help="What makes a file new. Default: its content."
-    )
 
 
 def cores() -> int:

@@ -176,7 +176,15 @@ def test_compacted_files_count_once(how, parts_stay, size, logs, update):
     assert "compacted_file" in found
 
 
-@pytest.mark.parametrize("arrange", [list, sorted])
+def test_old_rows_compacted_before_new_ones_are_left_out(logs, update):
+    save(logs / "a.parquet", ROWS[:100])
+    update()
+    (logs / "a.parquet").unlink()
+    save(logs / "c.parquet", ROWS[:150])
+    assert update() == (150, "continued_file")
+
+
+@pytest.mark.parametrize("arrange", [lambda rows: rows[100:] + rows[:100] + rows[:1], sorted])
 def test_old_rows_compacted_with_new_ones_stop_the_update(arrange, logs, update, state):
     save(logs / "a.parquet", ROWS[:100])
     update()
@@ -189,16 +197,21 @@ def test_old_rows_compacted_with_new_ones_stop_the_update(arrange, logs, update,
     (logs / "c.parquet").rename(logs / "_c.parquet")
     save(logs / "b.parquet", ROWS[100:150])
     assert update() == (150,)
-    assert update(logs / "_c.parquet", identity="path") == (300, "overlapping_file")
+    assert update(logs / "_c.parquet", identity="path") == (
+        150 + len(arrange(ROWS[:150])),
+        "overlapping_file",
+    )
 
 
 @pytest.mark.parametrize("together", [False, True])
-def test_files_that_share_some_rows_are_warned_of(together, logs, update):
+def test_files_that_share_some_rows_stop_the_update(together, logs, update):
     save(logs / "a.parquet", ROWS[:200])
     if not together:
         update()
     save(logs / "b.parquet", ROWS[100:300])
-    assert update() == (400, "overlapping_file")
+    with refused("b.parquet.* would count twice.*--identity path"):
+        update()
+    assert update(identity="path")[0] == 400
 
 
 @pytest.mark.parametrize(
@@ -210,19 +223,20 @@ def test_files_that_share_some_rows_are_warned_of(together, logs, update):
     ],
     ids=["beside its source", "less some users", "with repeated rows"],
 )
-def test_a_sorted_compaction_is_never_silent(part, compacted, stays, logs, update):
+def test_a_sorted_compaction_stops_the_update(part, compacted, stays, logs, update):
     save(logs / "a.parquet", part)
     update()
     if not stays:
         (logs / "a.parquet").unlink()
     save(logs / "b.parquet", sorted(compacted))
-    assert update()[1:] == ("overlapping_file",)
+    with refused("b.parquet.* would count twice.*--identity path"):
+        update()
 
 
-def test_parts_and_their_sorted_compaction_in_one_update_are_warned_of(logs, update):
+def test_parts_and_their_sorted_compaction_in_one_update_count_once(logs, update):
     for name, rows in (("a", ROWS[:99]), ("b", ROWS[99:200]), ("c", sorted(ROWS[:200]))):
         save(logs / f"{name}.parquet", rows)
-    assert update() == (400, "overlapping_file")
+    assert update() == (200, "compacted_file")
 
 
 def test_a_file_may_be_converted_and_sorted(logs, update):

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
@@ -101,6 +102,16 @@ class LogFolder:
             self.step += 1
             shutil.copy(self.live, self.logs / f"backup-{self.step}.csv")
 
+    def overlap(self):
+        """An export starts a little before the point at which the last one ended."""
+        if not self.options.get("identity"):
+            self.save(rows := self.fresh(40))
+            if self.random.random() < 0.5:
+                self.update()
+            self.save(rows[-self.random.choice([1, 2, 17, 39]) :] + self.fresh())
+            for path in list(self.closed)[-2:]:
+                del self.closed[path]  # since their compaction would hold some rows twice
+
     def compact(self):
         if len(parts := self.some_closed(self.random.choice([2, 3]))) > 1:
             self.update()
@@ -126,7 +137,10 @@ class LogFolder:
         self.step += 1
         path = self.logs / f"mended-{self.step}.csv"
         path.write_text(HEADER + text_of(wrong + rows[len(wrong) :], None))
-        for run in (self.update, lambda: streamppm.estimate(self.logs, **self.options)):
+        every_row = self.options | {
+            "identity": "path"
+        }  # copies of parts may lie by their compaction
+        for run in (self.update, partial(streamppm.estimate, self.logs, **every_row)):
             with refused(f"{path.name}: only .* give --last-day"):
                 run()
         assert contents(self.state) == before
@@ -155,7 +169,7 @@ class LogFolder:
 
 ACTIONS = (
     "write write append append rotate rotate compress archive copy back_up compact pass_days kill "
-    "mistype update check_and_replay"
+    "overlap mistype update check_and_replay"
 )
 KINDS = [
     {"repeats": "check"},

@@ -2,6 +2,7 @@
 
 import time as clock
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from streamppm_connectors.census import UNDATED, census_of, day_of
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
+from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import NO_TIME, Reading, Selection
 from streamppm_connectors.schema.columns import OR_BY_ORDER, choose_columns, listed, missed_role
 from streamppm_connectors.schema.names import is_placeholder, simplified
@@ -31,6 +33,7 @@ from streamppm_connectors.values.ids import id_keys, read_ids
 from streamppm_connectors.values.learned import settle
 from streamppm_connectors.values.numbers import NumberReader
 from streamppm_connectors.values.segments import Segments, read_segments
+from streamppm_connectors.values.stamps import Stamps, read_stamps, stamps_of_times
 from streamppm_connectors.values.text_ids import MISSING
 from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 
@@ -54,6 +57,8 @@ class Cells(NamedTuple):
     ids: Callable[[str], pa.Array] | None = None  # behind the "user" or "item" keys, as read
     segments: Segments | None = None  # under --by
     origin: str = ""  # the file or frame, until repeats are combined
+    stamps: Stamps | None = None  # if the consumer asked for them, and the table has times
+    as_read: "Cells | None" = None  # if that is more: with the rows of forgotten users
 
     def extra(self, name: str) -> Ints:
         """Its "time" or "segment", as a column."""
@@ -67,7 +72,8 @@ class Cells(NamedTuple):
         ids = self.ids
         kept_ids = None if ids is None else lambda role: rows_where(ids(role), kept)
         user, item, value = self.user[kept], self.item[kept], self.value[kept]
-        return Cells(user, item, value, time, kept_ids, segments, self.origin)
+        stamps = self.stamps and self.stamps._replace(keys=self.stamps.keys[kept])
+        return Cells(user, item, value, time, kept_ids, segments, self.origin, stamps)
 
 
 class CellReader:
@@ -82,6 +88,8 @@ class CellReader:
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
         self.as_format_2 = False
+        self.omissions = Omissions()
+        self._wants_stamps, self._for_stamps = False, dict[str, int]()
         self._or_by_order = OR_BY_ORDER * (not selection.window)
         self._number_readers: dict[str, NumberReader] = {}
 
@@ -109,6 +117,22 @@ class CellReader:
                     f"has. Its columns are: {listed(table.header.names)}. Mend it or leave it out."
                 )
 
+    def ask_for_stamps(self) -> None:
+        """They come from the time, which need not be read otherwise. An unclear one gives none."""
+        table, self._wants_stamps = self.table, True
+        if "time" not in self.roles:
+            with suppress(NeedsOption):
+                how = (
+                    table.header,
+                    self.selection,
+                    True,
+                    table.folder_columns,
+                    self.reading.layout,
+                )
+                time = choose_columns(table.name, *how).roles.get("time")
+                if time is not None and time not in self.roles.values():
+                    self._for_stamps = {"stamp": time}
+
     def _numbers(self, name: str) -> NumberReader:
         if name not in self._number_readers:
             reading, table = self.reading, self.table
@@ -128,7 +152,8 @@ class CellReader:
 
             readers = (self._numbers, self._times)
             condition = Condition(sql, table.name, self.all_names, table.header.temporal, *readers)
-        needed = sorted({*self.roles.values(), *(condition.indices if condition else [])})
+        roles = self.roles | self._for_stamps
+        needed = sorted({*roles.values(), *(condition.indices if condition else [])})
         stored = [index for index in needed if index < len(self.table.header.names)]
         for batch in self.table.batches(stored or [0]):
             self.tally.counts["bad"] += batch.malformed
@@ -144,9 +169,9 @@ class CellReader:
             if size and condition:
                 columns, batch = self._filter(condition, columns, batch)
             if len(columns[needed[0]]):
-                cells = self._check({role: columns[n] for role, n in self.roles.items()}, batch)
+                cells = self._check({role: columns[n] for role, n in roles.items()}, batch)
                 self.tally.rows += len(cells.user)
-                yield cells._replace(origin=table.name), batch.done
+                yield cells, batch.done
         shape = table.sizes.get(self.roles["user"], 0), table.sizes.get(self.roles["item"], 0)
         self.tally.shape = larger_shape(self.tally.shape, shape)
         self.tally.counts.update([*self.doubts, *table.doubts.elements()])
@@ -190,6 +215,7 @@ class CellReader:
         return kept, Batch([], lambda row: batch.place(np.flatnonzero(keep)[row]), batch.done)
 
     def _check(self, columns: dict[str, pa.Array], batch: Batch) -> Cells:
+        stamps = read_stamps(columns.pop("stamp")) if "stamp" in columns else None
         for role, column in columns.items():
             self._check_type(role, column.type)
         for role in (role for role in ("user", "item") if is_bytes(columns[role].type)):
@@ -221,10 +247,23 @@ class CellReader:
                 self._refuse(role, columns[role], faulty, batch)
             skipped["bad"] = faulty | skipped.get("bad", False)
             dropped = _either(dropped, faulty)
-        segments = self._count(skipped, headers, columns.get("by"), time, undated)
+        repeated = self.omissions.repeated(len(value), dropped)
+        forgotten = self.omissions.forgotten(user.keys)
+        if (omitted := _either(repeated, forgotten)) is not None:
+            skipped = {kind: rows & ~omitted for kind, rows in skipped.items()}
+        uncounted = _either(headers, omitted)
+        segments = self._count(skipped, uncounted, columns.get("by"), time, undated)
 
-        cells = Cells(user.keys, item.keys, value, time, columns.__getitem__, segments)
-        return cells if dropped is None or not dropped.any() else cells.only(~dropped)
+        if self._wants_stamps and time is not None:
+            stamps = stamps_of_times(time)
+        ids, origin = columns.__getitem__, self.table.name
+        cells = Cells(user.keys, item.keys, value, time, ids, segments, origin, stamps)
+        as_read = _without(cells, dropped := _either(dropped, repeated))
+        if forgotten is None:
+            return as_read
+        cells = _without(cells, _either(dropped, forgotten))
+        self.tally.forgotten += len(as_read.user) - len(cells.user)
+        return cells._replace(as_read=as_read)
 
     def _undated(self, time: Ints) -> Mask | None:
         """A window ends on its latest day, so a time far ahead would leave every row behind."""
@@ -238,7 +277,7 @@ class CellReader:
     def _count(
         self,
         skipped: dict[str, Mask],
-        headers: Mask | None,
+        uncounted: Mask | None,
         by: pa.Array | None,
         time: Ints | None,
         undated: Mask | None,
@@ -251,9 +290,7 @@ class CellReader:
         if self.selection.window and time is not None:
             days = time // DAY if undated is None else np.where(undated, UNDATED, time // DAY)
         segments = None if by is None else read_segments(by, name)
-        census = census_of(
-            skipped | ({} if headers is None else {"header": headers}), segments, days
-        )
+        census = census_of(skipped, uncounted, segments, days)
         tally.date(name, census.by_day())
         tally.census = tally.census.joined(census, self.selection.days, name)
         return segments.keyed() if segments else None
@@ -304,6 +341,10 @@ class CellReader:
             if_many = f"Choose another column with --{role}{otherwise}"
             cause = f"{place}: the {role} {quoted(text)} {cause}"
             raise bad_row(cause, "Mend the row", faulty, if_many)
+
+
+def _without(cells: Cells, rows: Mask | None) -> Cells:
+    return cells if rows is None or not rows.any() else cells.only(~rows)
 
 
 def _either(one: Mask | None, other: Mask | None) -> Mask | None:

@@ -60,17 +60,21 @@ class Census(Counter[Group]):
 
 
 def census_of(
-    skipped: Mapping[str, Mask], segments: NamedSegments | None, days: Ints | None
+    skipped: Mapping[str, Mask],
+    uncounted: Mask | None,
+    segments: NamedSegments | None,
+    days: Ints | None,
 ) -> Census:
     """Of a batch of rows, which has segments or days or both."""
     census, names = Census(), segments.names if segments else [""]
-    if segments and days is None and not skipped:
+    unused = [*skipped.values(), *([] if uncounted is None else [uncounted])]
+    if segments and days is None and not unused:
         for name, size in zip(names, segments.sizes.tolist(), strict=True):
             census[Group(USED, name, UNDATED)] += size
         return Census(+census)
     groups = (UNDATED if days is None else days) * np.int64(len(names))
     groups = np.asarray(groups + (segments.codes if segments else 0), np.int64)
-    used = ~np.logical_or.reduce(list(skipped.values())) if skipped else slice(None)
+    used = ~np.logical_or.reduce(unused) if unused else slice(None)
     for kind, rows in [(USED, used), *skipped.items()]:
         for group, size in zip(*_counted(groups[rows]), strict=True):
             day, code = divmod(group, len(names))

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from streamppm_connectors.cells import CellReader, Cells
 from streamppm_connectors.errors import BadSplit, InputError, NoRows, RemoteError
+from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
 from streamppm_connectors.tally import Tally
+from streamppm_connectors.values.arrays import Ints, Mask
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
 KEPT_FOR_A_FILE = ("layout", "sep", "encoding", "skip_rows")
@@ -25,6 +27,9 @@ class Log:
     timed: bool  # whether its consumer wants each cell's time, if it has one
     columns: Mapping[str, str]  # by role, as the first table names them
     as_format_2: bool = False  # an older state took bytes for text, and 20240131 for an epoch
+    stamped: bool = False  # whether its cells have stamps, where a table has times
+    kept: Mapping[str, range] = field(default_factory=dict)  # of a table's usable rows, if not all
+    is_forgotten: Callable[[Ints], Mask] | None = None  # users whose rows are left out
 
     @property
     def weight(self) -> int:
@@ -36,7 +41,7 @@ class Log:
         groups: list[list[Part]] = [[]]
         room = share
         for part in self.parts:
-            whole = self.reading.has_user_rows or part.origin in unsplit
+            whole = self.reading.has_user_rows or part.origin in unsplit or part.origin in self.kept
             while not whole and part.weight > room + share // 16 and (two := part.split(room)):
                 if room > share // 16:
                     first, part = two
@@ -68,6 +73,9 @@ class Log:
                 reader = CellReader(table, reading, self.selection, self.timed, tally)
                 reader.as_format_2 = self.as_format_2
                 reader.check_columns(self.columns)
+                reader.omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
+                if self.stamped:
+                    reader.ask_for_stamps()
                 yield from reader.batches()
         except InputError as error:
             if part.follows_a_cut and not isinstance(error, RemoteError):

@@ -147,6 +147,9 @@ class Reading(Record):
     decimal_point: bool = option(SWITCH, "Numbers are written 1,234.5.", False)
     no_header: bool = option(SWITCH, "The first row is data.", False)
     bad_rows: str = choice("error", "skip", help="What to do at a bad row.", default="error")
+    identity: str | None = choice(
+        "content", "path", help="What tells a new file from a copy. Default: its content."
+    )
     last_day: str | None = option(DATE, "For --window: believe times up to this day, and no later.")
 
     def __post_init__(self) -> None:

@@ -27,6 +27,7 @@ class Tally:
     # Under a window: the used rows of every day, in it or not, and each table's latest day.
     rows_by_day: Counter[int] = field(default_factory=Counter)
     last_days: dict[str, int] = field(default_factory=dict)
+    forgotten: int = 0  # rows that were left out for their users' sake
 
     def date(self, table: str, rows_by_day: Counter[int]) -> None:
         self.rows_by_day.update(rows_by_day)
@@ -55,6 +56,7 @@ class Tally:
             Census(self.census + other.census),
             self.rows_by_day + other.rows_by_day,
             dict(self.last_days),
+            self.forgotten + other.forgotten,
         )
         for table, day in other.last_days.items():
             total.last_days[table] = max(day, total.last_days.get(table, day))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamppm.accumulators.pairs import PairSample
@@ -40,6 +40,7 @@ class Summary:
     of_segments: Populations = field(default_factory=dict)
     rows_by_day: Counter[int] = field(default_factory=Counter)  # under a window, and before it too
     believed_since: int = UNDATED  # the day to which --last-day last let the window leap
+    about_files: Sequence[tuple[str, str]] = ()  # warnings of copies: their codes and messages
 
     @property
     def populations(self) -> Populations:
@@ -63,6 +64,7 @@ class Summary:
                 meaning=replace(meaning, where=where),
                 census=census,
                 of_segments={},
+                about_files=(),
             )
         return dict(sorted(found.items(), key=lambda each: -each[1].rows))
 
@@ -136,6 +138,7 @@ class Summary:
             irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
             rows_by_day=self.rows_by_day + other.rows_by_day,
             believed_since=max(self.believed_since, other.believed_since),
+            about_files=[*self.about_files, *other.about_files],
         )
         return joined.counted_with(other.census, place)
 

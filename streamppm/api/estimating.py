@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from streamppm.accumulators.summary import Summary
 from streamppm.api.keywords import Keywords, Path, spelled_out
@@ -87,7 +87,6 @@ def update(
     source: Any,
     *,
     batch_id: str | None = None,
-    identity: Literal["content", "path"] | None = None,
     **options: Unpack[Keywords],
 ) -> Result:
     """Add what is new in a log to the state in a folder, and return the new estimate.
@@ -97,7 +96,7 @@ def update(
     result's `change` says what was read, and whether the advice has moved enough to retrain.
     """
     given = Options.of(options)
-    own = UpdateOptions(batch_id=batch_id, identity=identity)
+    own = UpdateOptions(batch_id=batch_id)
     updated, found = update_state(local_path(state, STATE), source, own, given)
     return _result(found, given, os.fspath(state), updated.history)
 

@@ -30,6 +30,7 @@ class Keywords(TypedDict, total=False):
     decimal_point: bool
     no_header: bool
     bad_rows: Literal["error", "skip"]
+    identity: Literal["content", "path"] | None
     last_day: str | date | None
     task: Literal["rank", "predict"] | None
     theta: float | None

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import refuse_misdated
 from streamppm.accumulators.summary import Summary, check_last_day
 from streamppm.engine.combine import Combining, combine
+from streamppm.engine.copies.once import read_once
 from streamppm.engine.days import DaySink
-from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner, Threads
 from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandoned_scratch
 from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
@@ -52,18 +53,20 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     with _scratch_for(meaning, options.resources, runner) as scratch:
         spilled = SpillSink(scratch, extras_for(meaning))
         targets: Sequence[Sink] = [spilled] if meaning.combines else gathering
+        read = partial(read_once, log, runner=runner, may_repeat=meaning.repeats == "last")
         if meaning.days:
-            tally = read_log(log, [filed := DaySink(scratch, meaning)], runner)
+            tally, skipped = read([filed := DaySink(scratch, meaning)])
             summary = with_times_checked(summary_of(tally, meaning, options, log.name), tally)
             filed.rows.feed(summary.days, runner, targets)
         else:
-            tally = read_log(log, [*targets, *early], runner)
+            tally, skipped = read([*targets, *early])
             summary = summary_of(tally, meaning, options, log.name)
         if meaning.combines:
             later = [sink for sink in sinks if sink not in early]
             for level, sink in zip(levels_of(meaning), gathering, strict=True):
                 combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
-    return checked(summary.with_populations(populations_in(gathering)), log.name)
+    summary = replace(summary.with_populations(populations_in(gathering)), about_files=skipped)
+    return checked(summary, log.name)
 
 
 def _scratch_for(

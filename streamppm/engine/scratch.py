@@ -39,7 +39,12 @@ class SharedFolder:
         (self.filesystem.rm_file if self.filesystem else os.remove)(f"{self.folder}/{name}")
 
     def copy_to(self, other: Self, name: str) -> None:
-        with self.open(name, "rb") as source, other.open(name, "wb") as target:
+        """A name is never used for two files, so one that is there already is this one."""
+        with (
+            suppress(FileExistsError),
+            self.open(name, "rb") as source,
+            other.open(name, "wb") as target,
+        ):
             shutil.copyfileobj(source, target, 8 << 20)
 
     def mark(self) -> None:

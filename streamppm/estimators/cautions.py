@@ -113,6 +113,7 @@ def _has_a_share(estimate: Estimate) -> bool:
 
 def _about_rows(estimate: Estimate) -> Iterator[Note]:
     summary = estimate.summary
+    yield from (Note(*each) for each in summary.about_files)
     causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
     skipped = [
         f"{count:,} row{'s' * (count > 1)} {cause}"

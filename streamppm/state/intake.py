@@ -1,12 +1,14 @@
 """Reads whatever in a log a state has not read yet."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from streamppm.accumulators.populations import Populations
+from streamppm.engine.copies.once import refuse_streams
+from streamppm.engine.copies.sink import PrintSink
 from streamppm.engine.days import DayRows, DaySink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner
@@ -14,7 +16,6 @@ from streamppm.engine.scan import log_for, open_workspace
 from streamppm.engine.scratch import open_scratch, using_scratch
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
-from streamppm.errors import StateError
 from streamppm.estimators.results import Note
 from streamppm.options import Meaning, Options, UpdateOptions
 from streamppm.state.ledger.entries import PIPED, Inputs
@@ -22,12 +23,12 @@ from streamppm.state.ledger.fingerprints import stamp_of
 from streamppm.state.ledger.lineage import arrival_of
 from streamppm.state.ledger.plan import Plan
 from streamppm.state.ledger.review import Review
-from streamppm.state.ledger.row_prints import PrintSink
 from streamppm.state.ledger.tables import unread_versions
 from streamppm.state.manifest import State
 from streamppm_connectors.census import UNDATED
 from streamppm_connectors.errors import NoRows
 from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.log import Log
 from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
@@ -38,7 +39,7 @@ from streamppm_connectors.tally import Tally
 class NewRows:
     """In the one form that the state can take them in."""
 
-    name: str
+    log: Log
     meaning: Meaning
     tally: Tally
     runner: Runner
@@ -55,7 +56,6 @@ class Intake:
     read: list[str]
     skipped: list[str]
     notes: list[Note]
-    overlap: StateError | None
 
 
 def take_in(
@@ -64,31 +64,31 @@ def take_in(
     """The rows last as long as `stack`."""
     inputs, tables = (old.inputs, old.tables) if old else (Inputs(), {})
     is_replay = old is not None and own.batch_id in old.batch_ids
+    by_path = options.reading.identity == "path"
     if is_replay:
-        offered, notes = _waiting(source.parts, inputs, own)
+        offered, notes = _waiting(source.parts, inputs, str(own.batch_id), by_path)
     else:
         (offered, tables), notes = unread_versions(source, tables), []
     files = _checkpoints(offered, options.resources.temp_dir, stack)
-    plan = Plan(inputs, [file for file in files if file], own.identity == "path")
+    plan = Plan(inputs, [file for file in files if file], by_path)
     unread = {each.file.path: part_of(each.file) for each in plan.assignments.values()}
 
-    def read(prints: PrintSink) -> tuple[list[Part], NewRows | None]:
+    def read(prints: PrintSink, kept: Mapping[str, range]) -> tuple[list[Part], NewRows | None]:
         found = (unread.get(f.path) if f else part for part, f in zip(offered, files, strict=True))
         parts = [part for part in found if part is not None]
-        return parts, _read(Source(source.name, parts), old, options, prints, stack)
+        return parts, _read(Source(source.name, parts), old, options, prints, kept, stack)
 
     prints = PrintSink({part.origin for part in unread.values()}, inputs.keys)
-    parts, rows = read(prints)
+    parts, rows = read(prints, {})
     has_new_id = own.batch_id is not None and not is_replay
     review = Review(plan, rows.tally if rows else Tally(), prints.sightings, has_new_id)
-    if review.recounted:
-        if any(part.stays_local for part in parts):
-            raise StateError(
-                f"{min(review.recounted)} holds only rows that were counted before, and a stream "
-                "beside it cannot be read again. Give the files and the stream in two updates."
-            )
+    if rows:
+        review.cut_overlaps(rows.log)
+    if review.recounted or review.kept:
+        refuse_streams(parts, min([*review.recounted, *review.kept]))
         unread = {path: part for path, part in unread.items() if path not in review.recounted}
-        parts, rows = read(PrintSink(set(), inputs.keys))
+        parts, rows = read(prints := PrintSink(review.kept, inputs.keys), review.kept)
+    review.conclude(prints.sightings, may_repeat=options.meaning.repeats == "last")
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
@@ -96,15 +96,14 @@ def take_in(
     gave_rows = {part.origin for part in parts} - blank
     gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
     read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
-    return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes, review.overlap)
+    return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes)
 
 
 def _waiting(
-    parts: Sequence[Part], inputs: Inputs, own: UpdateOptions
+    parts: Sequence[Part], inputs: Inputs, batch_id: str, by_path: bool
 ) -> tuple[list[Part], list[Note]]:
     """All that a replayed batch can add is the last lines that were held back."""
     waiting, unknown = [], []
-    by_path = own.identity == "path"  # so that even a copy is new
     for part in parts:
         unknown += [part.origin] * (by_path and part.stays_local and part.stored_in is not None)
         if part.stays_local or (file := part.checkpoint(lambda pipe: "")) is None:
@@ -117,9 +116,7 @@ def _waiting(
         elif file.size and not (entry and entry.stamp and entry.stamp == stamp.facts):
             arrival = arrival_of(file, stamp, inputs)
             unknown += [file.name] * (not any(map(arrival.equals, arrival.matches)))
-    cause = (
-        f"was skipped, since batch {own.batch_id!r} has been seen. If it is new, give another id."
-    )
+    cause = f"was skipped, since batch {batch_id!r} has been seen. If it is new, give another id."
     return waiting, [Note("replayed_batch", f"{name} {cause}") for name in unknown]
 
 
@@ -136,10 +133,15 @@ def _checkpoints(
 
 
 def _read(
-    source: Source, old: State | None, options: Options, prints: PrintSink, stack: ExitStack
+    source: Source,
+    old: State | None,
+    options: Options,
+    prints: PrintSink,
+    kept: Mapping[str, range],
+    stack: ExitStack,
 ) -> NewRows | None:
     try:
-        log = log_for(source, options)
+        log = replace(log_for(source, options), stamped=True, kept=kept)
     except NoRows:
         if old is None:
             raise
@@ -151,10 +153,10 @@ def _read(
     if meaning.window:
         days = DaySink(scratch, meaning, old.summary.days.start if old else UNDATED)
         tally = read_log(log, [days, prints], runner)
-        return NewRows(source.name, meaning, tally, runner, by_day=days.rows)
+        return NewRows(log, meaning, tally, runner, by_day=days.rows)
     if meaning.combines:
         tally = read_log(log, [spilled := SpillSink(scratch, extras_for(meaning)), prints], runner)
-        return NewRows(source.name, meaning, tally, runner, spill=spilled.spill)
+        return NewRows(log, meaning, tally, runner, spill=spilled.spill)
     sinks = [sink_for(level) for level in levels_of(meaning)]
     tally = read_log(log, [*sinks, prints], runner)
-    return NewRows(source.name, meaning, tally, runner, populations=populations_in(sinks))
+    return NewRows(log, meaning, tally, runner, populations=populations_in(sinks))

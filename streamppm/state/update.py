@@ -34,7 +34,6 @@ def update_state(
         options, old = asked, saved and _reopened_to_write(folder, saved, asked)
         if old:
             options = asked._replace(meaning=old.summary.meaning, reading=old.summary.reading)
-            own = replace(own, identity=own.identity or old.options.get("identity"))
         # While this waited for the lock, another writer may have read further than the listing.
         are_files = all(part.stored_in and not part.stays_local for part in source.parts)
         if are_files and _manifest_if_any(folder) != listed_at:
@@ -42,8 +41,6 @@ def update_state(
         intake = take_in(source, old, own, options, stack)
         new, added = _extended(folder, old, intake, own, options)
         checked(new.summary, source.name)
-        if intake.overlap and new.summary.meaning.repeats != "last":  # there, a row may come twice
-            raise intake.overlap
 
         # The disk works while the estimate is made.
         saver, populations = stack.enter_context(ThreadPoolExecutor(1)), new.summary.populations
@@ -91,12 +88,12 @@ def _extended(
     """The new state, and how many rows it has gained."""
     state, rows, added = old, intake.rows, 0
     if rows:
-        summary = summary_of(rows.tally, rows.meaning, options, rows.name)
+        summary = summary_of(rows.tally, rows.meaning, options, rows.log.name)
         if old is None:
-            stored = rows.meaning.given() | options.reading.lasting() | {"identity": own.identity}
+            stored = rows.meaning.given() | options.reading.lasting()
             state = State(stored, summary, intake.inputs)
         else:
-            state = replace(old, summary=old.summary.followed_by(summary, rows.name))
+            state = replace(old, summary=old.summary.followed_by(summary, rows.log.name))
         added = rows.tally.rows
         if rows.meaning.window:
             added = rows.tally.census.since(state.summary.days.start).by_kind()[USED]

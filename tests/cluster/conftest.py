@@ -1,5 +1,6 @@
 """A cluster of two workers, and logs that make many tasks."""
 
+import random
 from contextlib import closing
 
 import pyarrow.parquet as pq
@@ -30,5 +31,7 @@ def logs(tmp_path, monkeypatch):
 @pytest.fixture
 def long_log(tmp_path):
     for number in range(8):
-        (tmp_path / f"{number}.csv").write_text(text_of(ROWS, None) * 100)
+        (tmp_path / f"{number}.csv").write_text(
+            text_of(random.Random(number).sample(ROWS, len(ROWS)), None) * (100 + number)
+        )
     return tmp_path

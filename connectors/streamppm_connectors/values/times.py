@@ -50,6 +50,11 @@ class TimeReader:
         return bool(self._learned.get(self._subject) == "digits")
 
     def read(self, column: pa.Array) -> Ints:
+        times = self.read_quickly(column)
+        return self._one_by_one(_as_text(plain(column))) if times is None else times
+
+    def read_quickly(self, column: pa.Array) -> Ints | None:
+        """None for text that is not all numbers, or all ISO dates."""
         column = plain(column)
         if column.null_count == len(column):
             return np.full(len(column), UNREADABLE)
@@ -61,16 +66,16 @@ class TimeReader:
             return self._with_dates(_from_epoch(numbers := numbers_of(column)), numbers)
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             return _from_typed(column)
-        return self._from_text(column if is_text(column.type) else column.cast(pa.string()))
+        return self._from_text(_as_text(column))
 
-    def _from_text(self, column: pa.Array) -> Ints:
+    def _from_text(self, column: pa.Array) -> Ints | None:
         whole, fraction, are_numbers = _whole_and_fraction(*text_of(column))
         if are_numbers:
             return self._with_dates(_from_epoch(whole, fraction if fraction.any() else None), whole)
         for zone in (None, "UTC"):
             with suppress(pa.ArrowException):
                 return numbers_of(column.cast(pa.string()).cast(pa.timestamp("ns", zone)))
-        return self._one_by_one(column)
+        return None
 
     def _one_by_one(self, column: pa.Array) -> Ints:
         texts, rows = _distinct_texts(column)
@@ -113,9 +118,13 @@ def odd_microseconds(column: pa.Array) -> tuple[Ints, Mask]:
                 return moment // 1000, False
         return UNREADABLE, not (is_blank(text) or NO_DATE.fullmatch(text))
 
-    texts, rows = _distinct_texts(column if is_text(column.type) else column.cast(pa.string()))
+    texts, rows = _distinct_texts(_as_text(column))
     found = np.array(list(map(read, texts)))[rows]
     return found[:, 0], found[:, 1] == 1
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    return column if is_text(column.type) else column.cast(pa.string())
 
 
 def _distinct_texts(column: pa.Array) -> tuple[list[str], Ints]:
@@ -173,6 +182,11 @@ def _whole_and_fraction(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, 
 
 def _from_epoch(numbers: NDArray[Any], fraction: Floats | None = None) -> Ints:
     """Seconds, milliseconds, microseconds or nanoseconds: the largest unit that fits."""
+    if numbers.dtype.kind == "i" and fraction is None and len(numbers):
+        low, high = int(numbers.min()), int(numbers.max())
+        for step, limit in ((10**9, 9 * 10**9), (10**6, 9 * 10**12)):  # the usual, in one pass
+            if (-limit if step == 10**9 else limit // 1000) < low and high < limit:
+                return np.asarray(np.multiply(numbers, step, dtype=np.int64))
     size = np.abs(numbers.astype(np.float64))
     readable = size < LARGEST_EPOCH
     numbers = np.where(readable, numbers, 0)

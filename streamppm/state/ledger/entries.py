@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.row_prints import RowPrint
 from streamppm.state.files import File, load_table, save_table
 from streamppm.state.ledger.fingerprints import PREFIX_SIZES
-from streamppm.state.ledger.row_prints import RowPrint
 from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.urls import public, stored
@@ -33,6 +34,11 @@ def name_of(path: str) -> str:
     return "an earlier piped log" if path.endswith(f"/{PIPED}") else public(path)
 
 
+def keys_of_ends(ends: FileEnds) -> list[int]:
+    """Unlike those of witnesses, which may be the same rows."""
+    return [key ^ 2**64 - 1 for key in set(ends.keys)]
+
+
 WITHOUT_PRINT = key_of("without a print")
 
 
@@ -50,18 +56,22 @@ class Entry:
     head: str | None = None  # the digest of HEAD_SIZE bytes
     inode: list[Any] | None = None
     print: RowPrint | None = None  # of the rows counted through it; None before format 4
+    ends: FileEnds | None = None  # of all its rows; None before format 5
     copy_of: str | None = None  # the path of the file for whose sake it was skipped
     has_left: bool = False  # another file has taken its path
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(**{**saved, "print": saved.get("print") and RowPrint(**saved["print"])})
+        kinds = {"print": RowPrint, "ends": FileEnds}
+        prints = {name: kind(**saved[name]) for name, kind in kinds.items() if saved.get(name)}
+        return cls(**{**saved, **prints})
 
     def saved(self) -> dict[str, Any]:
-        rows = self.print and {
-            each.name: getattr(self.print, each.name) for each in fields(RowPrint)
+        prints = {"print": self.print, "ends": self.ends}
+        return vars(self) | {
+            name: each and {key.name: getattr(each, key.name) for key in fields(each)}
+            for name, each in prints.items()
         }
-        return vars(self) | {"print": rows}
 
     def forget_secrets(self) -> bool:
         """Earlier releases kept a URL whole. Returns whether there were any."""
@@ -106,7 +116,9 @@ class Entry:
                 keys.append(key_of(self.path, self.stamp))
         if self.bookmark and not (self.head or self.marks):
             keys.append(self.size)  # too short for a hash of its start, and smaller than any hash
-        return keys + ([*self.print.rows, *self.print.runs] if self.print else [WITHOUT_PRINT])
+        rows = self.print
+        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [WITHOUT_PRINT]
+        return keys + (keys_of_ends(self.ends) if self.ends else [])
 
 
 class Inputs:

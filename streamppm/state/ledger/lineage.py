@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.row_prints import RowPrint
 from streamppm.state.ledger.entries import FIRST_PREFIX, Entry, Inputs, key_of
 from streamppm.state.ledger.fingerprints import (
     HEAD_SIZE,
@@ -16,7 +18,6 @@ from streamppm.state.ledger.fingerprints import (
     digests_of,
     inode_of,
 )
-from streamppm.state.ledger.row_prints import RowPrint
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.records import count_lines
 
@@ -62,6 +63,7 @@ def arrival_of(file: LogFile, stamp: Stamp, inputs: Inputs) -> Arrival:
         head=digests.get(str(HEAD_SIZE)),
         inode=None if file.filesystem else inode_of(file.path),
         print=RowPrint(),
+        ends=FileEnds(),
     )
     arrival = Arrival(replace(file, still_written=not stamp.is_still), now, digests, lines[0], [])
     for entry in inputs.having(map(key_of, digests.values())):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from streamppm.engine.copies.row_prints import FEW_ROWS, RowPrint
 from streamppm.errors import StateError
 from streamppm.estimators.results import Note
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
@@ -17,11 +18,9 @@ from streamppm.state.ledger.lineage import (
     kinship,
     turn_of,
 )
-from streamppm.state.ledger.row_prints import RowPrint
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
 
-FEW_ROWS = 10  # so few may begin another file by chance
 COUNT_IT = "If its rows are new, give it alone, with --identity path."
 
 
@@ -55,7 +54,7 @@ class Plan:
         self.copies: list[tuple[Arrival, Entry]] = []  # each with its original
         self.replaced: list[tuple[Arrival, Entry]] = []  # each with what stood at its path
         self.notes: list[Note] = []
-        self.listed = {file.path for file in files}
+        self.listed = {file.path: file for file in files}
         self._followed: set[Entry] = set()
         self._by_prefix: dict[tuple[str, str], list[Assignment]] = defaultdict(list)
 

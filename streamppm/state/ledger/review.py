@@ -1,27 +1,40 @@
 """Judges the files that an update has read by their rows, and enters them in the ledger."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from streamppm.errors import StateError
-from streamppm.estimators.results import Note
-from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, name_of
-from streamppm.state.ledger.lineage import Arrival, starts_of, turn_of
-from streamppm.state.ledger.plan import COUNT_IT, FEW_ROWS, Assignment, Plan
-from streamppm.state.ledger.row_prints import RUN, RowPrint, Sighting
-from streamppm.state.ledger.traces import (
-    Trace,
-    exact_sources,
-    overlapping,
-    overlapping_pairs,
-    traces_in,
+from streamppm.engine.copies.comparing import (
+    COUNT_ALL,
+    ReadFile,
+    copies_among,
+    resemblance,
+    sharing_among,
+    some_of,
 )
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.once import REPEATED
+from streamppm.engine.copies.overlaps import Overlaps
+from streamppm.engine.copies.row_prints import FEW_ROWS, RUN, RowPrint
+from streamppm.engine.copies.sink import Sighting
+from streamppm.errors import StateError, StreamPPMError
+from streamppm.estimators.results import Note
+from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, keys_of_ends, name_of
+from streamppm.state.ledger.lineage import Arrival, starts_of, turn_of
+from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan
+from streamppm.state.ledger.traces import Trace, exact_sources, overlapping, traces_in
+from streamppm_connectors.formats.files import LogFile
+from streamppm_connectors.log import Log
+from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.tally import Tally
 
 OWN_FILE = "put its new rows in a file of their own"
 
 
 class Review:
+    """First it finds what to leave out. Once that has been left out, it can `conclude`."""
+
     def __init__(
         self, plan: Plan, tally: Tally, sightings: Mapping[str, Sighting], has_batch_id: bool
     ) -> None:
@@ -30,8 +43,10 @@ class Review:
             a: sightings.get(a.file.name, Sighting()) for a in plan.assignments.values()
         }
         self.recounted: set[str] = set()  # the paths of files that had only rows already counted
-        self.overlap: StateError | None = None
+        self.kept: dict[str, range] = {}  # the rows to count, of files that overlap another
+        self._refusal: StreamPPMError | None = None
         self._compacted: set[Entry] = set()
+        self._as_read = {each: each.file for each in self._unjudged}  # before the bookmarks move
         for assignment, sighting in self._unjudged.items():
             assignment.arrival.now.print = sighting.print
             self._move_bookmark(assignment)
@@ -41,9 +56,59 @@ class Review:
             self._skip_if_compacted([assignment])
         if len(group := [each for each, sighting in self._unjudged.items() if sighting.rows]) > 1:
             self._skip_if_compacted(group)
+        files = self._files()
+        for copy, sources in copies_among(list(files)).items():
+            self._skip([files[copy]], [files[each].entry.path for each in sources], False)
+
+    def _files(self) -> dict[ReadFile, Assignment]:
+        """Those to compare by their rows. The rows that known files have gained come first."""
+        read = [] if self._plan.by_path else sorted(self._unjudged, key=lambda each: each.is_new)
+        return {
+            ReadFile(file.name, seen.print, seen.ends, each.entry.folders, part_of(file)): each
+            for each, file in ((each, self._as_read[each]) for each in read)
+            if (seen := self._unjudged[each]).print.count
+        }
+
+    def cut_overlaps(self, log: Log) -> None:
+        """A new file gives way to what a known one has gained, as to what it had."""
+        files, counted = self._files(), {}
+        grown: dict[int, list[ReadFile]] = defaultdict(list)
+        for file, own in files.items():
+            near = self._plan.inputs.having(keys_of_ends(file.ends))
+            others = [self._counted(entry) for entry in near if entry is not own.entry]
+            if own.is_new:
+                others += dict.fromkeys(each for key in file.ends.keys for each in grown[key])
+            else:
+                whole = self._counted(own.entry)
+                for each in (file, replace(whole, ends=whole.ends + file.ends)):
+                    for key in each.ends.keys:
+                        grown[key].append(each)
+            counted[file] = list(filter(file.fits, others))
+        overlaps = Overlaps(log, [file for file, own in files.items() if own.is_new], counted)
+        self.kept, self._refusal = overlaps.kept, overlaps.refusal
+        self._notes += [Note(*each) for each in overlaps.warnings]
+
+    def _counted(self, entry: Entry) -> ReadFile:
+        file = self._plan.listed.get(entry.path)
+        if file is None and os.path.isfile(entry.path):
+            file = LogFile(entry.path, entry.path, os.path.getsize(entry.path))
+        is_there = file is not None and self._plan.is_in_place(entry)
+        part = part_of(replace(file, learned=entry.learned)) if file and is_there else None
+        ends = entry.ends or FileEnds()
+        return ReadFile(name_of(entry.path), RowPrint(), ends, entry.folders, part)
+
+    def conclude(self, sightings: Mapping[str, Sighting], may_repeat: bool) -> None:
+        """`sightings` are of the rows that count. `may_repeat` allows uncut overlaps."""
+        for assignment in (each for each in self._unjudged if each.file.name in self.kept):
+            seen = sightings.get(assignment.file.name, Sighting())
+            self._unjudged[assignment] = replace(seen, ends=self._unjudged[assignment].ends)
+            assignment.arrival.now.print = seen.print
         self._refuse_changed_copies()
         self._judge_overlap()
-        self._warn_of_overlap_among_new()
+        if refusal := self._refusal or sharing_among(list(self._files())):
+            if not may_repeat:
+                raise refusal
+            self._warn("overlapping_file", REPEATED)
         self._enter()
 
     def _move_bookmark(self, assignment: Assignment) -> None:
@@ -99,11 +164,12 @@ class Review:
     def _skip_if_compacted(self, group: Sequence[Assignment]) -> None:
         """Skips files whose rows are exactly those of some earlier files."""
         if self._plan.by_path and len(group) == 1 and self._is_an_equal_day(group[0]):
-            self._unjudged[group[0]] = Sighting(self._unjudged[group[0]].print)
+            own = self._unjudged[group[0]]
+            self._unjudged[group[0]] = Sighting(own.print, own.ends)
         seen, traces = self._traces(group)
         if not (sources := exact_sources(seen.print, traces)):
             return
-        first, by_path = sources[0], self._plan.by_path
+        by_path = self._plan.by_path
         if by_path and not self._compacted.isdisjoint(source.entry for source in sources):
             return  # they cannot have become two files, so this one is an equal day
         self._compacted |= {source.entry for source in sources}
@@ -113,23 +179,24 @@ class Review:
             is_likely = seen.print.count >= RUN or any(source.is_gone for source in sources)
         else:
             is_joined = not group[0].is_new and (are_gone or group[0].from_elsewhere)
-            is_likely = is_joined or (
-                (first.is_in_order or are_gone) and seen.print.count >= FEW_ROWS
-            )
-        if not (is_certain or (is_likely and not by_path)):
-            return
+            is_likely = is_joined or group[0].is_new or seen.print.count >= FEW_ROWS
+        if is_certain or (is_likely and not by_path):
+            self._skip(group, [source.entry.path for source in sources], is_certain)
+
+    def _skip(self, group: Sequence[Assignment], sources: list[str], is_certain: bool) -> None:
         for assignment in group:
-            del self._unjudged[assignment]
+            ends = self._unjudged.pop(assignment).ends
             self.recounted.add(assignment.file.path)
+            _extend(assignment.entry, Sighting(ends=ends))
             if assignment.is_new:
                 assignment.entry.print = RowPrint()
-                assignment.entry.copy_of = None if is_certain else first.entry.path
+                assignment.entry.copy_of = None if is_certain else sources[0]
         names = _some([each.file.name for each in group])
         fix = COUNT_IT if group[0].is_new and not is_certain else ""
         self._warn(
             "compacted_file",
-            f"The rows to add from {names} are exactly those read before from "
-            f"{_some([source.entry.path for source in sources])}, and were skipped. {fix}".strip(),
+            f"The rows to add from {names} are exactly those of {_some(sources)}, and were "
+            f"skipped. {fix}".strip(),
         )
 
     def _is_an_equal_day(self, assignment: Assignment) -> bool:
@@ -142,7 +209,8 @@ class Review:
         begun: dict[int, list[Entry]] = defaultdict(list)
         for assignment in () if self._plan.by_path else self._unjudged:
             now, name = assignment.arrival.now, assignment.file.name
-            starts = starts_of(now) if assignment.is_new and name in self._tally.with_rows else []
+            is_whole = assignment.is_new and name in self._tally.with_rows and name not in self.kept
+            starts = starts_of(now) if is_whole else []
             # Its opening rows are part of the key, or files under one long header would be slow.
             keys = [key_of(start, now.print and now.print.opening) for start in starts]
             for other in [*self._plan.inputs.having(starts), *(e for k in keys for e in begun[k])]:
@@ -156,39 +224,25 @@ class Review:
                 begun[key].append(now)
 
     def _judge_overlap(self) -> None:
-        if not (group := [each for each, sighting in self._unjudged.items() if sighting.rows]):
-            return
-        seen, traces = self._traces(group)
-        sure, likely = overlapping(seen.print, traces)
-        begun = {entry for each in group for entry in each.arrival.matches}
-        likely += [trace for trace in traces if trace.has_all_rows and trace.entry in begun]
-        if not (found := sure or likely):
-            return
-        witnesses = {row for trace in found for row in trace.print.rows}
-        names = [each.file.name for each in group if witnesses & self._unjudged[each].rows.keys()]
-        name, sources = ", ".join(names), _some([*dict.fromkeys(t.entry.path for t in found)])
-        if sure and not self._plan.by_path:
-            self.overlap = StateError(
-                f"{name}: rows that were read before from {sources} lie among others here, as if "
-                "they had been compacted together. Leave all of this out, and put the new rows in "
-                "a file of their own. To count every row, give --identity path."
-            )
-        self._warn(
-            "overlapping_file",
-            f"{name}: some rows seem to have been read before, from {sources}. They were counted, "
-            "so if they are the same rows, they now count twice.",
-        )
-
-    def _warn_of_overlap_among_new(self) -> None:
-        read = list(self._unjudged)
-        for numbers in overlapping_pairs([each.print for each in self._unjudged.values()]):
-            one, other = (read[number].arrival for number in numbers)
-            if one.now.versions != other.now.versions and other.now.fits(one.now):
-                self._warn(
-                    "overlapping_file",
-                    f"{one.file.name} and {other.file.name} seem to share rows. Both were "
-                    "counted, so if they are the same rows, they count twice.",
+        """Each file by itself, since a habit would add up over many."""
+        group = [each for each, sighting in self._unjudged.items() if sighting.rows]
+        for some in [*([each] for each in group), *([group] if len(group) > 1 else [])]:
+            seen, traces = self._traces(some)
+            if len(some) > 1:  # among which a file that is gone may have been split
+                traces = [trace for trace in traces if trace.is_gone]
+            sure, likely = overlapping(seen, traces)
+            if not (found := sure or likely) or (len(some) > 1 and not sure):
+                continue
+            name = _some([each.file.name for each in some])
+            sources = _some([trace.entry.path for trace in found])
+            if sure and not self._plan.by_path:
+                self._refusal = self._refusal or StateError(
+                    f"{name}: rows that were read before from {sources} lie among others here, "
+                    "and would count twice. Leave all of this out, and put the new rows in a file "
+                    f"of their own. {COUNT_ALL}"
                 )
+                return
+            self._warn("overlapping_file", resemblance(name, sources))
 
     def _enter(self) -> None:
         plan, with_rows = self._plan, self._tally.with_rows
@@ -199,8 +253,8 @@ class Review:
         for entry, assignment in plan.assignments.items():
             if assignment.is_new and entry not in blank:
                 plan.inputs.add(entry)
-            elif entry.print and not assignment.is_new and assignment in self._unjudged:
-                entry.print += self._unjudged[assignment].print
+            if seen := self._unjudged.get(assignment):
+                _extend(entry, replace(seen, print=RowPrint()) if assignment.is_new else seen)
         for arrival, original in (each for each in plan.copies if each[1] not in blank):
             plan.enter_copy(arrival, original)
         if any(each.print.count for each in self._unjudged.values()):
@@ -219,6 +273,10 @@ class Review:
             entry.print = RowPrint()
 
 
+def _extend(entry: Entry, seen: Sighting) -> None:
+    entry.print = entry.print and entry.print + seen.print
+    entry.ends = entry.ends and entry.ends + seen.ends
+
+
 def _some(paths: Sequence[str]) -> str:
-    names = list(map(name_of, paths))
-    return " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"
+    return some_of(list(map(name_of, paths)))

@@ -1,16 +1,22 @@
 """What the witnesses of earlier files, found among new rows, say of those rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamppm.state.ledger.entries import Entry, Inputs, key_of
+from streamppm.engine.copies.file_ends import joints
+from streamppm.engine.copies.row_prints import (
+    FEW_ROWS,
+    MOST_RUNS,
+    NEARLY_ALL,
+    WITNESSES,
+    RowPrint,
+)
+from streamppm.engine.copies.sink import Sighting
+from streamppm.state.ledger.entries import Entry, Inputs, key_of, keys_of_ends
 from streamppm.state.ledger.lineage import starts_of
-from streamppm.state.ledger.plan import FEW_ROWS, Plan
-from streamppm.state.ledger.row_prints import WITNESSES, RowPrint, Sighting
+from streamppm.state.ledger.plan import Plan
 
-MOST_RUNS, SOME_RUNS = 0.75, 3  # of a file's, found in another: a share, and a number
-SOME_WITNESSES = 8  # that two files share
 MOST_DOUBTFUL = 10  # traces, of which every subset is tried
 
 
@@ -34,7 +40,9 @@ def traces_in(seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan
     own, traces = {entry for entry, _ in readers}, []
     for entry in plan.inputs.having(seen.rows):
         rows = entry.print
-        if rows and rows.count and entry not in own and any(entry.fits(now) for _, now in readers):
+        if not rows or rows.is_at_other_times(seen.print.clock, seen.rows, seen.stamps):
+            continue
+        if rows.count and entry not in own and any(entry.fits(now) for _, now in readers):
             runs, has_all_rows = len(rows.runs & seen.runs), rows.rows.keys() <= seen.rows.keys()
             is_gone, share = not plan.is_in_place(entry), rows.share_among(seen.rows)
             traces.append(Trace(entry, rows, is_gone, runs, has_all_rows, share))
@@ -60,18 +68,26 @@ def exact_sources(rows: RowPrint, traces: list[Trace]) -> list[Trace]:
     return []
 
 
-def overlapping(rows: RowPrint, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
-    """The earlier files that surely lie among these rows, and those that may, if only in part."""
-    large = [trace for trace in traces if trace.print.count >= FEW_ROWS]
-    sure = [trace for trace in large if trace.is_in_order]
-    gone = [trace for trace in large if trace.is_gone and trace.share == 1]
-    sure += gone if sum(trace.print.count for trace in gone) <= rows.count else []
+def overlapping(seen: Sighting, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+    """The earlier files that surely lie among these rows, if only in part, and those that may."""
     # Rows that recur within a file also recur from file to file.
-    least_share = 0.5 if rows.rows.total() <= 1.2 * len(rows.rows) else 0.75
-    likely = [trace for trace in large if trace.share >= least_share]
-    likely += [trace for trace in traces if trace.is_in_order or trace.runs >= SOME_RUNS]
-    likely += [trace for trace in traces if trace.is_gone and trace.share == 1]
-    return sure, likely + exact_sources(rows, traces)
+    recur = seen.rows.total() > 1.2 * len(seen.rows)
+    sure, likely = list[Trace](), list[Trace]()
+    for trace in (each for each in traces if each.print.count >= FEW_ROWS):
+        rows, is_likely = trace.print, trace.share >= (0.75 if recur else 0.5)
+        have_times = bool(rows.clock) and rows.clock == seen.print.clock
+        is_whole = trace.share >= NEARLY_ALL and len(rows.rows) >= FEW_ROWS
+        is_compacted = trace.is_gone and trace.share == 1 and rows.count <= seen.print.count
+        if is_whole or is_compacted or rows.shares_runs(seen.rows, seen.runs):
+            sure.append(trace)
+        elif is_likely:
+            (sure if have_times and not recur else likely).append(trace)
+    # A small file may come again by chance, but not its rows' times.
+    small = [trace for trace in traces if trace.print.count < FEW_ROWS and trace.share == 1]
+    timed = [trace for trace in small if trace.print.clock and seen.print.clock]
+    sure += [trace for trace in timed if trace.is_gone or trace.is_in_order]
+    likely += [trace for trace in small if trace.is_gone or trace.is_in_order]
+    return sure, likely + exact_sources(seen.print, traces)
 
 
 def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
@@ -85,32 +101,22 @@ def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
             is_version = is_same or own.starts_like(entry)
             if (is_version or is_short) if own.path == entry.path else (is_version and not by_path):
                 return entry
-        runs = entry.print.runs if entry.print and not by_path else set()
-        sharing = (own.print for own in ours.having(runs) if own.fits(entry))
-        if len({run for each in sharing if each for run in each.runs & runs}) >= SOME_RUNS:
+        if not by_path and (_shares_rows(ours, entry) or _goes_on_from(ours, entry)):
             return entry
-        if entry.print and not by_path:
-            parts = (own for own in ours.having(entry.print.rows) if own.fits(entry))
-            shared = (own.print.witnesses_within(entry.print) for own in parts if own.print)
-            if sum(shared) >= WITNESSES:
-                return entry
     return None
 
 
-def overlapping_pairs(prints: Sequence[RowPrint]) -> Iterator[tuple[int, int]]:
-    """Files of one update were not known to each other, but may share their witnesses."""
-    first_holder: dict[int, int] = {}
-    covered = Counter[int]()  # by file, its witnesses that smaller files account for
-    for own in sorted(range(len(prints)), key=lambda number: -prints[number].count):
-        rows = prints[own]
-        runs = Counter(first_holder.setdefault(run, own) for run in rows.runs)
-        others = {other for other, shared in runs.items() if shared >= SOME_RUNS}
-        for other in {first_holder.setdefault(row, own) for row in rows.rows} - {own}:
-            covered[other] += (shared := rows.witnesses_within(prints[other]))
-            if covered[other] - shared < SOME_WITNESSES <= covered[other]:
-                others.add(other)
-        for length in range(1, len(rows.opening) + 1):  # a tiny file may be how another began
-            other = first_holder.setdefault(key_of(rows.opening[:length]), own)
-            if length == len(rows.opening) and rows.count < FEW_ROWS:
-                others.add(other)
-        yield from ((own, other) for other in sorted(others - {own}))
+def _shares_rows(ours: Inputs, entry: Entry) -> bool:
+    rows = entry.print or RowPrint()
+    near = [own.print for own in ours.having(rows.rows) if own.print and own.fits(entry)]
+    near = [each for each in near if not each.is_repeated_by(rows)]
+    found, runs = sum((each.rows for each in near), Counter[int]()), (each.runs for each in near)
+    is_made_of_them = sum(each.witnesses_within(rows) for each in near) >= WITNESSES
+    return is_made_of_them or rows.shares_runs(found, set[int]().union(*runs))
+
+
+def _goes_on_from(ours: Inputs, entry: Entry) -> bool:
+    if not (ends := entry.ends):
+        return False
+    near = (own.ends for own in ours.having(keys_of_ends(ends)) if own.ends and own.fits(entry))
+    return any(joint.is_telling or ends.clock for own in near for joint in joints(own, ends))

@@ -1,0 +1,26 @@
+"""Times that serve only to tell a row from its repeats, so none is ever refused."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from streamppm_connectors.values.arrays import Ints
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.times import TimeReader
+
+
+class Stamps(NamedTuple):
+    keys: Ints
+    clock: str  # "seconds", which are alike in every format, or the "text" as it is written
+
+
+def stamps_of_times(times: Ints) -> Stamps:
+    return Stamps(times // 10**9, "seconds")
+
+
+def read_stamps(column: pa.Array) -> Stamps | None:
+    if pa.types.is_nested(column.type):
+        return None
+    if (times := TimeReader({}, "").read_quickly(column)) is not None:
+        return stamps_of_times(times)
+    return Stamps(id_keys(column), "text")

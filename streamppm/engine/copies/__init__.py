@@ -1,0 +1,1 @@
+"""Finds the rows that several files hold, from fingerprints taken while they are read."""

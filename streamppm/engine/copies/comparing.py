@@ -1,0 +1,118 @@
+"""Compares the files that one run has read with each other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.row_prints import FEW_ROWS, NEARLY_ALL, WITNESSES, RowPrint
+from streamppm.errors import InputError
+from streamppm_connectors.sources.part import Part
+
+MOST_HOLDERS = 32  # of one hash. A row that more files hold is a habit of the log.
+COUNT_ALL = "To count every row, give --identity path."
+
+
+@dataclass(frozen=True, eq=False)
+class ReadFile:
+    name: str
+    print: RowPrint
+    ends: FileEnds
+    folders: Mapping[str, str | None]  # Hive's, which are part of its rows
+    part: Part | None  # if it can be read again
+
+    def fits(self, other: "ReadFile") -> bool:
+        return all(other.folders.get(name, value) == value for name, value in self.folders.items())
+
+
+def related(
+    files: Sequence[ReadFile], keys_of: Callable[[ReadFile], Iterable[int]]
+) -> dict[ReadFile, list[ReadFile]]:
+    """For each that shares a key with others, those. Of many files, few come to be compared."""
+    keys = [set(keys_of(file)) for file in files]
+    flat = np.fromiter(chain.from_iterable(keys), np.uint64)
+    owners = np.repeat(np.arange(len(files)), list(map(len, keys)))
+    flat, owners = flat[order := np.argsort(flat, kind="stable")], owners[order]
+    found: dict[int, set[int]] = defaultdict(set)
+    for gap in range(1, MOST_HOLDERS):  # the holders that are nearest in the order of the files
+        if not len(pairs := np.flatnonzero(flat[gap:] == flat[:-gap])):
+            break
+        links = np.unique(owners[pairs] * len(files) + owners[pairs + gap])
+        for one, other in zip(*(each.tolist() for each in divmod(links, len(files))), strict=True):
+            found[one].add(other)
+            found[other].add(one)
+    return {
+        files[own]: [files[other] for other in sorted(found[own]) if files[own].fits(files[other])]
+        for own in sorted(found)
+    }
+
+
+def copies_among(files: Sequence[ReadFile]) -> dict[ReadFile, list[ReadFile]]:
+    """Those whose rows are exactly an earlier one's, or several others', with those."""
+    copies: dict[ReadFile, list[ReadFile]] = {}
+    originals: dict[tuple[int, int], list[ReadFile]] = defaultdict(list)
+    for file in files:
+        alike = originals[file.print.count, file.print.total]
+        if same := [each for each in alike if each.fits(file) and _adds_up(file, [each])]:
+            copies[file] = same[:1]
+        else:
+            alike.append(file)
+    rest = [file for file in files if file not in copies]
+    others = related(rest, lambda file: (witness[0] for witness in file.print.witnesses))
+    rows = sum(file.print.count for file in rest)
+    for file in sorted(others, key=lambda file: -file.print.count):
+        parts = rest if 2 * file.print.count == rows else others[file]
+        parts = [each for each in parts if each.print.count < file.print.count and each.fits(file)]
+        if file.print.count >= FEW_ROWS and _adds_up(file, parts):
+            copies[file] = parts
+    return copies
+
+
+def _adds_up(whole: ReadFile, parts: Sequence[ReadFile]) -> bool:
+    if sum(part.print.total for part in parts) % 2**64 != whole.print.total:
+        return False
+    have_times = all(part.ends.clock == whole.ends.clock for part in parts)
+    return not have_times or sum(part.ends.total for part in parts) % 2**64 == whole.ends.total
+
+
+def sharing_among(files: Sequence[ReadFile]) -> InputError | None:
+    """The refusal of two that hold the same rows, beyond chance, among others."""
+    others = related(files, lambda file: (witness[0] for witness in file.print.witnesses))
+    holders = Counter(stamp for file in others for stamp in file.print.stamps)
+    for file, near in others.items():
+        rows, in_parts = file.print, Counter[int]()
+        near = [each for each in near if not each.print.is_repeated_by(rows)]
+        found = [each for each in near if rows.shares_runs(each.print.rows, each.print.runs)]
+        rare = {stamp for stamp in rows.stamps if holders[stamp] <= 3 and not rows.recur}
+        found += [each for each in near if 2 * len(rare & {*each.print.stamps}) >= WITNESSES]
+        for part in (each for each in near if each.print.count <= rows.count):
+            in_parts.update(part.print.rows)
+            shared = sum(rows.rows[row] == times for row, times in part.print.rows.items())
+            if min(shared, part.print.witnesses_within(rows)) >= 0.75 * WITNESSES:
+                found.append(part)
+        if len(rows.rows) == WITNESSES and rows.share_among(in_parts) >= NEARLY_ALL:
+            found += near
+        if found:
+            return shared_rows(file.name, found[0].name)
+    return None
+
+
+def shared_rows(name: str, other: str) -> InputError:
+    return InputError(
+        f"{name} and {other} share some rows, which cannot be told from the rest and would count "
+        f"twice. Leave one out, and put its other rows in a file of their own. {COUNT_ALL}"
+    )
+
+
+def resemblance(name: str, others: str) -> str:
+    return (
+        f"{name} resembles {others}, as it may by chance, and all its rows were counted. If "
+        "some are copies, take them out."
+    )
+
+
+def some_of(names: Sequence[str]) -> str:
+    return " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"

@@ -1,0 +1,136 @@
+"""Cuts from a file the rows with which it goes on from another, once they are proved the same."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from streamppm.engine.copies.comparing import COUNT_ALL, ReadFile, related, resemblance, shared_rows
+from streamppm.engine.copies.file_ends import Joint, joints
+from streamppm.engine.copies.row_prints import FEW_ROWS
+from streamppm.engine.copies.sink import row_hashes
+from streamppm.errors import InputError
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.log import Log
+
+MOST_TRIED = 3  # of a file's joints at one end, since each may cost a reading
+USUAL_ECHOES = 1 / 20  # past this, a double click is likelier to straddle two files than an overlap
+
+
+class Overlap(NamedTuple):
+    file: ReadFile
+    other: ReadFile
+    joint: Joint
+    is_at_start: bool  # of the file, and so at the end of the other
+
+    @property
+    def note(self) -> str:
+        own, theirs = ("starts", "last") if self.is_at_start else ("ends", "first")
+        rows = "row" if self.joint.rows == 1 else f"{self.joint.rows:,} rows"
+        return (
+            f"{self.file.name} {own} with the {theirs} {rows} of {self.other.name}, so only the "
+            f"rest was counted. {COUNT_ALL}"
+        )
+
+    @property
+    def may_be_chance(self) -> bool:
+        own, theirs, rows = self.file.ends, self.other.ends, self.joint.rows
+        if not (own.clock and theirs.clock):
+            return rows < FEW_ROWS
+        echoes = (own.echoes + theirs.echoes) / (own.count + theirs.count)
+        return rows < FEW_ROWS and echoes ** (2 * rows - 1) > USUAL_ECHOES
+
+    def rows_in(self, file: ReadFile) -> range:
+        count, rows = file.ends.count, self.joint.rows
+        return (
+            range(rows) if (file is self.file) == self.is_at_start else range(count - rows, count)
+        )
+
+
+class Overlaps:
+    """Among the files of a run, and with the `counted` files that each is known to resemble."""
+
+    def __init__(
+        self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
+    ) -> None:
+        self._log = replace(log, is_forgotten=None)
+        self.proved: list[Overlap] = []
+        self.refusal: InputError | None = None
+        self._doubts: list[str] = []
+        others = related(files, lambda file: file.ends.keys)
+        repeated: set[ReadFile] = set()  # wholly, so that their rows are counted elsewhere
+        for file in sorted({*others, *counted}, key=lambda file: (file.ends.count, file.name)):
+            near = [each for each in others.get(file, ()) if each not in repeated]
+            self._cut(file, [*counted.get(file, ()), *near], is_at_start=True)
+            self._cut(file, counted.get(file, ()), is_at_start=False)
+            if self.proved and self.proved[-1].joint.rows == file.ends.count:
+                repeated.add(self.proved[-1].file)
+
+    def _cut(self, file: ReadFile, others: Sequence[ReadFile], is_at_start: bool) -> None:
+        found = sorted(_candidates(file, others, is_at_start), key=lambda each: -each.joint.rows)
+        for overlap in found[:MOST_TRIED]:
+            has_times = file.ends.clock and overlap.other.ends.clock
+            is_same = self._is_same(overlap)
+            if overlap.may_be_chance:
+                self._doubts += [resemblance(file.name, overlap.other.name)] * bool(is_same)
+                return
+            # Without times, only a whole file is surely a copy: people do repeat themselves.
+            is_whole = overlap.joint.rows in (file.ends.count, overlap.other.ends.count)
+            if is_same and (has_times or is_whole):
+                self.proved.append(overlap)
+                return
+            if is_same or overlap.joint.is_telling or (has_times and is_same is None):
+                self.refusal = self.refusal or shared_rows(file.name, overlap.other.name)
+                return
+
+    def _is_same(self, overlap: Overlap) -> bool | None:
+        """None if the other file is gone."""
+        theirs = self._total_of(overlap.other, overlap.rows_in(overlap.other))
+        if theirs is None:
+            return None
+        return theirs == self._total_of(overlap.file, overlap.rows_in(overlap.file))
+
+    def _total_of(self, file: ReadFile, rows: range) -> int | None:
+        if (known := file.ends.total_of(rows)) is not None or file.part is None:
+            return known
+        total = done = 0
+
+        def add(cells: Cells) -> None:
+            nonlocal total, done
+            total += int(row_hashes(cells)[1][max(rows.start - done, 0) : rows.stop - done].sum())
+            if (done := done + len(cells.user)) >= rows.stop:
+                raise _Enough
+
+        with suppress(_Enough, InputError):
+            replace(self._log, parts=[file.part]).read(add, lambda share: None)
+        return total % 2**64 if done >= rows.stop else None
+
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        cut = [("continued_file", overlap.note) for overlap in self.proved]
+        return cut + [("overlapping_file", doubt) for doubt in self._doubts[:1]]
+
+    @property
+    def kept(self) -> dict[str, range]:
+        """By the file's name, the rows to count."""
+        kept: dict[str, range] = {}
+        for overlap in self.proved:
+            rows, cut = (
+                kept.get(overlap.file.name, range(sys.maxsize)),
+                overlap.rows_in(overlap.file),
+            )
+            ends = (cut.stop, rows.stop) if overlap.is_at_start else (rows.start, cut.start)
+            kept[overlap.file.name] = range(*ends)
+        return kept
+
+
+class _Enough(Exception):
+    """Ends a reading early."""
+
+
+def _candidates(file: ReadFile, others: Sequence[ReadFile], is_at_start: bool) -> Iterator[Overlap]:
+    for other in others:
+        ends = (other.ends, file.ends) if is_at_start else (file.ends, other.ends)
+        for joint in dict(joints(*ends)).items():
+            yield Overlap(file, other, Joint(*joint), is_at_start)
