@@ -8,7 +8,7 @@ from streamppm.version import __version__
 
 if TYPE_CHECKING:
     from streamppm.accumulators.summary import Summary
-    from streamppm.api.estimating import estimate, history, merge, summarize, update
+    from streamppm.api.estimating import estimate, forget, history, merge, summarize, update
     from streamppm.api.training import Model, fit, load_model, verify
     from streamppm.report.result import Result
 
@@ -20,6 +20,7 @@ __all__ = [
     "__version__",
     "estimate",
     "fit",
+    "forget",
     "history",
     "load_model",
     "merge",
@@ -32,7 +33,9 @@ __all__ = [
 _MODULES = {
     "Result": "report.result",
     "Summary": "accumulators.summary",
-    **dict.fromkeys(["estimate", "history", "merge", "summarize", "update"], "api.estimating"),
+    **dict.fromkeys(
+        ["estimate", "forget", "history", "merge", "summarize", "update"], "api.estimating"
+    ),
     **dict.fromkeys(["Model", "fit", "load_model", "verify"], "api.training"),
 }
 

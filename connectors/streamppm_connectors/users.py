@@ -1,11 +1,12 @@
-"""A file that lists users: one id a line, or any table with a column that is named for them."""
+"""Lists of users: in Python, one id a line, or any table with a column that is named for them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError, NeedsOption, quoted
+from streamppm_connectors.errors import InputError, NeedsOption, UsageError, quoted
 from streamppm_connectors.formats.table import Table
 from streamppm_connectors.options import Reading, UsersOnly
 from streamppm_connectors.schema.columns import choose_user
@@ -15,6 +16,26 @@ from streamppm_connectors.values.arrays import Ints, Mask, decoded, from_python
 from streamppm_connectors.values.ids import id_keys
 
 FIX = "Save the users in UTF-8 with one id a line, or as a table with one column named user."
+_NOT_A_COLUMN = 'Ids cannot be a table. Give a list, or one column such as frame["user"].'
+
+
+def id_column(ids: Any) -> pa.Array:
+    """From one id, a list, or any library's column."""
+    if len(getattr(ids, "shape", ())) > 1:
+        raise UsageError(_NOT_A_COLUMN)
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        ids = [ids]
+    elif hasattr(ids, "to_arrow"):
+        ids = ids.to_arrow()
+    elif not hasattr(ids, "__len__"):
+        ids = list(ids)
+    ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+    array = ids if isinstance(ids, pa.Array) else from_python(ids)
+    if pa.types.is_nested(array.type):
+        raise UsageError(_NOT_A_COLUMN)
+    if array.null_count:
+        raise UsageError("An id is missing (None or NaN). Drop it first.")
+    return array
 
 
 def listed_users(source: Source, are_known: Callable[[Ints], Mask]) -> Iterator[pa.Array]:

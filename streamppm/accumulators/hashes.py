@@ -10,6 +10,7 @@ from streamppm_connectors.values.arrays import Ints, Mask, frozen
 
 ALL_HASHES = 2**64 - 1  # the ceiling of a sample that leaves nothing out
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+ITEM_FACTOR = np.uint64(0xD1B54A32D192ED03)
 Hashes = NDArray[np.uint64]
 
 
@@ -20,7 +21,7 @@ def id_hash(key: Any) -> Any:
 
 @inline
 def pair_hash(user: Any, item: Any) -> Any:
-    return mix(u64(user) * GOLDEN + u64(item) * u64(0xD1B54A32D192ED03))
+    return mix(u64(user) * GOLDEN + u64(item) * ITEM_FACTOR)
 
 
 def in_sample(keys: Ints, ceiling: int) -> Mask:
@@ -38,6 +39,44 @@ def sample_ceiling(keys: Ints, limit: int | None) -> int:
 
 def id_hashes(keys: Ints) -> Hashes:
     return _id_hashes(frozen(np.ascontiguousarray(keys, np.int64)))
+
+
+def id_digests(keys: Ints) -> Hashes:
+    """Unlike an id's hash, a digest cannot be turned back into its key, only checked against it."""
+    hashes = id_hashes(keys)
+    return hashes ^ id_hashes((hashes + GOLDEN).view(np.int64))
+
+
+def are_pairs_of(hashes: Hashes, users: Ints, items: Ints) -> Mask:
+    """A pair's hash and its user give its item, so each hash is tried once for each user."""
+    to_item = np.uint64(pow(int(ITEM_FACTOR), -1, 2**64))
+    sums, shifts = _unmixed(hashes) * to_item, users.astype(np.uint64) * GOLDEN * to_item
+    keys = np.sort(items.astype(np.uint64))
+    bits = (16 * len(keys)).bit_length() + 1
+    may_be_item = np.zeros(1 << bits, bool)
+    may_be_item[keys * GOLDEN >> np.uint64(64 - bits)] = True
+    return _give_an_item(sums, shifts, keys, may_be_item, np.uint64(64 - bits))
+
+
+def _unmixed(words: Hashes) -> Hashes:
+    for shift, factor in ((31, 0x94D049BB133111EB), (27, 0xBF58476D1CE4E5B9), (30, 1)):
+        words = words ^ words >> np.uint64(shift) ^ words >> np.uint64(2 * shift)
+        words = words * np.uint64(pow(factor, -1, 2**64))
+    return words
+
+
+@kernel
+def _give_an_item(
+    sums: Hashes, shifts: Hashes, items: Hashes, may_be_item: Mask, unused_bits: np.uint64
+) -> Mask:
+    found = np.zeros(len(sums), np.bool_)
+    for row in range(len(sums)):
+        for user in range(len(shifts)):
+            item = sums[row] - shifts[user]
+            if may_be_item[item * GOLDEN >> unused_bits]:
+                place = min(np.searchsorted(items, item), len(items) - 1)
+                found[row] |= items[place] == item
+    return found
 
 
 @kernel

@@ -12,7 +12,7 @@ from streamppm.accumulators.hashes import pair_hash
 from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.native import LOOKAHEAD, i64, inline, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Floats, Ints, frozen
+from streamppm_connectors.values.arrays import Floats, Ints, Mask, frozen
 from streamppm_connectors.values.segments import Segments
 
 HASH_RANGE = 1 << 20  # cells are filed by a prefix of their pair's hash: its top 20 bits
@@ -31,17 +31,29 @@ class CellColumns(NamedTuple):
     time: Ints = NOT_KEPT  # of the latest of them
     segment: Ints = NOT_KEPT  # if each segment has cells of its own
 
+    @classmethod
+    def empty(cls) -> CellColumns:
+        return cls(NOT_KEPT, NOT_KEPT, np.empty(0))
+
+    def only(self, kept: Mask) -> CellColumns:
+        return self.each(lambda column: column[kept] if len(column) else column)
+
     def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> CellColumns:
         return CellColumns._make(map(change, self))
 
 
-def columns_for(meaning: Meaning) -> list[str]:
+def columns_for(meaning: Meaning, with_rows: bool = False) -> list[str]:
     kept = {
-        "rows": meaning.repeats == "mean",
+        "rows": meaning.repeats == "mean" or with_rows,
         "time": meaning.repeats == "last" or meaning.keeps_time,
         "segment": meaning.by,
     }
     return ["user", "item", "value", *filter(kept.get, kept)]
+
+
+def stored_columns(meaning: Meaning) -> list[str]:
+    """A state knows each cell's rows, to take them out again. A sum of counted rows is that."""
+    return columns_for(meaning, with_rows=not (meaning.counted and meaning.repeats == "sum"))
 
 
 @inline
@@ -52,9 +64,9 @@ def hash_prefix(user: Any, item: Any) -> Any:
 class CellTable:
     """The cells of one range of hash prefixes at a time. Memory follows cells, not rows."""
 
-    def __init__(self, meaning: Meaning) -> None:
-        self._meaning, self._kept = meaning, columns_for(meaning)
-        self._columns = CellColumns(NOT_KEPT, NOT_KEPT, np.empty(0))
+    def __init__(self, meaning: Meaning, names: list[str]) -> None:
+        self._meaning, self._kept = meaning, names
+        self._columns = CellColumns.empty()
         self.restart(0, HASH_RANGE, 0)
 
     def restart(self, low: int, high: int, expected: int) -> None:
@@ -84,7 +96,7 @@ class CellTable:
 
     def cells(self) -> Cells:
         user, item, value, rows, time, segment = self.columns()
-        value = value / rows if len(rows) else value
+        value = value / rows if self._meaning.repeats == "mean" else value
         cells = Cells(user, item, value, time if self._meaning.keeps_time else None)
         return cells._replace(segments=Segments.of(segment)) if self._meaning.by else cells
 

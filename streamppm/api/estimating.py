@@ -14,6 +14,7 @@ from streamppm.estimators.results import Estimate, History
 from streamppm.options import Options, UpdateOptions
 from streamppm.report.result import Result
 from streamppm.state.folder import find_log, is_state
+from streamppm.state.forget import forget_users
 from streamppm.state.merge import merge_states
 from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
@@ -109,6 +110,19 @@ def merge(out: Path, *states: Path | Sequence[Path], **options: Unpack[Keywords]
     given = Options.of(options)
     merged, found = merge_states(local_path(out, STATE), folders, given)
     return _result(found, given, os.fspath(out), merged.history)
+
+
+@spelled_out
+def forget(state: Path, users: Any, **options: Unpack[Keywords]) -> Result:
+    """Erase users from every file of a state, and return its new estimate.
+
+    `users` is a list or a column of ids, or the path of a file of them. Later updates leave their
+    rows out. A state that combines repeats becomes what it would be without them; any other
+    may warn of totals that still include them.
+    """
+    given = Options.of(options)
+    rest, found = forget_users(local_path(state, STATE), users, given)
+    return _result(found, given, os.fspath(state), rest.history)
 
 
 def history(state: Path) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from streamppm.cli import training
-from streamppm.cli.estimating import estimate, history, merge, update
+from streamppm.cli.estimating import estimate, forget, history, merge, update
 from streamppm.cli.options import with_flags
 from streamppm.cli.output import print_json_error, spell_out_missing_symbols
 from streamppm.cli.signals import stop_as_on_ctrl_c
@@ -52,7 +52,7 @@ def program(arguments: Sequence[str]) -> typer.Typer:
     )
     fit = training.fit_with_flags() if "fit" in arguments else with_flags()(training.fit)
     with_model = (training.verify, fit, training.recommend)
-    for command in (estimate, update, merge, history, *with_model, simulate, demo):
+    for command in (estimate, update, merge, forget, history, *with_model, simulate, demo):
         app.command()(command)
     return app
 

@@ -16,6 +16,9 @@ from streamppm_connectors.options import Reading, Selection
 
 StateFolder = Annotated[str, typer.Argument(metavar="STATE", help="The state's folder.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")]
+WITHOUT_A_LOG = flags_of(
+    DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum"
+)
 
 
 @with_flags(*flags_of(DECLARED))
@@ -60,10 +63,7 @@ def update(
     _present(lambda: streamppm.update(state, logs, **options), as_json, html, quiet)
 
 
-@with_flags(
-    *flags_of(DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum"),
-    *flags_of({"last_day": DECLARED["last_day"]}),
-)
+@with_flags(*WITHOUT_A_LOG, *flags_of({"last_day": DECLARED["last_day"]}))
 def merge(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A folder that does not exist yet.")],
     states: Annotated[list[str], typer.Argument(metavar="STATE...", help="Oldest first.")],
@@ -80,6 +80,24 @@ def merge(
       streamppm merge world/ europe/ asia/
     """
     _present(lambda: streamppm.merge(out, states, **options), as_json, html, quiet)
+
+
+@with_flags(*WITHOUT_A_LOG)
+def forget(
+    state: StateFolder,
+    users: Annotated[str, typer.Option(metavar="FILE", help="Their ids, one a line.")],
+    *,
+    options: dict[str, Any],
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Erase users from a state, and keep them out of it.
+
+    \b
+    Example:
+      streamppm forget state/ --users erased.csv
+    """
+    _present(lambda: streamppm.forget(state, users, **options), as_json, None, quiet)
 
 
 def history(state: StateFolder, as_json: AsJson = False) -> None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -57,18 +58,23 @@ class CellStore:
             )
             # Pages have checksums, and the footer has none.
             sizes = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-            found = (parquet.schema_arrow, len(sizes), sum(sizes))
-            if found != (_schema(names), file.groups, file.cells):
+            columns = [field for field in parquet.schema_arrow if field.name != "rows"]
+            expected = [field for field in _schema(names) if field.name != "rows"]
+            if (columns, len(sizes), sum(sizes)) != (expected, file.groups, file.cells):
                 raise OSError("its footer does not match the manifest")
             return parquet
 
         def group_of(file: CellFile, group: int) -> Iterator[CellColumns]:
             try:
                 if size := opened(file).metadata.row_group(group).num_rows:
-                    table = opened(file).read_row_group(group, use_threads=False)
+                    stored = [name for name in names if name in opened(file).schema_arrow.names]
+                    table = opened(file).read_row_group(group, stored, use_threads=False)
                     if len(table) != size:
                         raise OSError("a row group is incomplete")
-                    yield CellColumns(**{n: numbers_of(in_one_piece(table[n])) for n in names})
+                    columns = {name: numbers_of(in_one_piece(table[name])) for name in stored}
+                    if stored != names:  # before format 5, only `mean` kept the rows
+                        columns["rows"] = np.ones(size, np.int64)
+                    yield CellColumns(**columns)
             except (OSError, ValueError, IndexError, pa.ArrowException) as error:
                 raise damaged(f"{self.folder.folder}/{file.name}", first_line(error)) from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
-from streamppm.accumulators.repeats import HASH_RANGE, CellTable, columns_for
+from streamppm.accumulators.repeats import HASH_RANGE, CellTable, columns_for, stored_columns
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Runner
@@ -57,11 +57,12 @@ def combine(
 def _combine(
     job: Combining, lows: range, deliver: Callable[[Cells], None], beat: Heartbeat
 ) -> CellFile | None:
-    table, names = CellTable(job.meaning), columns_for(job.meaning)
+    names = (stored_columns if job.output else columns_for)(job.meaning)
+    table = CellTable(job.meaning, names)
     expected = sum(source.rows for source in job.sources) * lows.step // HASH_RANGE
     with ExitStack() as stack:
         readers = [source.reader(names, stack) for source in job.sources]
-        read_base = job.base and job.base.reader(names, stack)
+        read_base = job.base and job.base.reader(columns_for(job.meaning), stack)
         writer = job.output and CellWriter(job.output, names, lows.start, lows.step, stack)
         for done, low in enumerate(lows):
             beat(done / len(lows))

@@ -135,6 +135,15 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Erasure:
+    """What `forget` did."""
+
+    listed: int
+    users: int  # of those, as many as the state was seen to hold
+    rows: int
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A statistic of the log, beside what logs drawn from the advised priors show."""
 
@@ -158,6 +167,7 @@ class Estimate:
     window: Window | None = None
     segments: Mapping[str, "Estimate"] | None = None  # the largest first
     change: Change | None = None
+    forgotten: Erasure | None = None
 
     @property
     def assumptions(self) -> Assumptions:

@@ -59,6 +59,7 @@ class Result(Estimate):
             "window": self.window and asdict(self.window),
             "segments": segments and {name: each.to_dict() for name, each in segments.items()},
             "change": self.change and vars(self.change).copy(),
+            "forgotten": self.forgotten and asdict(self.forgotten),
             "warnings": [asdict(warning) for warning in self.warnings],
         }
 

@@ -150,7 +150,10 @@ def days_of(window: Window) -> str:
 
 
 def change_terms(estimate: Estimate) -> dict[str, str]:
-    """What an update did, under labels."""
+    """What an update or `forget` did, under labels."""
+    if erased := estimate.forgotten:
+        found = f"{erased.users:,} of them, with {counted(erased.rows, 'row')}"
+        return {"Forgot": f"{counted(erased.listed, 'user')}. The state held {found}."}
     if (change := estimate.change) is None:
         return {}
     added = counted(change.rows, "row")

@@ -53,11 +53,11 @@ def recombine(
         shared = None if output is None else _shared(output)
         job = Combining(level, stores, base.store(level) if base else None, shared, range_scale)
         sinks += (own := [sink_for(level)] * accumulates)
-        files += [_settled(str(output), file, level) for file in combine(job, own, runner, scratch)]
+        files += [settled(str(output), file, level) for file in combine(job, own, runner, scratch)]
     return populations_in(sinks), files
 
 
-def _settled(folder: str, file: CellFile, level: Meaning) -> dict[str, Any]:
+def settled(folder: str, file: CellFile, level: Meaning) -> dict[str, Any]:
     flush(path := Path(folder, file.name))
     return asdict(file) | {"bytes": path.stat().st_size, "segmented": bool(level.by)}
 

@@ -148,6 +148,7 @@ def _read(
         return None
     if old:
         log = replace(log, columns=old.summary.meaning.columns, as_format_2=old.as_format_2)
+        log = replace(log, is_forgotten=old.forgotten.holds if old.forgotten else None)
     meaning = options.meaning.with_columns(log.columns)
     runner, scratch = stack.enter_context(open_workspace(meaning, options.resources, log))
     if meaning.window:

@@ -12,6 +12,7 @@ from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
 from streamppm.estimators.drift import Baselines
 from streamppm.state.folder import MANIFEST
+from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.statistics_files import Record
@@ -44,6 +45,7 @@ class State:
     wear: float = 0.0  # of a window's running totals
     history: SavedHistory = field(default_factory=SavedHistory)
     baselines: Baselines = field(default_factory=dict)  # the advice when `retrain` was last true
+    forgotten: Forgotten = field(default_factory=Forgotten)
     as_format_2: bool = False  # begun before format 3, whose keys and times differ in places
 
     def with_populations(self, populations: Populations) -> Self:
@@ -78,4 +80,5 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
     if version < 5:
         census = Census({Group(*group): rows for *group, rows in document["log"]["census"]})
         document["log"] |= {"rows_by_day": census.by_day().items(), "believed_since": UNDATED}
+        document["forgotten"] = None
     return document

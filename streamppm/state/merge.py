@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
+
 from streamppm.accumulators.populations import merged, within_budget
 from streamppm.accumulators.summary import Summary
 from streamppm.engine.scan import open_workspace
@@ -15,7 +17,9 @@ from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options, Resources
 from streamppm.state.cells import cells_of, recombine
+from streamppm.state.erasing import Eraser
 from streamppm.state.folder import LOCK, MANIFEST
+from streamppm.state.forgotten import Forgotten, forgotten_note
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.ledger.traces import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
@@ -47,6 +51,9 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             raise _exists(out)
         try:
             state = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
+            eraser = Eraser(out, state, np.empty(0, np.int64))
+            if any(len(each.forgotten) < len(state.forgotten) for each in states):
+                state = eraser.erased(resources)
             estimate = estimate_from(state.summary, resources.threads)
             history = state.history.with_entry(estimate, "merge")
             state = replace(state, history=history, baselines=baselines_of(estimate))
@@ -56,9 +63,10 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             if not os.path.exists(f"{out}/{MANIFEST}"):
                 shutil.rmtree(out, ignore_errors=True)
             raise
-    if expired := sum(each.summary.rows for each in states) - state.summary.rows:
-        estimate = replace(estimate, warnings=[late_note(expired, state), *estimate.warnings])
-    return state, estimate
+    notes = [forgotten_note(eraser.rows)] * bool(eraser.rows) + eraser.warnings()
+    if expired := sum(each.summary.rows for each in states) - state.summary.rows - eraser.rows:
+        notes.append(late_note(expired, state))
+    return state, replace(estimate, warnings=[*notes, *estimate.warnings])
 
 
 def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: Resources) -> State:
@@ -77,6 +85,7 @@ def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: 
         [batch for state in states for batch in state.batch_ids],
         [origin for state in states for origin in state.origins],
         {key: record for state in states for key, record in state.tables.items()},
+        forgotten=Forgotten().joined(np.concatenate([each.forgotten.digests for each in states])),
         as_format_2=any(state.as_format_2 for state in states),
     )
     joined = _with_statistics(out, joined, by_folder, resources)

@@ -15,6 +15,7 @@ from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
 from streamppm.options import Meaning
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
+from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
@@ -90,6 +91,7 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         Inputs(ledger["inputs"], ledger["older_inputs"], folder),
         days=days,
         history=SavedHistory.read(folder, manifest),
+        forgotten=Forgotten.read(folder, manifest["forgotten"]),
         **{key: ledger[key] for key in LEDGER_KEYS},
         **{key: manifest[key] for key in PLAIN_KEYS},
     )
@@ -148,7 +150,7 @@ def _locked(folder: str) -> ExitStack:
 
 
 def _our_files(path: Path) -> list[str]:
-    kinds = "|".join([*REGISTRY, "cells", "manifest", "inputs", "history"])
+    kinds = "|".join([*REGISTRY, "cells", "manifest", "inputs", "history", "forgotten"])
     ours = re.compile(rf"({kinds})-[0-9a-f]{{32}}\.(parquet|json|jsonl\.gz)")
     return list(filter(ours.fullmatch, os.listdir(path) if path.exists() else ()))
 
@@ -178,6 +180,7 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "days": {date_of(day): state.days[day] for day in sorted(state.days)},
         "ledger": state.inputs.save(folder) | {key: getattr(state, key) for key in LEDGER_KEYS},
         **state.history.save(folder),
+        "forgotten": state.forgotten.save(folder),
         **{key: getattr(state, key) for key in PLAIN_KEYS},
     }
     commit(Path(folder, MANIFEST), manifest)

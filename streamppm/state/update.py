@@ -9,18 +9,19 @@ from typing import Any
 from streamppm.accumulators.populations import merged, within_budget
 from streamppm.engine.scan import checked, summary_of, with_times_checked
 from streamppm.engine.scratch import remove_abandoned_scratch
-from streamppm.errors import InputError, StateError
+from streamppm.errors import StateError
 from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Change, Estimate, Note
 from streamppm.options import Options, UpdateOptions
 from streamppm.state.cells import with_cells
 from streamppm.state.folder import find_log
+from streamppm.state.forgotten import forgotten_note
 from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm.state.window import answer_for, late_note, reopened, with_days
+from streamppm.state.window import answer_for, late_note, reopened_to_write, with_days
 from streamppm_connectors.census import USED, Census
 
 
@@ -31,7 +32,7 @@ def update_state(
     source = find_log(given)  # so that a mistyped path leaves no folder behind
     remove_abandoned_scratch(asked.resources.temp_dir)  # even if there is nothing to read
     with writing(folder) as saved, ExitStack() as stack:
-        options, old = asked, saved and _reopened_to_write(folder, saved, asked)
+        options, old = asked, saved and reopened_to_write(folder, saved, asked)
         if old:
             options = asked._replace(meaning=old.summary.meaning, reading=old.summary.reading)
         # While this waited for the lock, another writer may have read further than the listing.
@@ -65,15 +66,6 @@ def _manifest_if_any(folder: str) -> bytes | None:
     with suppress(StateError):
         return manifest_bytes(folder)
     return None
-
-
-def _reopened_to_write(folder: str, state: State, given: Options) -> State:
-    if state.summary.statistics.panel.limit and not given.meaning.spectrum:
-        raise InputError(
-            f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
-            "option out, or build a new state with it."
-        )
-    return reopened(folder, state, given)
 
 
 def _bookkeeping(state: State) -> list[Any]:
@@ -124,6 +116,8 @@ def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> Stat
 def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[Note]:
     if rows and (late := rows.tally.rows - added):
         yield late_note(late, state)
+    if rows and rows.tally.forgotten:
+        yield forgotten_note(rows.tally.forgotten)
     for kind, how in FORMAT_2_READINGS.items():
         if rows and state.as_format_2 and kind in rows.tally.counts:
             yield Note(

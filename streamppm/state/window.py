@@ -16,7 +16,7 @@ from streamppm.engine.scan import open_workspace
 from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
-from streamppm.errors import damaged
+from streamppm.errors import InputError, damaged
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate, Note
 from streamppm.options import Meaning, Options, Resources
@@ -179,6 +179,15 @@ def reopened(folder: str, state: State, given: Options) -> State:
     """Under the options of a later call, but with its own window."""
     summary = state.summary.under(without_narrower(given, state.summary), folder)
     return with_panel(folder, replace(state, summary=summary), given.resources)
+
+
+def reopened_to_write(folder: str, state: State, given: Options) -> State:
+    if state.summary.statistics.panel.limit and not given.meaning.spectrum:
+        raise InputError(
+            f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
+            "option out, or build a new state with it."
+        )
+    return reopened(folder, state, given)
 
 
 def narrowed(folder: str, state: State, window: str | None, resources: Resources) -> Summary:

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Iterable
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -20,9 +19,8 @@ from streamppm.training.recommending import recommendations, schema_of
 from streamppm.training.storage import Ids, Trained, write_model
 from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted, whole
-from streamppm_connectors.values.arrays import Floats, Ints, from_python, frozen, to_arrow
-
-_NOT_A_COLUMN = 'Ids cannot be a table. Give a list, or one column such as frame["user"].'
+from streamppm_connectors.users import id_column
+from streamppm_connectors.values.arrays import Floats, Ints, frozen, to_arrow
 
 
 class Model:
@@ -110,7 +108,7 @@ class Model:
         [{'user': 'ann', 'rank': 1, 'item': 2}]
         """
         trained, n = self._trained, converted("n", n, whole(0))
-        audience = Audience.of(trained.users, None if users is None else [_column(users)])
+        audience = Audience.of(trained.users, None if users is None else [id_column(users)])
         for warning in audience.warnings():
             warnings.warn(warning.message, stacklevel=2)
         empty = pa.Table.from_batches([], schema_of(trained, audience))
@@ -137,22 +135,4 @@ class Model:
 
 
 def _positions(known: Ids, ids: Any) -> Ints:
-    return locate(known.keys, keys_among(known, _column(ids)))
-
-
-def _column(ids: Any) -> pa.Array:
-    if len(getattr(ids, "shape", ())) > 1:
-        raise UsageError(_NOT_A_COLUMN)
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-        ids = [ids]
-    elif hasattr(ids, "to_arrow"):
-        ids = ids.to_arrow()
-    elif not hasattr(ids, "__len__"):
-        ids = list(ids)
-    ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
-    array = ids if isinstance(ids, pa.Array) else from_python(ids)
-    if pa.types.is_nested(array.type):
-        raise UsageError(_NOT_A_COLUMN)
-    if array.null_count:
-        raise UsageError("An id is missing (None or NaN). Drop it first.")
-    return array
+    return locate(known.keys, keys_among(known, id_column(ids)))

@@ -15,7 +15,7 @@ from streamppm_connectors.cells import Cells
 from streamppm_connectors.log import Log
 
 MOST_TRIED = 3  # of a file's joints at one end, since each may cost a reading
-USUAL_ECHOES = 1 / 20  # past this, a double click is likelier to straddle two files than an overlap
+USUAL_ECHOES = 1 / 50  # past this, a double click is likelier to straddle two files than an overlap
 
 
 class Overlap(NamedTuple):

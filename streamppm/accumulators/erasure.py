@@ -1,0 +1,66 @@
+"""Takes users out of statistics whose cells are gone, as far as that can be done."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamppm.accumulators.hashes import ALL_HASHES, Hashes, are_pairs_of, in_sample
+from streamppm.accumulators.id_table import Records
+from streamppm.accumulators.moments import Moments
+from streamppm.accumulators.pairs import PairSample
+from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.options import Meaning
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.values.arrays import Ints, Mask
+
+ITEMS = "the items' totals, and the lowest and highest value"
+ALL_TOTALS = "the rows, their mean and variance"
+
+
+class Erased(NamedTuple):
+    rest: Statistics
+    found: Ints  # the users that it held
+    still_in: list[str]  # the totals that include them
+
+
+def without_users(
+    old: Statistics, meaning: Meaning, is_gone: Callable[[Ints], Mask], listed: Ints
+) -> Erased:
+    """`listed` has their keys, as far as they are known: a sample of users may lack some."""
+    records, panel = old.users.records, old.panel
+    gone, stay = is_gone(records["key"]), ~is_gone(panel.user)
+    found = np.union1d(records["key"][gone], panel.user[~stay])
+    unsampled = listed[~in_sample(listed, old.users.ceiling)]
+    if not len(found) and not len(unsampled):
+        return Erased(old, found, [])
+    panel = replace(panel, user=panel.user[stay], item=panel.item[stay], value=panel.value[stay])
+    users, is_sample = replace(old.users, records=records[~gone]), old.users.is_sample
+    moments = old.moments if is_sample else _of_users(users.records, old.moments)
+    if not moments.n or (panel.ceiling == ALL_HASHES and len(panel.user) == moments.n):
+        (afresh := Accumulators(meaning)).update(Cells(panel.user, panel.item, panel.value))
+        return Erased(afresh.freeze()[0], found, [])
+    theirs = are_pairs_of(old.pairs.hashes, np.union1d(found, unsampled), old.items.records["key"])
+    pairs = _without_pairs(old.pairs, theirs, keep_counts=is_sample)
+    rest = Statistics(moments=moments, users=users, items=old.items, pairs=pairs, panel=panel)
+    return Erased(rest, found, [*[ALL_TOTALS] * is_sample, ITEMS])
+
+
+def _of_users(users: Records, before: Moments) -> Moments:
+    if not (n := int(users["n"].sum())):
+        return Moments()
+    mean = float(users["n"] @ users["mean"]) / n
+    m2 = float(users["m2"].sum() + users["n"] @ (users["mean"] - mean) ** 2)
+    zeros, fractional = min(before.zeros, n), min(before.fractional, n)
+    return replace(before, n=n, mean=mean, m2=m2, zeros=zeros, fractional=fractional)
+
+
+def _without_pairs(sample: PairSample, theirs: Mask, keep_counts: bool) -> PairSample:
+    """While the rows still include them, random pairs stand in, or those would pass for repeats."""
+    rest = replace(sample, hashes=sample.hashes[~theirs], counts=sample.counts[~theirs])
+    if not keep_counts:
+        return rest
+    draw = np.random.default_rng(int(sample.counts.sum()))
+    others: Hashes = draw.integers(sample.ceiling, size=theirs.sum(), dtype=np.uint64)
+    return rest.merge(replace(sample, hashes=np.sort(others), counts=sample.counts[theirs]))

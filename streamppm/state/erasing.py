@@ -1,0 +1,149 @@
+"""Erases a state's forgotten users from its cells, statistics, days and segments."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from streamppm.accumulators.erasure import without_users
+from streamppm.accumulators.populations import WHOLE, Populations, within_budget
+from streamppm.accumulators.repeats import CellColumns, stored_columns
+from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
+from streamppm.engine.scan import open_workspace
+from streamppm.engine.sinks import levels_of
+from streamppm.errors import StateError
+from streamppm.estimators.results import Note
+from streamppm.options import Meaning, Resources
+from streamppm.state.cells import StoredCells, cells_of, recombine, settled
+from streamppm.state.manifest import Files, State
+from streamppm.state.statistics_files import Record, load_statistics, save_statistics
+from streamppm.state.window import totalled
+from streamppm_connectors.census import UNDATED, USED, Census, date_of
+from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_connectors.values.segments import segment_key
+
+OLD_REPEATS = "the count of rows, since an earlier release did not note whose rows it combined"
+
+
+class Eraser:
+    """It writes new files and changes none, so nothing holds until the manifest is replaced."""
+
+    def __init__(self, folder: str, state: State, listed: Ints) -> None:
+        self._folder, self._state, self._listed = folder, state, listed
+        self._meaning = state.summary.meaning
+        self._removed = Counter[tuple[int, int | None]]()  # rows, by day and population
+        self._rows_in_cells = 0
+        self._found = [listed[:0]]
+        self._still_in: dict[str, None] = {}
+        self._moved_back = ""
+
+    @property
+    def users(self) -> int:
+        return len(np.unique(np.concatenate(self._found)))
+
+    @property
+    def rows(self) -> int:
+        return sum(rows for (_, key), rows in self._removed.items() if key is WHOLE)
+
+    def warnings(self) -> list[Note]:
+        totals = f"Their ids are gone, but these still include them: {'; '.join(self._still_in)}."
+        causes = filter(None, [totals * bool(self._still_in), self._moved_back])
+        fix = "For exact figures, build a new state from a log without them."
+        return [Note("not_rebuilt", f"{cause} {fix}") for cause in causes]
+
+    def erased(self, resources: Resources) -> State:
+        old, meaning = self._state, self._meaning
+        if meaning.window:
+            days = {day: self._day(day, record) for day, record in old.days.items()}
+            state = replace(old, days={day: record for day, record in days.items() if record})
+        elif meaning.combines:
+            base, delta = (self._cells(files, UNDATED) for files in (old.base, old.delta))
+            state = replace(old, base=base, delta=delta)
+        else:
+            state = old.with_populations(self._statistics(old.summary.populations, UNDATED))
+        state = self._recounted(state)
+        if not (meaning.window or meaning.combines):
+            return state
+        with open_workspace(meaning, resources) as workspace:
+            if meaning.window:
+                return totalled(self._folder, state, *workspace)
+            populations, _ = recombine(meaning, cells_of(self._folder, state), *workspace)
+        return state.with_populations(populations)
+
+    def _day(self, day: int, record: Record) -> Record | None:
+        if self._meaning.combines:
+            files = self._cells(record["cells"], day)
+            return {"cells": files} if any(file["cells"] for file in files) else None
+        old = load_statistics(self._folder, record, self._meaning)
+        rest = self._statistics(old, day)
+        if all(rest.get(key) is each for key, each in old.items()):
+            return record
+        return save_statistics(self._folder, rest) if rest[WHOLE].moments.n else None
+
+    def _statistics(self, populations: Populations, day: int) -> Populations:
+        rest, is_gone = {}, self._state.forgotten.holds
+        for key, old in populations.items():
+            new, found, still_in = without_users(old, self._meaning, is_gone, self._listed)
+            self._found.append(found)
+            self._still_in |= dict.fromkeys(still_in)
+            self._removed[day, key] += old.moments.n - new.moments.n
+            if new.moments.n or key is WHOLE:
+                rest[key] = new
+        return within_budget(rest) if self.rows else rest
+
+    def _cells(self, files: Files, day: int) -> Files:
+        stores = (
+            (level, StoredCells(self._folder, files).store(level))
+            for level in levels_of(self._meaning)
+        )
+        return [
+            settled(self._folder, self._cell_file(store, file, level, day), level)
+            for level, store in stores
+            for file in store.files
+        ]
+
+    def _cell_file(self, store: CellStore, file: CellFile, level: Meaning, day: int) -> CellFile:
+        names = stored_columns(level)
+        with ExitStack() as stack:
+            read = CellStore(store.folder, [file]).reader(names, stack)
+            writer = CellWriter(store.folder, names, file.low, file.step, stack)
+            for low in range(file.low, file.low + file.groups * file.step, file.step):
+                cells = next(read(low, low + file.step), CellColumns.empty())
+                gone = self._state.forgotten.holds(cells.user)
+                self._count(cells, gone, level, day)
+                writer.write(cells.only(~gone))
+        return writer.file
+
+    def _count(self, cells: CellColumns, gone: Mask, level: Meaning, day: int) -> None:
+        rows = cells.rows if "rows" in stored_columns(level) else cells.value.astype(np.int64)
+        if level.by:
+            keys, codes = np.unique(cells.segment[gone], return_inverse=True)
+            for key, size in zip(keys.tolist(), np.bincount(codes, rows[gone]), strict=True):
+                self._removed[day, key] += int(size)
+        else:
+            self._found.append(np.unique(cells.user[gone]))
+            self._removed[day, WHOLE] += int(rows[gone].sum())
+            self._rows_in_cells += int(rows.sum())
+
+    def _recounted(self, state: State) -> State:
+        old, removed = state.summary, Census()
+        if self._meaning.combines and self.rows and self._rows_in_cells < old.rows:
+            self._still_in[OLD_REPEATS] = None
+        for group, rows in old.census.items():
+            key = segment_key(group.segment) if self._meaning.by else WHOLE
+            removed[group] = min(self._removed[group.day, key], rows) * (group.kind == USED)
+        census = Census(old.census - removed)
+        rows = census.by_kind()[USED] if old.census else old.rows - self.rows
+        by_day = old.rows_by_day - removed.by_day()
+        new = replace(old, rows=rows, census=census, rows_by_day=by_day)
+        if not rows:
+            raise StateError(f"{self._folder} holds no other users. Delete the folder instead.")
+        if self._meaning.window and any(by_day[day] for day in new.days if day < old.days.start):
+            self._moved_back = (
+                f"The last rows were theirs, so the window ends on {date_of(new.days[-1])} now, "
+                f"and lacks its days before {date_of(old.days.start)}."
+            )
+        names = {"", *(f"={name}" for name in census.by_segment())}
+        baselines = {name: each for name, each in state.baselines.items() if name in names}
+        return replace(state, summary=new, baselines=baselines)

@@ -1,0 +1,69 @@
+"""Makes a state forget users, in one commit."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamppm.accumulators.hashes import id_digests
+from streamppm.errors import InputError
+from streamppm.estimators.estimate import estimate_from
+from streamppm.estimators.results import Erasure, Estimate, Note
+from streamppm.options import Options
+from streamppm.state.erasing import Eraser
+from streamppm.state.folder import find_log
+from streamppm.state.manifest import State
+from streamppm.state.store import manifest_bytes, write_state, writing
+from streamppm.state.window import answer_for, reopened_to_write
+from streamppm_connectors.users import FIX, id_column, listed_users
+from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.text_ids import MISSING
+
+NONE_FOUND = "The state held none of these users. Check that their ids are written as in the log."
+
+
+def forget_users(folder: str, users: Any, given: Options) -> tuple[State, Estimate]:
+    manifest_bytes(folder)  # so that a mistyped path leaves no folder behind
+    with writing(folder) as saved:
+        assert saved is not None
+        state = reopened_to_write(folder, saved, given)
+        keys = _keys_of(users, state)
+        is_news = not state.forgotten.holds(keys).all()
+        state = replace(state, forgotten=state.forgotten.joined(id_digests(keys)))
+        eraser = Eraser(folder, state, keys)
+        state = eraser.erased(given.resources) if is_news else state
+        estimate = estimate_from(state.summary, given.resources.threads)
+        if is_news:
+            state = replace(state, history=state.history.with_entry(estimate, "forget"))
+        answer = answer_for(given, folder, state, estimate)
+        if is_news:
+            write_state(folder, state)
+    notes = eraser.warnings()
+    if is_news and not eraser.users and not state.summary.statistics.users.is_sample:
+        notes.append(Note("unknown_users", NONE_FOUND))
+    erasure = Erasure(len(keys), eraser.users, eraser.rows)
+    return state, replace(answer, forgotten=erasure, warnings=[*notes, *answer.warnings])
+
+
+def _keys_of(users: Any, state: State) -> Ints:
+    columns: Iterable[pa.Array]
+    if is_file := isinstance(users, str | os.PathLike):
+        columns = listed_users(find_log(users), _are_known_to(state))
+    else:
+        columns = [id_column(users)]
+    spelled = (as_stored_text(c) if state.as_format_2 and is_bytes(c.type) else c for c in columns)
+    keys = np.setdiff1d(np.concatenate([[MISSING], *map(id_keys, spelled)]), [MISSING])
+    if not len(keys):  # as a failed query leaves it
+        cause = f"{users} lists no user" if is_file else "No user was given"
+        raise InputError(f"{cause}, so none was forgotten. {FIX if is_file else 'Give their ids.'}")
+    return keys
+
+
+def _are_known_to(state: State) -> Callable[[Ints], Mask]:
+    known = state.summary.statistics.users.records["key"]
+    return lambda keys: np.isin(keys, known) | state.forgotten.holds(keys)

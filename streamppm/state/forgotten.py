@@ -1,0 +1,57 @@
+"""The users that a state has forgotten, as digests by which it knows their rows again."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from streamppm.accumulators.hashes import Hashes, id_digests
+from streamppm.estimators.results import Note
+from streamppm.state.files import File, load_table, save_table
+from streamppm_connectors.values.arrays import Ints, Mask, in_one_piece, numbers_of, to_arrow
+
+FILTER_SIZE = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Forgotten:
+    digests: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))  # ascending
+    file: File | None = None  # that holds them
+
+    @classmethod
+    def read(cls, folder: str, file: File | None) -> Self:
+        if file is None:
+            return cls()
+        return cls(numbers_of(in_one_piece(load_table(folder, file)["digest"])), file)
+
+    def save(self, folder: str) -> File | None:
+        if self.file or not self:
+            return self.file
+        return save_table(folder, "forgotten", pa.table({"digest": to_arrow(self.digests)}))
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def joined(self, digests: Hashes) -> "Forgotten":
+        return Forgotten(np.union1d(self.digests, digests))
+
+    @cached_property
+    def _may_hold(self) -> Mask:
+        may_hold = np.zeros(FILTER_SIZE, bool)
+        may_hold[self.digests % FILTER_SIZE] = True
+        return may_hold
+
+    def holds(self, users: Ints) -> Mask:
+        digests = id_digests(users)
+        found: Mask = self._may_hold[digests & FILTER_SIZE - 1]
+        rows = np.flatnonzero(found)
+        places = np.searchsorted(self.digests, digests[rows]).clip(max=len(self) - 1)
+        found[rows] = self.digests[places] == digests[rows]
+        return found
+
+
+def forgotten_note(rows: int) -> Note:
+    message = f"Left out {rows:,} row{'s' * (rows > 1)} of users who were forgotten."
+    return Note("forgotten_users", message)
