@@ -86,10 +86,12 @@ def test_a_key_does_not_depend_on_its_neighbours(texts):
         *([text, "1"] for text in ("1.23457E+11", "9,78292E+12", "1e+15")),
     ],
 )
-def test_ids_that_lost_digits_are_warned_of(ids):
-    assert "rounded_ids" in codes(
-        streamppm.estimate(table_of(zip(ids, [1, 2], [3, 4], strict=True)))
-    )
+def test_ids_that_lost_digits_are_bad_rows(ids):
+    log = table_of(zip(ids, [1, 2], [3, 4], strict=True))
+    with refused("row 1: the user .* has lost digits.*Export the ids again"):
+        streamppm.estimate(log)
+    found = streamppm.estimate(log, bad_rows="skip").log
+    assert (found.rows, found.skipped_rows, found.mean) == (1, 1, 4)
 
 
 @pytest.mark.parametrize("kind", [pa.binary(8), pa.binary(), pa.large_binary()], ids=str)
@@ -209,9 +211,9 @@ def test_text_stored_as_codes_is_read_as_text(tmp_path, how):
         }
     )
     pq.write_table(table, path := tmp_path / "log.parquet", **how)
-    options = {"repeats": "keep", "spectrum": False, "by": "rating"}
+    options = {"repeats": "keep", "spectrum": False, "by": "rating", "bad_rows": "skip"}
     for where in (None, "user NOT LIKE '1.%'"):
         found, expected = (streamppm.estimate(log, where=where, **options) for log in (path, table))
         assert_same(found, expected)
         assert codes(found) == codes(expected)
-        assert ("rounded_ids" in codes(found)) == (where is None)
+        assert ("skipped_rows" in codes(found)) == (where is None)

@@ -16,7 +16,7 @@ from streamppm.training.trainers import OPTIONS, TRAINERS
 
 ROOT = Path(__file__).parents[1]
 CONNECTORS = "urls errors forks kernel_cache native options values schema formats sources census "
-CONNECTORS += "tally omissions cells log users"
+CONNECTORS += "tally omissions bad_rows cells log users"
 PRODUCT = "version errors options progress memory accumulators predictive estimators storage "
 PRODUCT += "engine state training evaluation report api __init__ cli __main__"
 LAYERS = [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamppm_connectors.bad_rows import LARGEST_VALUE, NO_NUMBER, ROUNDED_ID, no_time, time_after
 from streamppm_connectors.census import UNDATED, census_of, day_of
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
@@ -39,12 +40,6 @@ from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 
 if TYPE_CHECKING:
     from streamppm_connectors.schema.where import Condition
-
-LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
-WANTED = {
-    "value": f"a finite number (at most {LARGEST_VALUE:g} in size)",
-    "time": "an epoch number or a date (ISO, or as in 31 Jan 2024) in the years 1678 to 2261",
-}
 
 
 class Cells(NamedTuple):
@@ -222,7 +217,6 @@ class CellReader:
             self.doubts.add("byte_ids")
             columns[role] = as_stored_text(columns[role]) if self.as_format_2 else columns[role]
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
-        self.tally.counts["rounded"] += user.rounded + item.rounded
         if "value" in columns:
             value, empty = self._numbers(self.names["value"]).read(columns["value"], batch.place)
         else:
@@ -232,7 +226,8 @@ class CellReader:
         if user.any_missing or item.any_missing:
             no_id = (user.keys == MISSING) | (item.keys == MISSING)
             empty = no_id if empty is None else empty | no_id
-        faults = {}
+        rounded = {"user": user.rounded, "item": item.rounded}
+        faults = {role: rows for role, rows in rounded.items() if rows is not None}
         if not (float(value.min()) >= -LARGEST_VALUE and float(value.max()) <= LARGEST_VALUE):
             faults["value"] = ~(np.abs(value, dtype=np.float64) <= LARGEST_VALUE)
         undated = None if time is None else self._undated(time)
@@ -332,15 +327,12 @@ class CellReader:
                 f"Write them as 2024-01-31{self._or_by_order}",
             )
         if self.reading.bad_rows == "error":
-            cause, otherwise = f"is not {WANTED[role]}", self._or_by_order
-            if role == "time" and self._read_times(column)[row] != UNREADABLE:
-                limit = "--last-day" if self.reading.last_day else "tomorrow"
-                cause = f"lies after {limit}, and would move the window past other rows"
-                otherwise = ", or mend the clock that wrote them"
-            otherwise = ", or give --count" if role == "value" else otherwise
-            if_many = f"Choose another column with --{role}{otherwise}"
-            cause = f"{place}: the {role} {quoted(text)} {cause}"
-            raise bad_row(cause, "Mend the row", faulty, if_many)
+            fault = NO_NUMBER if role == "value" else ROUNDED_ID
+            if role == "time" and self._read_times(column)[row] == UNREADABLE:
+                fault = no_time(self._or_by_order)
+            elif role == "time":
+                fault = time_after("--last-day" if self.reading.last_day else "tomorrow")
+            raise fault.error(place, role, text, faulty)
 
 
 def _without(cells: Cells, rows: Mask | None) -> Cells:

@@ -150,7 +150,7 @@ def _about_rows(estimate: Estimate) -> Iterator[Note]:
             "Several tables have no ids for their rows, so the first row of each was taken for one "
             "user, and so on. If they hold different users, join them into one table first.",
         )
-    if summary.irregular.get("rounded"):
+    if summary.irregular.get("rounded"):  # in a state, from before these were refused
         yield Note(
             "rounded_ids",
             "Some ids are floats too large to be exact, or written like 1.23E+11, so different "

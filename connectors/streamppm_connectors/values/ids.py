@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamppm_connectors.native import kernel, u64
 from streamppm_connectors.values.arrays import (
     Ints,
+    Mask,
     frozen,
     is_text,
     nulls_of,
@@ -23,7 +24,7 @@ from streamppm_connectors.values.text_ids import MISSING, text_keys, unsigned_ke
 class Keys(NamedTuple):
     keys: NDArray[Any]  # int64, MISSING where the id is empty; or int32, as stored
     any_missing: bool
-    rounded: int  # ids that seem to have lost digits before they reached us
+    rounded: Mask | None = None  # if any ids have lost digits before they reached us
 
 
 def id_keys(ids: pa.Array) -> Ints:
@@ -33,11 +34,11 @@ def id_keys(ids: pa.Array) -> Ints:
 def read_ids(ids: pa.Array) -> Keys:
     kind = ids.type
     if len(ids) == ids.null_count:
-        return Keys(np.full(len(ids), MISSING), len(ids) > 0, 0)
+        return Keys(np.full(len(ids), MISSING), len(ids) > 0)
     if pa.types.is_dictionary(kind):
         found = _from_dictionary(ids)
     elif pa.types.is_integer(kind):
-        found = Keys(_from_integers(numbers_of(ids)), False, 0)
+        found = Keys(_from_integers(numbers_of(ids)), False)
     elif pa.types.is_floating(kind):
         found = _from_floats(ids)
     elif pa.types.is_decimal(kind):
@@ -55,7 +56,7 @@ def read_ids(ids: pa.Array) -> Keys:
 
 def _from_dictionary(ids: pa.DictionaryArray) -> Keys:
     entries = read_ids(ids.dictionary) if len(ids.dictionary) <= len(ids) else None
-    if entries is None or entries.rounded:  # perhaps in an entry that no row uses
+    if entries is None or entries.rounded is not None:  # perhaps in an entry that no row uses
         return read_ids(ids.dictionary_decode())
     return entries._replace(keys=_take(frozen(entries.keys), frozen(numbers_of(ids.indices))))
 
@@ -90,7 +91,8 @@ def _from_floats(ids: pa.Array) -> Keys:
         keys[unsigned] = _from_integers(numbers[unsigned].astype(np.uint64))
     if (other := ~(signed | unsigned | missing)).any():
         keys[other] = id_keys(rows_where(ids, other).cast(pa.string()))
-    return Keys(keys, bool(missing.any()), int((np.abs(numbers) > exact_up_to).sum()))
+    rounded = np.abs(numbers) > exact_up_to
+    return Keys(keys, bool(missing.any()), rounded if rounded.any() else None)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm_connectors.native import i64, inline, kernel, load_word, mix, u64
-from streamppm_connectors.values.arrays import Bytes, Ints, frozen
+from streamppm_connectors.values.arrays import Bytes, Ints, Mask, frozen
 
 MISSING = -(2**63)
 ZERO, POINT, COMMA, MINUS, PLUS, LETTER_E = b"0.,-+e"
@@ -16,9 +16,11 @@ _BOM = (0xEF, 0xBB, 0xBF)
 _E19 = np.uint64(10**19)
 
 
-def text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int]:
-    """The keys, whether one is MISSING, and how many of the ids seem to have lost digits."""
-    return _text_keys(data if len(data) >= 8 else frozen(np.pad(data, (0, 8))), offsets)
+def text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, Mask | None]:
+    """The keys, whether one is MISSING, and which of the ids have lost digits, if any."""
+    data = data if len(data) >= 8 else frozen(np.pad(data, (0, 8)))
+    keys, any_missing, rounded = _text_keys(data, offsets)
+    return keys, any_missing, rounded if rounded.any() else None
 
 
 @inline
@@ -74,8 +76,9 @@ def _eight_digits(digits: Any) -> Any:
 
 
 @kernel
-def _text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int]:
-    keys, any_missing, rounded = np.empty(len(offsets) - 1, np.int64), False, 0
+def _text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, Mask]:
+    keys, any_missing = np.empty(len(offsets) - 1, np.int64), False
+    rounded = np.zeros(len(keys), np.bool_)
     waiting, texts = np.empty((3, BLOCK), np.int64), u64(0)  # to be hashed
     starts, ends, rows = waiting[0], waiting[1], waiting[2]
     for row in range(len(keys)):
@@ -121,7 +124,7 @@ def _text_keys(data: Bytes, offsets: NDArray[np.int32]) -> tuple[Ints, bool, int
             while at < end and data[u64(at)] == ZERO:
                 at += 1
         if digits == 1 and end - point >= 4 and data[u64(end - 3)] == PLUS:
-            rounded += _lost_digits(data, point, end)
+            rounded[row] = _lost_digits(data, point, end)
         if digits and at == end and (data[u64(first)] != ZERO or (digits == 1 and not negative)):
             # Twenty digits that start with 1 wrap, if they do, to less than 10¹⁹.
             fits = digits < 20 or (digits == 20 and data[first] == ZERO + 1 and number >= _E19)

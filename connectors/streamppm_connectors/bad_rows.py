@@ -1,0 +1,39 @@
+"""What to say of a row that cannot be used."""
+
+from typing import NamedTuple
+
+from streamppm_connectors.errors import NeedsOption, bad_row, quoted
+from streamppm_connectors.values.arrays import Mask
+
+LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
+
+
+class Fault(NamedTuple):
+    cause: str
+    fix_for_one: str
+    fix_for_many: str
+
+    def error(self, place: str, role: str, entry: str, faulty: Mask) -> NeedsOption:
+        cause = f"{place}: the {role} {quoted(entry)} {self.cause}"
+        return bad_row(cause, self.fix_for_one, faulty, self.fix_for_many)
+
+
+EXPORT_IDS = "Export the ids again, as text or integers"
+ROUNDED_ID = Fault("has lost digits, so different ids may have become one", EXPORT_IDS, EXPORT_IDS)
+NO_NUMBER = Fault(
+    f"is not a finite number (at most {LARGEST_VALUE:g} in size)",
+    "Mend the row",
+    "Choose another column with --value, or give --count",
+)
+
+
+def no_time(otherwise: str) -> Fault:
+    wanted = "an epoch number or a date (ISO, or as in 31 Jan 2024) in the years 1678 to 2261"
+    return Fault(
+        f"is not {wanted}", "Mend the row", f"Choose another column with --time{otherwise}"
+    )
+
+
+def time_after(limit: str) -> Fault:
+    cause = f"lies after {limit}, and would move the window past other rows"
+    return no_time(", or mend the clock that wrote them")._replace(cause=cause)
