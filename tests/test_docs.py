@@ -18,7 +18,7 @@ from streamppm.cli.app import program
 
 app = program(["fit"])
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "".join(page.read_text() for page in PAGES)
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 EXAMPLE_ADDRESS = "tcp://127.0.0.1:8786"
@@ -38,6 +38,8 @@ def write_inputs(page):
         ratings[["user", "item"]].to_csv("clicks.csv", index=False)
     if "sales.csv" in page:
         Path("sales.csv").write_text(text_of(sales(200, range(40), 0), ",".join(SALES)))
+    if "erased.txt" in page:
+        Path("erased.txt").write_text("3\n17\n")
     if "shop.db" in page:
         with closing(sqlite3.connect("shop.db")) as database:
             ratings.to_sql("ratings", database, index=False)

@@ -79,7 +79,9 @@ def test_a_trainers_name_stands_in_its_own_file_alone(name):
 
 
 def test_the_public_names_are_kept():
-    promised = "Model Result StreamPPMError Summary __version__ estimate fit history load_model "
+    promised = (
+        "Model Result StreamPPMError Summary __version__ estimate fit forget history load_model "
+    )
     promised += "merge summarize update verify"
     assert sorted(streamppm.__all__) == promised.split()
     assert all(getattr(streamppm, name) for name in streamppm.__all__)
