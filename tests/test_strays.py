@@ -37,6 +37,11 @@ def batch(path, **options):
         (0, 1, [372]),
         (0, 11, [372]),
         (400, 600, [372]),
+        (100, 900, [372]),
+        (0, 1000, [372]),
+        (0, 3000, [372, 373, 374]),
+        (300, 700, [38]),
+        (1000, 3000, [38]),
         (1000, 500, [40]),
         (0, 11, [10]),
         (1000, 900, range(20, 380)),
@@ -68,11 +73,17 @@ def test_strays_do_not_add_up_over_updates(rows, step, night, state):
     assert streamppm.estimate(state).log.rows >= 6000
 
 
-@pytest.mark.parametrize("gap", [3, 30, 366])
+@pytest.mark.parametrize("gap", [3, 30, 150])
 def test_an_ordinary_day_after_a_closure_moves_the_window(gap, night, state):
     path = night(rows := sales(800, [7 + gap], 7))
     for result in (streamppm.update(state, path), batch(path)):
         assert_describes(result, WEEK + rows, **OPTIONS)
+
+
+def test_a_file_may_hold_a_closure_and_the_days_around_it(saved):
+    for rows in (WEEK + sales(800, [37], 7), WEEK + sales(4000, range(372, 380), 7)):
+        path = saved(text_of(rows, HEADER))
+        assert_describes(streamppm.estimate(path, **OPTIONS), rows, **OPTIONS)
 
 
 @pytest.mark.parametrize("window", ["1d", "3d", "30d"])

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
-from streamppm_connectors.census import UNDATED, Census
+from streamppm_connectors.census import Census
 from streamppm_connectors.errors import BadSplit
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.values.learned import Learned
@@ -24,15 +24,19 @@ class Tally:
     learned: dict[str, Learned] = field(default_factory=dict)
     # Rows whose segment or day is known. The skipped ones among them are not in `counts` too.
     census: Census = field(default_factory=Census)
-    # Under a window: the used rows of every day, in it or not, and each table's latest day.
+    # Under a window: the used rows of every day, in it or not, and the days that each table spans.
     rows_by_day: Counter[int] = field(default_factory=Counter)
-    last_days: dict[str, int] = field(default_factory=dict)
+    spans: dict[str, range] = field(default_factory=dict)
     forgotten: int = 0  # rows that were left out for their users' sake
 
     def date(self, table: str, rows_by_day: Counter[int]) -> None:
         self.rows_by_day.update(rows_by_day)
         if rows_by_day:
-            self.last_days[table] = max(*rows_by_day, self.last_days.get(table, UNDATED))
+            self._widen(table, range(min(rows_by_day), max(rows_by_day) + 1))
+
+    def _widen(self, table: str, days: range) -> None:
+        known = self.spans.get(table, days)
+        self.spans[table] = range(min(known.start, days.start), max(known.stop, days.stop))
 
     def learn(self, table: str, facts: Learned) -> None:
         """Refuses the cut of a table whose pieces learned different things."""
@@ -55,11 +59,11 @@ class Tally:
             dict(self.learned),
             Census(self.census + other.census),
             self.rows_by_day + other.rows_by_day,
-            dict(self.last_days),
+            dict(self.spans),
             self.forgotten + other.forgotten,
         )
-        for table, day in other.last_days.items():
-            total.last_days[table] = max(day, total.last_days.get(table, day))
+        for table, days in other.spans.items():
+            total._widen(table, days)
         for table, facts in other.learned.items():
             total.learn(table, facts)
         return total

@@ -1,6 +1,7 @@
 """Whether the times that would move a window, or that it would drop, can be believed.
 
-The judgement needs only the rows of each day, so a state and a batch run make it alike.
+The judgement needs only the rows of each day and the days of each file, so a state and a batch run
+make it alike.
 """
 
 from collections.abc import Mapping
@@ -17,7 +18,8 @@ WEEK = 7
 USUAL_SPAN = 4 * WEEK  # the days whose median is an ordinary day
 FEW_ROWS = 10
 SILENT = 1 / 20  # of an ordinary day
-BACKFILL_DAYS = 180  # before the window. A mistyped year lies further back.
+LONGEST_GAP = 180  # days. A mistyped year lies further off.
+A_NIGHT = 2  # the days that one night's file may touch
 END_OF_1970 = 365  # a number that is no time, taken for seconds, lies before it
 
 
@@ -39,17 +41,35 @@ class Leap(NamedTuple):
         )
 
 
-def doubtful_leap(rows_by_day: Mapping[int, int], width: int, since: int) -> Leap | None:
+def doubtful_leap(
+    rows_by_day: Mapping[int, int], spans: Mapping[str, range], width: int, since: int
+) -> Leap | None:
     """The user has vouched for a leap to `since`, so earlier days do not say what is ordinary."""
     days, rows = np.array(sorted(rows_by_day.items()), np.int64).reshape(-1, 2).T
     later = rows.sum() - np.cumsum(rows)
     is_near_the_end = (later > 0) & (later <= 2 * rows.max(initial=0) + FEW_ROWS) & (days >= since)
     candidates = np.flatnonzero(is_near_the_end).tolist()
     if not (doubted := [at for at in candidates if _is_doubtful(days, rows, at, width, since)]):
-        return None
+        return _misdated_night(days, rows, spans, width, since)
     at = max(at for at in doubted if rows[at] > SILENT * rows[doubted[0]])
     at += days[at + 1] == days[at] + 1  # that day may have only begun
     return Leap(int(days[at]), int(later[at]), _lost(days, rows, at, width))
+
+
+def _misdated_night(
+    days: Ints, rows: Ints, spans: Mapping[str, range], width: int, since: int
+) -> Leap | None:
+    """Even a whole day's rows are doubted if they skip a year, or leap in the middle of a file."""
+    newest = days.max(initial=0)
+    for at in np.flatnonzero((days[1:] > newest - WEEK) & (days[:-1] >= max(since, END_OF_1970))):
+        day, gap, later = int(days[at]), days[at + 1] - days[at], int(rows[at + 1 :].sum())
+        is_split = gap > max(width, WEEK) and any(
+            day - A_NIGHT < span[0] <= day < span[-1] for span in spans.values()
+        )
+        lost = _lost(days, rows, int(at), width)
+        if (is_split or gap > LONGEST_GAP) and lost >= max(FEW_ROWS, SILENT * later):
+            return Leap(day, later, lost)
+    return None
 
 
 def _is_doubtful(days: Ints, rows: Ints, at: int, width: int, since: int) -> bool:
@@ -91,7 +111,7 @@ def _between(days: Ints, rows: Ints, after: int, until: int) -> int:
 
 
 def refuse_misdated(
-    last_days: Mapping[str, int], rows_by_day: Mapping[int, int], window: range, is_news: bool
+    spans: Mapping[str, range], rows_by_day: Mapping[int, int], window: range, is_news: bool
 ) -> None:
     """Stops at a file that lies wholly before the window, unless it is plainly the log's past.
 
@@ -99,10 +119,10 @@ def refuse_misdated(
     """
     earliest = window.start
     for day in sorted(rows_by_day, reverse=True):
-        if day >= earliest - BACKFILL_DAYS:
+        if day >= earliest - LONGEST_GAP:
             earliest = min(earliest, day)
-    for name, last in last_days.items():
-        if last < earliest and (is_news or 0 <= last < END_OF_1970):
+    for name, span in spans.items():
+        if (last := span[-1]) < earliest and (is_news or 0 <= last < END_OF_1970):
             cause = ", as when numbers of days are taken for seconds" if last < END_OF_1970 else ""
             raise InputError(
                 f"{name}: all its rows lie long before the window, which starts on "

@@ -73,13 +73,13 @@ class Summary:
         """Those of its window."""
         return self.census.window(self.meaning.days or 0)
 
-    def believed(self, last_days: Mapping[str, int]) -> Summary:
-        """Refuses a window that strays would move. `last_days` are those of its newest inputs."""
-        leap = doubtful_leap(self.rows_by_day, self.meaning.days or 0, self.believed_since)
-        if leap is None:
+    def believed(self, spans: Mapping[str, range]) -> Summary:
+        """Refuses a window that strays would move. `spans` are the days of its newest inputs."""
+        width = self.meaning.days or 0
+        if not (leap := doubtful_leap(self.rows_by_day, spans, width, self.believed_since)):
             return self
         if not self.reading.last_day or day_of(self.reading.last_day) < self.days[-1]:
-            first, *more = (name for name, day in last_days.items() if day > leap.last_trusted)
+            first, *more = (name for name, days in spans.items() if days[-1] > leap.last_trusted)
             raise leap.refusal(f"{first} and {len(more)} more" if more else first, self.days[-1])
         return replace(self, believed_since=self.days[-1])
 

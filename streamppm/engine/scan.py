@@ -99,8 +99,8 @@ def with_times_checked(summary: Summary, new: Tally, before: range | None = None
     window = summary.days
     if summary.reading.bad_rows == "error":
         # Judged by the window as it was, since a real leap leaves all earlier rows far behind.
-        refuse_misdated(new.last_days, new.rows_by_day, before or window, before is not None)
-    return summary if window == before else summary.believed(new.last_days)
+        refuse_misdated(new.spans, new.rows_by_day, before or window, before is not None)
+    return summary if window == before else summary.believed(new.spans)
 
 
 def checked(summary: Summary, place: str) -> Summary:

@@ -75,7 +75,7 @@ def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: 
     for other in states[1:]:
         summary = summary.followed_by(other.summary, "The merged states")
     if summary.meaning.window:
-        summary = summary.believed({at: each.summary.days[-1] for at, each in by_folder.items()})
+        summary = summary.believed({at: each.summary.days for at, each in by_folder.items()})
     for entry in (entry for state in states for entry in state.inputs.all()):
         inputs.add(entry)
     joined = State(
