@@ -12,7 +12,9 @@ from states import append, batch_run, contents
 
 import streamppm
 from streamppm.engine.copies.file_ends import joints
-from streamppm.engine.copies.sink import PrintSink, row_hashes
+from streamppm.engine.copies.hashing import row_hashes
+from streamppm.engine.copies.sink import PrintSink
+from streamppm.state.ledger.entries import Entry
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.values.stamps import Stamps
 
@@ -99,9 +101,10 @@ def test_twenty_rows_sent_again_in_another_order(read):
 
 
 @pytest.mark.parametrize("part", [slice(99), slice(-99, None)], ids=["start", "end"])
-def test_a_file_that_is_only_one_end_of_another(part, read):
+@pytest.mark.parametrize("whole", ["a.parquet", "a.csv"])
+def test_a_file_that_is_only_one_end_of_another(whole, part, read):
     rows = [row[:3] for row in CLICKS]
-    assert_holds(read({"a.parquet": rows, "b.csv": rows[part]})[0], rows)
+    assert_holds(read({whole: rows, "b.csv": rows[part]})[0], rows)
 
 
 def test_identity_by_path_counts_every_row(read):
@@ -119,6 +122,76 @@ def test_shared_rows_that_cannot_be_cut_stop_the_run(later, read):
         read({"a.csv": CLICKS[:1000], "b.csv": later})
 
 
+DAYS = [(*row[:3], 86_400 * (19_000 + n // 100)) for n, row in enumerate(clicks(3000, 1, 90, 90))]
+LATE_ROW = (7, 7, 1, CLICKS[0][3])
+SAME_PERIOD = {
+    "a date in another order": [DAYS[:1000], sorted(DAYS[900:1000]) + DAYS[1000:2000]],
+    "half a date": [DAYS[:950], sorted(DAYS[900:2000])],
+    "a late row": [CLICKS[:1000], [*CLICKS[900:950], LATE_ROW, *CLICKS[950:2000]]],
+    "by user": [sorted(CLICKS[:1000]), sorted(CLICKS[400:1400])],
+    "by user, briefly": [sorted(CLICKS[:999]), sorted(CLICKS[978:2000])],
+    "inside": [CLICKS[:1000], CLICKS[400:600]],
+    "a third file": [CLICKS[:1000], CLICKS[1000:1050], CLICKS[950:]],
+}
+
+
+@pytest.mark.parametrize("case", SAME_PERIOD)
+def test_the_same_period_in_two_files_stops_the_run(case, read):
+    with refused("would count twice.*--identity path"):
+        read({f"{number}.csv": rows for number, rows in enumerate(SAME_PERIOD[case])})
+
+
+@pytest.mark.parametrize("case", ["a date in another order", "by user, briefly"])
+def test_the_same_period_as_a_file_that_is_gone(case, logs, state, tmp_path):
+    for folder, rows in zip((state, tmp_path / "other"), SAME_PERIOD[case], strict=True):
+        save(logs / f"{folder.name}.csv", rows)
+        streamppm.update(folder, logs / f"{folder.name}.csv", **OPTIONS)
+    (logs / f"{state.name}.csv").unlink()
+    with refused("would count twice. Leave out .*other.csv"):
+        streamppm.update(state, logs)
+    with refused("overlap"):
+        streamppm.merge(tmp_path / "out", state, tmp_path / "other")
+
+
+@pytest.mark.parametrize("split", ["in order", "at random"])
+@pytest.mark.parametrize("ids", [3, 12, 60])
+def test_honest_repeats_within_a_date_count(ids, split, read):
+    draw = np.random.default_rng(ids)
+    pairs = (draw.zipf(1.3, (3000, 2)) % ids).tolist()
+    rows = [(*pair, 1, 86_400 * (19_000 + number // 700)) for number, pair in enumerate(pairs)]
+    parts = [rows[n::10] if split == "at random" else rows[300 * n :][:300] for n in range(10)]
+    assert read({f"{n}.csv": part for n, part in enumerate(parts)})[0].log.rows == 3000
+
+
+@pytest.mark.parametrize(("folder", "rows"), [("dt=2024-01-0", 2000), ("shop=", 2100)])
+def test_a_date_folder_does_not_hide_an_overlap(folder, rows, logs, read):
+    for number in "12":
+        (logs / f"{folder}{number}").mkdir()
+    files = {f"{folder}1/a.csv": CLICKS[:1000], f"{folder}2/a.csv": CLICKS[900:2000]}
+    assert read(files)[0].log.rows == rows
+
+
+@pytest.mark.parametrize("width", [3, 4], ids=["no times", "times"])
+def test_equal_rows_of_other_segments_count(width, logs, state):
+    header = ",".join([*HEADER.split(",")[:width], "shop"])
+    for shop in "ab":
+        (logs / f"{shop}.csv").write_text(
+            text_of([(*r[:width], shop) for r in CLICKS[:200]], header)
+        )
+        result = streamppm.update(state, logs, by="shop", **OPTIONS)
+    assert result.log.rows == streamppm.estimate(logs, by="shop", **OPTIONS).log.rows == 400
+
+
+def test_an_overlap_with_a_file_that_was_converted_since(logs, state):
+    save(logs / "a.csv", CLICKS[:1000])
+    streamppm.update(state, logs, **OPTIONS)
+    (logs / "a.csv").unlink()
+    for name, rows in (("a.parquet", CLICKS[:1000]), ("b.csv", CLICKS[900:2000])):
+        save(logs / name, rows)
+        result = streamppm.update(state, logs)
+    assert_holds(result, CLICKS[:2000])
+
+
 def test_a_day_that_repeats_another_at_other_times_counts(read):
     again = [(*row[:3], row[3] + 86_400) for row in CLICKS[:300]]
     result, found = read({"a.csv": CLICKS[:300], "b.csv": again})
@@ -132,6 +205,13 @@ def test_honest_repeats_count(users, items, width, read):
     rows = [(u, i, 1, t)[:width] for u, i, _, t in clicks(3000, users, users, items)]
     days = {f"{day}.csv": rows[500 * day :][:500] for day in range(6)}
     assert read(days)[0].log.rows == 3000
+
+
+@pytest.mark.parametrize(("ids", "size"), [(5, 300), (40, 5000)])
+def test_honest_repeats_count_in_sorted_files_without_times(ids, size, read):
+    days = np.random.default_rng(ids).integers(ids, size=(8, size, 2)).tolist()
+    files = {f"{n}.csv": [(*pair, 1) for pair in sorted(day)] for n, day in enumerate(days)}
+    assert read(files)[0].log.rows == 8 * size
 
 
 def test_a_double_click_across_midnight_counts_without_times(read):
@@ -184,6 +264,14 @@ def test_files_that_grow_and_overlap(logs, state):
     assert_holds(streamppm.update(state, logs), CLICKS[:900])
 
 
+def test_a_file_that_grows_into_the_rows_of_a_later_one(logs, state):
+    save(logs / "a.csv", CLICKS[:1000])
+    save(logs / "b.csv", CLICKS[1050:2000])
+    streamppm.update(state, logs, **OPTIONS)
+    append(logs / "a.csv", text_of(CLICKS[1000:1150], None))
+    assert_holds(streamppm.update(state, logs), CLICKS[:2000])
+
+
 @pytest.mark.parametrize("growth", [1, 10, 60])
 @pytest.mark.parametrize("end", [0, 200])
 def test_an_overlap_that_is_longer_than_the_last_growth(growth, end, logs, state):
@@ -192,6 +280,17 @@ def test_an_overlap_that_is_longer_than_the_last_growth(growth, end, logs, state
     append(logs / "a.csv", text_of(CLICKS[500 : 500 + growth], None))
     save(logs / "b.csv", CLICKS[470 : 500 + growth + end])
     assert_holds(streamppm.update(state, logs), CLICKS[: 500 + growth + end])
+
+
+@pytest.mark.parametrize("given", ["", "b.csv"], ids=["the folder", "the file"])
+def test_an_overlap_with_a_file_that_an_earlier_release_read(given, logs, state, monkeypatch):
+    save(logs / "a.csv", CLICKS[:1000])
+    with monkeypatch.context() as patch:
+        saved = Entry.saved
+        patch.setattr(Entry, "saved", lambda entry: saved(entry) | {"ends": None})
+        streamppm.update(state, logs, **OPTIONS)
+    save(logs / "b.csv", CLICKS[970:2000])
+    assert_holds(streamppm.update(state, logs / given), CLICKS[:2000])
 
 
 def test_states_that_overlap_do_not_merge(logs, tmp_path):
@@ -237,6 +336,12 @@ def test_fingerprints_against_brute_force(seed):
     assert [record[:2] for record in seen.ends.first] == lower
     assert [record[:2] for record in seen.ends.last] == no_higher
     assert seen.ends == sighting_of(rows, 1000).ends
+    draw.shuffle(mixed := rows.copy())
+    timed = {(row[3], h) for row, h in zip(rows, stamped, strict=True)}
+    for name, out in (("earliest", -1), ("latest", 1)):
+        inward = sorted(timed, key=lambda each: (out * each[0], each[1] % 2**20), reverse=True)
+        edge = [[t, h] for n, (t, h) in enumerate(inward) if all(h < o for _, o in inward[:n])]
+        assert vars(seen.ends)[name] == vars(sighting_of(mixed, 300).ends)[name] == edge
 
     size = draw.randint(1, len(rows))
     later = rows[-size:] + clicks(50, seed + 1, start=1_800_000_000)

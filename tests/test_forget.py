@@ -139,6 +139,26 @@ def test_a_merge_forgets_what_any_of_its_states_has(more, tmp_path):
     assert_no_trace(tmp_path / "out", parts[0] + parts[1])
 
 
+def test_a_merge_says_that_a_sample_of_users_may_still_include_them(tmp_path):
+    for seed, name in enumerate("ab"):
+        streamppm.update(
+            tmp_path / name, frame(far_sales(500, [0], seed)), repeats="keep", max_users=10
+        )
+    streamppm.forget(tmp_path / "a", GONE)
+    assert "not_rebuilt" in codes(streamppm.merge(tmp_path / "out", tmp_path / "a", tmp_path / "b"))
+
+
+def test_a_log_with_a_folder_for_each_user(state, tmp_path):
+    rows = [row[:3] for row in far_sales(600, [0], 0)]
+    pq.write_to_dataset(table_of(rows), logs := tmp_path / "logs", ["user"])
+    streamppm.update(state, logs, repeats="sum")
+    streamppm.forget(state, GONE)
+    assert_same(streamppm.update(state, logs), batch_run(others(rows), repeats="sum"))
+    ledger = [pq.read_table(path)["entry"].to_pylist() for path in state.glob("inputs-*")]
+    assert (f"user={FAR + 4}" in str(ledger), f"user={GONE[0]}" in str(ledger)) == (True, False)
+    assert_no_trace(state, rows)
+
+
 @pytest.mark.parametrize("repeats", ["sum", "keep"])
 def test_a_day_and_a_segment_that_were_only_theirs(repeats, state):
     options = {"repeats": repeats, "window": "2d", "by": "country"}

@@ -112,7 +112,7 @@ def test_a_replaced_outlier_leaves_no_trace(tmp_path):
         ("a.csv", text_of([(0, 0, 1.0), *ROWS[1:600]]), {}, "has changed"),
         ("a.csv", text_of([*ROWS[:599], (0, 0, 1.0), *ROWS[600:]]), {}, "has changed"),
         ("a.csv", text_of(ROWS[:300]), {}, "has changed"),
-        ("b.csv", text_of(ROWS[:590]), {}, "changed or shortened copy"),
+        ("b.csv", text_of([*ROWS[:590], (0, 0, 1.0)]), {}, "changed or shortened copy"),
         ("b.csv", text_of([*ROWS[700:], (1, 1, "oops")]), {}, "b.csv, line 502"),
         ("b.csv", "user,item\n1,1\n", {}, "lacks the value column"),
         ("b.csv", text_of(ROWS[700:]), {"repeats": "mean"}, "cannot change to --repeats mean"),

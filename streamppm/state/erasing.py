@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamppm.accumulators.erasure import without_users
+from streamppm.accumulators.erasure import ALL_TOTALS, ITEMS, without_users
 from streamppm.accumulators.populations import WHOLE, Populations, within_budget
 from streamppm.accumulators.repeats import CellColumns, stored_columns
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
@@ -16,6 +16,7 @@ from streamppm.errors import StateError
 from streamppm.estimators.results import Note
 from streamppm.options import Meaning, Resources
 from streamppm.state.cells import StoredCells, cells_of, recombine, settled
+from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import Files, State
 from streamppm.state.statistics_files import Record, load_statistics, save_statistics
 from streamppm.state.window import totalled
@@ -62,7 +63,7 @@ class Eraser:
             state = replace(old, base=base, delta=delta)
         else:
             state = old.with_populations(self._statistics(old.summary.populations, UNDATED))
-        state = self._recounted(state)
+        state = replace(self._recounted(state), inputs=self._ledger())
         if not (meaning.window or meaning.combines):
             return state
         with open_workspace(meaning, resources) as workspace:
@@ -70,6 +71,14 @@ class Eraser:
                 return totalled(self._folder, state, *workspace)
             populations, _ = recombine(meaning, cells_of(self._folder, state), *workspace)
         return state.with_populations(populations)
+
+    def _ledger(self) -> Inputs:
+        old, rest = self._state, Inputs()
+        entries = old.inputs.all()
+        others = [e for e in entries if not old.forgotten.owns(e.folders, self._meaning.columns)]
+        for entry in others:
+            rest.add(entry)
+        return rest if len(others) < len(entries) else old.inputs
 
     def _day(self, day: int, record: Record) -> Record | None:
         if self._meaning.combines:
@@ -85,6 +94,10 @@ class Eraser:
         rest, is_gone = {}, self._state.forgotten.holds
         for key, old in populations.items():
             new, found, still_in = without_users(old, self._meaning, is_gone, self._listed)
+            if old.users.is_sample and not len(
+                self._listed
+            ):  # digests cannot tell who is unsampled
+                still_in = [ALL_TOTALS, ITEMS]
             self._found.append(found)
             self._still_in |= dict.fromkeys(still_in)
             self._removed[day, key] += old.moments.n - new.moments.n

@@ -1,5 +1,6 @@
 """The users that a state has forgotten, as digests by which it knows their rows again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -8,9 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes, id_digests
+from streamppm.engine.copies.comparing import Folders
 from streamppm.estimators.results import Note
 from streamppm.state.files import File, load_table, save_table
-from streamppm_connectors.values.arrays import Ints, Mask, in_one_piece, numbers_of, to_arrow
+from streamppm_connectors.values.arrays import (
+    Ints,
+    Mask,
+    in_one_piece,
+    numbers_of,
+    text_from,
+    to_arrow,
+)
+from streamppm_connectors.values.ids import id_keys
 
 FILTER_SIZE = 1 << 20
 
@@ -50,6 +60,11 @@ class Forgotten:
         places = np.searchsorted(self.digests, digests[rows]).clip(max=len(self) - 1)
         found[rows] = self.digests[places] == digests[rows]
         return found
+
+    def owns(self, folders: Folders, columns: Mapping[str, str]) -> bool:
+        """Whether a file lies in a forgotten user's Hive folder, so that its path names them."""
+        user = folders.get(columns["user"]) if self else None
+        return user is not None and bool(self.holds(id_keys(text_from(user)))[0])
 
 
 def forgotten_note(rows: int) -> Note:

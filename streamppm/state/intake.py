@@ -69,6 +69,7 @@ def take_in(
         offered, notes = _waiting(source.parts, inputs, str(own.batch_id), by_path)
     else:
         (offered, tables), notes = unread_versions(source, tables), []
+    offered = [part for part in offered if not _is_forgotten(part, old)]
     files = _checkpoints(offered, options.resources.temp_dir, stack)
     plan = Plan(inputs, [file for file in files if file], by_path)
     unread = {each.file.path: part_of(each.file) for each in plan.assignments.values()}
@@ -88,7 +89,7 @@ def take_in(
         refuse_streams(parts, min([*review.recounted, *review.kept]))
         unread = {path: part for path, part in unread.items() if path not in review.recounted}
         parts, rows = read(prints := PrintSink(review.kept, inputs.keys), review.kept)
-    review.conclude(prints.sightings, may_repeat=options.meaning.repeats == "last")
+    review.conclude(rows.log if rows else None, prints.sightings, options.meaning.repeats == "last")
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
@@ -97,6 +98,12 @@ def take_in(
     gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
     read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
     return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes)
+
+
+def _is_forgotten(part: Part, old: State | None) -> bool:
+    if not (old and old.forgotten and part.stored_in):
+        return False
+    return old.forgotten.owns(part.stored_in.folder_columns, old.summary.meaning.columns)
 
 
 def _waiting(

@@ -8,14 +8,16 @@ from streamppm_connectors.values.arrays import Ints
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.times import TimeReader
 
+SECONDS = "seconds"
+
 
 class Stamps(NamedTuple):
     keys: Ints
-    clock: str  # "seconds", which are alike in every format, or the "text" as it is written
+    clock: str  # SECONDS, which are alike in every format, or the "text" as it is written
 
 
 def stamps_of_times(times: Ints) -> Stamps:
-    return Stamps(times // 10**9, "seconds")
+    return Stamps(times // 10**9, SECONDS)
 
 
 def read_stamps(column: pa.Array) -> Stamps | None:

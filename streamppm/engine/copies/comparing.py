@@ -1,5 +1,6 @@
 """Compares the files that one run has read with each other."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from streamppm_connectors.sources.part import Part
 
 MOST_HOLDERS = 32  # of one hash. A row that more files hold is a habit of the log.
 COUNT_ALL = "To count every row, give --identity path."
+DATED = re.compile(r"(?i)(year|month|week|day|hour)=|[^=]*=(19|20)\d\d-?[01]\d")
+Folders = Mapping[str, str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +24,21 @@ class ReadFile:
     name: str
     print: RowPrint
     ends: FileEnds
-    folders: Mapping[str, str | None]  # Hive's, which are part of its rows
+    folders: Folders
     part: Part | None  # if it can be read again
 
     def fits(self, other: "ReadFile") -> bool:
-        return all(other.folders.get(name, value) == value for name, value in self.folders.items())
+        return folders_agree(
+            self.folders, other.folders, self.ends.has_times and other.ends.has_times
+        )
+
+
+def folders_agree(ours: Folders, theirs: Folders, have_times: bool = False) -> bool:
+    """Hive's folders are part of a file's rows, but a date says nothing more of rows with times."""
+    return all(
+        theirs.get(name, value) == value or (have_times and bool(DATED.match(f"{name}={value}")))
+        for name, value in ours.items()
+    )
 
 
 def related(
@@ -96,14 +109,15 @@ def sharing_among(files: Sequence[ReadFile]) -> InputError | None:
         if len(rows.rows) == WITNESSES and rows.share_among(in_parts) >= NEARLY_ALL:
             found += near
         if found:
-            return shared_rows(file.name, found[0].name)
+            return shared_rows(file, found[0])
     return None
 
 
-def shared_rows(name: str, other: str) -> InputError:
+def shared_rows(file: ReadFile, other: ReadFile) -> InputError:
     return InputError(
-        f"{name} and {other} share some rows, which cannot be told from the rest and would count "
-        f"twice. Leave one out, and put its other rows in a file of their own. {COUNT_ALL}"
+        f"{file.name} and {other.name} share some rows, which cannot be told from the rest and "
+        f"would count twice. Leave out {file.name}, and put its other rows in a file of their own. "
+        f"{COUNT_ALL}"
     )
 
 

@@ -2,7 +2,8 @@
 
 If a file starts with the end of another, take the row of lowest hash in the overlap. It is lower
 than all the rows before it in the one file, and than all the rows after it in the other. Of n rows
-only about ln n are such records, so a file can keep them all.
+only about ln n are such records, so a file can keep them all. The same holds in the order of time,
+whatever the order of the file: those records are its edges.
 """
 
 from collections import Counter
@@ -10,18 +11,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from streamppm.engine.copies.row_prints import FEW_ROWS
+from streamppm.engine.copies.row_prints import FEW_ROWS, SEGMENTS
 
 CONTEXT, CONTEXT_BITS = 16, 4  # the rows that a record's context sums, each shifted so much further
 TELLING_DEPTH = 8  # rows before a record, which do not match by chance
 MOST_TIES = 4
 # A record is a row's hash, its position, its context, and how many rows before it are in that.
 Records = list[list[int]]
+Edge = list[list[int]]  # times and hashes, the outermost first
+EARLY, LATE = -1, 1  # the ways out
+TIE_BREAKS = (
+    1 << 20
+)  # Rows of one time are ordered by their hashes' last bits, alike at both edges.
+HOUR = 3600
 
 
 @dataclass(frozen=True)
 class FileEnds:
-    """Here a row's hash includes its time, if it has one."""
+    """Here a row's hash includes its time and its segment, if it has them."""
 
     count: int = 0
     total: int = 0
@@ -30,6 +37,8 @@ class FileEnds:
     last: Records = field(default_factory=list)  # each no higher than any row after it
     closing: list[int] = field(default_factory=list)  # the hashes of the last CONTEXT rows
     echoes: int = 0  # rows that equal the one before, as double clicks do
+    earliest: Edge = field(default_factory=list)  # if its times are in seconds
+    latest: Edge = field(default_factory=list)
 
     def __add__(self, later: Self) -> "FileEnds":
         if not (self.count and later.count):
@@ -50,6 +59,27 @@ class FileEnds:
             kept[:lower] + kept[lower + surplus :] + last,
             [*self.closing, *later.closing][-CONTEXT:],
             self.echoes + later.echoes + (self.closing[-1] == later.first[0][0]),
+            _joined(self.earliest, later.earliest, EARLY),
+            _joined(self.latest, later.latest, LATE),
+        )
+
+    @property
+    def has_times(self) -> bool:
+        return self.clock not in ("", SEGMENTS)
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether its times are only dates or hours, at which a row can well recur."""
+        return bool(self.latest) and not any(time % HOUR for time, _ in self.earliest + self.latest)
+
+    @property
+    def edge_keys(self) -> set[int]:
+        return {row for _, row in (*self.earliest, *self.latest)}
+
+    def may_hold(self, time: int, row: int) -> bool:
+        return all(
+            any(low <= row and _reach(at, low, out) >= _reach(time, row, out) for at, low in edge)
+            for edge, out in ((self.earliest, EARLY), (self.latest, LATE))
         )
 
     @property
@@ -65,6 +95,18 @@ class FileEnds:
         return None
 
 
+def _reach(time: int, row: int, outward: int) -> int:
+    return outward * time * TIE_BREAKS + row % TIE_BREAKS
+
+
+def _joined(one: Edge, other: Edge, outward: int) -> Edge:
+    edge: Edge = []
+    for time, row in sorted(one + other, key=lambda each: -_reach(each[0], each[1], outward)):
+        if one and other and (not edge or row < edge[-1][1]):
+            edge.append([time, row])
+    return edge
+
+
 class Joint(NamedTuple):
     """So many rows may both end one file and start another."""
 
@@ -73,7 +115,7 @@ class Joint(NamedTuple):
 
 
 def joints(earlier: FileEnds, later: FileEnds) -> Iterator[Joint]:
-    least = 1 if earlier.clock and later.clock else FEW_ROWS
+    least = 1 if earlier.has_times and later.has_times else FEW_ROWS
     lowest, size = earlier.first, len(earlier.first)
     if earlier.count < later.count and _are_alike(lowest, later.first[:size]):
         yield Joint(earlier.count, False)

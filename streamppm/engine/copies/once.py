@@ -12,6 +12,7 @@ from streamppm.engine.copies.comparing import (
     some_of,
 )
 from streamppm.engine.copies.overlaps import Overlaps
+from streamppm.engine.copies.periods import Periods
 from streamppm.engine.copies.sink import PrintSink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner
@@ -48,9 +49,13 @@ def read_once(
         refuse_streams(log.parts, [*copies, *(each.file for each in overlaps.proved)][0].name)
         left_out = {file.name for file in copies}
         rest = [part for part in log.parts if part.origin not in left_out]
-        tally = read_log(replace(log, parts=rest, kept=overlaps.kept), [*sinks, prints], runner)
+        log = replace(log, parts=rest, kept=overlaps.kept)
+        tally = read_log(log, [*sinks, prints], runner)
         files = _seen(parts, prints)
-    if refusal := overlaps.refusal or sharing_among(files):
+    if not (refusal := overlaps.refusal or sharing_among(files)):
+        periods = Periods(log, files, {})
+        refusal, skipped = periods.refusal, skipped + periods.warnings
+    if refusal:
         if not may_repeat:
             raise refusal
         skipped.append(("overlapping_file", REPEATED))

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from streamppm.engine.copies.comparing import COUNT_ALL, ReadFile, related, resemblance, shared_rows
 from streamppm.engine.copies.file_ends import Joint, joints
+from streamppm.engine.copies.hashing import row_hashes
 from streamppm.engine.copies.row_prints import FEW_ROWS
-from streamppm.engine.copies.sink import row_hashes
 from streamppm.errors import InputError
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.log import Log
 
 MOST_TRIED = 3  # of a file's joints at one end, since each may cost a reading
 USUAL_ECHOES = 1 / 50  # past this, a double click is likelier to straddle two files than an overlap
+COARSE_ECHOES = 1 / 5000  # an export by dates hardly ever overlaps by less than a day
 
 
 class Overlap(NamedTuple):
@@ -36,10 +37,11 @@ class Overlap(NamedTuple):
     @property
     def may_be_chance(self) -> bool:
         own, theirs, rows = self.file.ends, self.other.ends, self.joint.rows
-        if not (own.clock and theirs.clock):
+        if not (own.has_times and theirs.has_times):
             return rows < FEW_ROWS
         echoes = (own.echoes + theirs.echoes) / (own.count + theirs.count)
-        return rows < FEW_ROWS and echoes ** (2 * rows - 1) > USUAL_ECHOES
+        usual = COARSE_ECHOES if own.is_coarse else USUAL_ECHOES
+        return rows < FEW_ROWS and echoes ** (2 * rows - 1) > usual
 
     def rows_in(self, file: ReadFile) -> range:
         count, rows = file.ends.count, self.joint.rows
@@ -68,9 +70,10 @@ class Overlaps:
                 repeated.add(self.proved[-1].file)
 
     def _cut(self, file: ReadFile, others: Sequence[ReadFile], is_at_start: bool) -> None:
-        found = sorted(_candidates(file, others, is_at_start), key=lambda each: -each.joint.rows)
+        found = list(_candidates(file, others, is_at_start))
+        found.sort(key=lambda each: (-each.joint.rows, each.other.part is None))
         for overlap in found[:MOST_TRIED]:
-            has_times = file.ends.clock and overlap.other.ends.clock
+            has_times = file.ends.has_times and overlap.other.ends.has_times
             is_same = self._is_same(overlap)
             if overlap.may_be_chance:
                 self._doubts += [resemblance(file.name, overlap.other.name)] * bool(is_same)
@@ -81,7 +84,7 @@ class Overlaps:
                 self.proved.append(overlap)
                 return
             if is_same or overlap.joint.is_telling or (has_times and is_same is None):
-                self.refusal = self.refusal or shared_rows(file.name, overlap.other.name)
+                self.refusal = self.refusal or shared_rows(file, overlap.other)
                 return
 
     def _is_same(self, overlap: Overlap) -> bool | None:

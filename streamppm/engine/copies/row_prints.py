@@ -10,6 +10,7 @@ RUN = 4  # so many rows in one order hardly ever recur by chance, though single 
 FEW_ROWS = 10  # so few may begin another file by chance
 SOME_RUNS, MOST_RUNS = 3, 0.75  # of a file's, found in another: a number, and a share
 NEARLY_ALL = 14 / WITNESSES  # found just as often, which even a log of few distinct rows won't be
+SEGMENTS = "segments"  # the clock of rows that have no times, and are stamped with their segments
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,10 @@ class RowPrint:
     # The lowest hashes of rows. Each has that of the run which it first ends, or 0 near the top,
     # and the number of times that it occurs.
     witnesses: list[list[int]] = field(default_factory=list)
-    # If the rows have times: their kind, and each witness's lowest hash with its time.
+    # If the rows have times or segments: their kind, and each witness's lowest hash with those.
     clock: str = ""
     stamps: list[int] = field(default_factory=list)
+    echoes: int = 0  # rows that equal the one before, as most do if repeats are sorted
 
     @cached_property
     def rows(self) -> Counter[int]:
@@ -34,12 +36,18 @@ class RowPrint:
         return {run for _, run, _ in self.witnesses if run}
 
     @property
+    def has_times(self) -> bool:
+        return self.clock not in ("", SEGMENTS)
+
+    @property
     def recur(self) -> bool:
         return self.rows.total() > 1.2 * len(self.rows)
 
     @property
     def is_varied(self) -> bool:
         """Whether its rows are of so many kinds that their runs do not recur by chance."""
+        if 2 * self.echoes > self.count and not self.has_times:
+            return False
         repeats = self.rows.total() / max(len(self.rows), 1)
         return not self.recur or 100 * repeats < (self.count / repeats) ** (RUN - 1)
 
@@ -58,6 +66,7 @@ class RowPrint:
             [[row, runs[row], times[row]] for row in lowest],
             clock,
             [min(each[row] for each in stamps if row in each) for row in lowest if clock],
+            self.echoes + later.echoes,
         )
 
     def share_among(self, rows: Counter[int]) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes
+from streamppm.engine.copies.comparing import folders_agree
 from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.row_prints import RowPrint
 from streamppm.state.files import File, load_table, save_table
@@ -36,7 +37,7 @@ def name_of(path: str) -> str:
 
 def keys_of_ends(ends: FileEnds) -> list[int]:
     """Unlike those of witnesses, which may be the same rows."""
-    return [key ^ 2**64 - 1 for key in set(ends.keys)]
+    return [key ^ 2**64 - 1 for key in ends.edge_keys.union(ends.keys)]
 
 
 WITHOUT_PRINT = key_of("without a print")
@@ -84,6 +85,10 @@ class Entry:
         return (self.path, self.copy_of) != before
 
     @property
+    def name(self) -> str:
+        return f"{'an earlier ' * self.has_left}{name_of(self.path)}"
+
+    @property
     def size(self) -> int:
         return max(map(int, self.versions), default=0)
 
@@ -92,7 +97,11 @@ class Entry:
         return self.bookmark is not None and Bookmark(*self.bookmark).waiting
 
     def fits(self, other: Self) -> bool:
-        return all(other.folders.get(name, value) == value for name, value in self.folders.items())
+        return folders_agree(self.folders, other.folders)
+
+    def may_share_rows_with(self, other: Self) -> bool:
+        have_times = all(each.print and each.print.has_times for each in (self, other))
+        return folders_agree(self.folders, other.folders, have_times)
 
     def starts_like(self, other: Self) -> bool:
         """Whether two texts share their first rows, and half the shorter's bytes at least."""
@@ -179,6 +188,10 @@ class Inputs:
 
     def all(self) -> list[Entry]:
         return list(map(self._entry, range(self._size)))
+
+    @property
+    def newest(self) -> Entry | None:
+        return self._entry(self._size - 1) if self._size else None
 
     def _spans(self, keys: Iterable[int]) -> tuple[Any, Any]:
         wanted = np.array(list(keys), np.uint64)

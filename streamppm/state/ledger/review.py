@@ -1,6 +1,5 @@
 """Judges the files that an update has read by their rows, and enters them in the ledger."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,15 +15,16 @@ from streamppm.engine.copies.comparing import (
 from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.once import REPEATED
 from streamppm.engine.copies.overlaps import Overlaps
+from streamppm.engine.copies.periods import Periods
 from streamppm.engine.copies.row_prints import FEW_ROWS, RUN, RowPrint
 from streamppm.engine.copies.sink import Sighting
 from streamppm.errors import StateError, StreamPPMError
 from streamppm.estimators.results import Note
-from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, keys_of_ends, name_of
+from streamppm.state.ledger.counted import Counted
+from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, name_of
 from streamppm.state.ledger.lineage import Arrival, starts_of, turn_of
 from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan
 from streamppm.state.ledger.traces import Trace, exact_sources, overlapping, traces_in
-from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
 from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.tally import Tally
@@ -45,6 +45,7 @@ class Review:
         self.recounted: set[str] = set()  # the paths of files that had only rows already counted
         self.kept: dict[str, range] = {}  # the rows to count, of files that overlap another
         self._refusal: StreamPPMError | None = None
+        self._counted: Counted | None = None
         self._compacted: set[Entry] = set()
         self._as_read = {each: each.file for each in self._unjudged}  # before the bookmarks move
         for assignment, sighting in self._unjudged.items():
@@ -71,45 +72,47 @@ class Review:
 
     def cut_overlaps(self, log: Log) -> None:
         """A new file gives way to what a known one has gained, as to what it had."""
-        files, counted = self._files(), {}
+        files, near = self._files(), {}
+        self._counted = counted = Counted(self._plan, log)
         grown: dict[int, list[ReadFile]] = defaultdict(list)
         for file, own in files.items():
-            near = self._plan.inputs.having(keys_of_ends(file.ends))
-            others = [self._counted(entry) for entry in near if entry is not own.entry]
+            near[file] = counted.resembling(file, own.entry)
             if own.is_new:
-                others += dict.fromkeys(each for key in file.ends.keys for each in grown[key])
+                others = dict.fromkeys(each for key in file.ends.keys for each in grown[key])
+                near[file] += filter(file.fits, others)
             else:
-                whole = self._counted(own.entry)
+                whole = counted.file_of(own.entry)
                 for each in (file, replace(whole, ends=whole.ends + file.ends)):
                     for key in each.ends.keys:
                         grown[key].append(each)
-            counted[file] = list(filter(file.fits, others))
-        overlaps = Overlaps(log, [file for file, own in files.items() if own.is_new], counted)
+        overlaps = Overlaps(log, [file for file, own in files.items() if own.is_new], near)
         self.kept, self._refusal = overlaps.kept, overlaps.refusal
         self._notes += [Note(*each) for each in overlaps.warnings]
 
-    def _counted(self, entry: Entry) -> ReadFile:
-        file = self._plan.listed.get(entry.path)
-        if file is None and os.path.isfile(entry.path):
-            file = LogFile(entry.path, entry.path, os.path.getsize(entry.path))
-        is_there = file is not None and self._plan.is_in_place(entry)
-        part = part_of(replace(file, learned=entry.learned)) if file and is_there else None
-        ends = entry.ends or FileEnds()
-        return ReadFile(name_of(entry.path), RowPrint(), ends, entry.folders, part)
-
-    def conclude(self, sightings: Mapping[str, Sighting], may_repeat: bool) -> None:
+    def conclude(
+        self, log: Log | None, sightings: Mapping[str, Sighting], may_repeat: bool
+    ) -> None:
         """`sightings` are of the rows that count. `may_repeat` allows uncut overlaps."""
+        whole = {each: seen.ends for each, seen in self._unjudged.items()}
         for assignment in (each for each in self._unjudged if each.file.name in self.kept):
-            seen = sightings.get(assignment.file.name, Sighting())
-            self._unjudged[assignment] = replace(seen, ends=self._unjudged[assignment].ends)
+            self._unjudged[assignment] = seen = sightings.get(assignment.file.name, Sighting())
             assignment.arrival.now.print = seen.print
         self._refuse_changed_copies()
         self._judge_overlap()
-        if refusal := self._refusal or sharing_among(list(self._files())):
+        if refusal := self._refusal or sharing_among(list(self._files())) or self._by_period(log):
             if not may_repeat:
                 raise refusal
             self._warn("overlapping_file", REPEATED)
-        self._enter()
+        self._enter(whole)
+
+    def _by_period(self, log: Log | None) -> StreamPPMError | None:
+        if log is None or self._counted is None:
+            return None
+        files = self._files()
+        near = {file: self._counted.resembling(file, own.entry) for file, own in files.items()}
+        periods = Periods(log, list(files), near)
+        self._notes += [Note(*each) for each in periods.warnings]
+        return periods.refusal
 
     def _move_bookmark(self, assignment: Assignment) -> None:
         entry, name, tally = assignment.entry, assignment.file.name, self._tally
@@ -145,8 +148,9 @@ class Review:
         if has_rows and (not is_another or is_cut or (is_edited and not has_batch_id)):
             raise StateError(
                 f"{name} has changed since it was read, and not only by growing, so its rows "
-                f"cannot be told from those already counted. Restore it, and {OWN_FILE}. If all "
-                "its rows are new, rename it, or give a new --batch-id."
+                f"cannot be told from those already counted. Restore it, and {OWN_FILE}. If it "
+                "has only lost rows, such as forgotten users', leave it out. If all its rows are "
+                "new, rename it, or give a new --batch-id."
             )
         if is_rotated_out:
             return
@@ -234,7 +238,7 @@ class Review:
             if not (found := sure or likely) or (len(some) > 1 and not sure):
                 continue
             name = _some([each.file.name for each in some])
-            sources = _some([trace.entry.path for trace in found])
+            sources = some_of([trace.entry.name for trace in found])
             if sure and not self._plan.by_path:
                 self._refusal = self._refusal or StateError(
                     f"{name}: rows that were read before from {sources} lie among others here, "
@@ -244,7 +248,7 @@ class Review:
                 return
             self._warn("overlapping_file", resemblance(name, sources))
 
-    def _enter(self) -> None:
+    def _enter(self, whole: Mapping[Assignment, FileEnds]) -> None:
         plan, with_rows = self._plan, self._tally.with_rows
         # A header alone is the start of many files, so it identifies none.
         blank = {
@@ -254,7 +258,10 @@ class Review:
             if assignment.is_new and entry not in blank:
                 plan.inputs.add(entry)
             if seen := self._unjudged.get(assignment):
-                _extend(entry, replace(seen, print=RowPrint()) if assignment.is_new else seen)
+                _extend(
+                    entry,
+                    Sighting(RowPrint() if assignment.is_new else seen.print, whole[assignment]),
+                )
         for arrival, original in (each for each in plan.copies if each[1] not in blank):
             plan.enter_copy(arrival, original)
         if any(each.print.count for each in self._unjudged.values()):

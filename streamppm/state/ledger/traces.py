@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamppm.engine.copies.file_ends import joints
+from streamppm.engine.copies.periods import surely_overlap
 from streamppm.engine.copies.row_prints import (
     FEW_ROWS,
     MOST_RUNS,
@@ -42,7 +43,11 @@ def traces_in(seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan
         rows = entry.print
         if not rows or rows.is_at_other_times(seen.print.clock, seen.rows, seen.stamps):
             continue
-        if rows.count and entry not in own and any(entry.fits(now) for _, now in readers):
+        if (
+            rows.count
+            and entry not in own
+            and any(entry.may_share_rows_with(n) for _, n in readers)
+        ):
             runs, has_all_rows = len(rows.runs & seen.runs), rows.rows.keys() <= seen.rows.keys()
             is_gone, share = not plan.is_in_place(entry), rows.share_among(seen.rows)
             traces.append(Trace(entry, rows, is_gone, runs, has_all_rows, share))
@@ -75,7 +80,7 @@ def overlapping(seen: Sighting, traces: list[Trace]) -> tuple[list[Trace], list[
     sure, likely = list[Trace](), list[Trace]()
     for trace in (each for each in traces if each.print.count >= FEW_ROWS):
         rows, is_likely = trace.print, trace.share >= (0.75 if recur else 0.5)
-        have_times = bool(rows.clock) and rows.clock == seen.print.clock
+        have_times = rows.has_times and rows.clock == seen.print.clock
         is_whole = trace.share >= NEARLY_ALL and len(rows.rows) >= FEW_ROWS
         is_compacted = trace.is_gone and trace.share == 1 and rows.count <= seen.print.count
         if is_whole or is_compacted or rows.shares_runs(seen.rows, seen.runs):
@@ -84,7 +89,7 @@ def overlapping(seen: Sighting, traces: list[Trace]) -> tuple[list[Trace], list[
             (sure if have_times and not recur else likely).append(trace)
     # A small file may come again by chance, but not its rows' times.
     small = [trace for trace in traces if trace.print.count < FEW_ROWS and trace.share == 1]
-    timed = [trace for trace in small if trace.print.clock and seen.print.clock]
+    timed = [trace for trace in small if trace.print.has_times and seen.print.has_times]
     sure += [trace for trace in timed if trace.is_gone or trace.is_in_order]
     likely += [trace for trace in small if trace.is_gone or trace.is_in_order]
     return sure, likely + exact_sources(seen.print, traces)
@@ -108,7 +113,9 @@ def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
 
 def _shares_rows(ours: Inputs, entry: Entry) -> bool:
     rows = entry.print or RowPrint()
-    near = [own.print for own in ours.having(rows.rows) if own.print and own.fits(entry)]
+    near = [
+        own.print for own in ours.having(rows.rows) if own.print and own.may_share_rows_with(entry)
+    ]
     near = [each for each in near if not each.is_repeated_by(rows)]
     found, runs = sum((each.rows for each in near), Counter[int]()), (each.runs for each in near)
     is_made_of_them = sum(each.witnesses_within(rows) for each in near) >= WITNESSES
@@ -118,5 +125,8 @@ def _shares_rows(ours: Inputs, entry: Entry) -> bool:
 def _goes_on_from(ours: Inputs, entry: Entry) -> bool:
     if not (ends := entry.ends):
         return False
-    near = (own.ends for own in ours.having(keys_of_ends(ends)) if own.ends and own.fits(entry))
-    return any(joint.is_telling or ends.clock for own in near for joint in joints(own, ends))
+    related = filter(entry.may_share_rows_with, ours.having(keys_of_ends(ends)))
+    return any(
+        surely_overlap(own, ends) or any(j.is_telling or ends.has_times for j in joints(own, ends))
+        for own in filter(None, (each.ends for each in related))
+    )

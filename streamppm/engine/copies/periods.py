@@ -1,0 +1,106 @@
+"""Finds files that hold the same rows for some period, in whatever order."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamppm.engine.copies.comparing import ReadFile, related, resemblance, shared_rows
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.hashing import NO_HASHES, row_hashes
+from streamppm.engine.copies.row_prints import SOME_RUNS
+from streamppm.errors import InputError
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.log import Log
+
+SAMPLE = 4096  # of a file's rows in the period: those of lowest hash
+MOST_READ = 8  # pairs of files. If so many share rows only by chance, that is a habit of the log.
+BEYOND_CHANCE = 1e-6
+
+
+class Periods:
+    """Among the rows that a run counts, and with the `counted` files that each file resembles."""
+
+    def __init__(
+        self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
+    ) -> None:
+        self._log = replace(log, is_forgotten=None)
+        self.refusal: InputError | None = None
+        self.warnings: list[tuple[str, str]] = []
+        others = related([file for file in files if file.ends.latest], _keys)
+        pairs = [(file, each) for file in others for each in others[file] if each.name < file.name]
+        pairs += [(file, each) for file in counted for each in counted[file]]
+        pairs = [(file, other) for file, other in pairs if common_period(file.ends, other.ends)]
+        pairs.sort(key=lambda pair: (pair[1].part is None, -len(_keys(pair[0]) & _keys(pair[1]))))
+        for file, other in pairs[:MOST_READ]:
+            if (is_shared := self._is_shared(file, other)) is None:
+                self.warnings = [("overlapping_file", resemblance(file.name, other.name))]
+            elif is_shared:
+                self.refusal = shared_rows(file, other)
+                return
+
+    def _is_shared(self, file: ReadFile, other: ReadFile) -> bool | None:
+        """None if it cannot be told."""
+        period = common_period(file.ends, other.ends)
+        theirs = self._sample(other, period)
+        if theirs is None or (ours := self._sample(file, period)) is None:
+            return surely_overlap(file.ends, other.ends) or None
+        ceiling = min(max(each) if each.total() == SAMPLE else 2**64 for each in (ours, theirs))
+        both = (
+            Counter({row: n for row, n in each.items() if row < ceiling}) for each in (ours, theirs)
+        )
+        few, many = sorted(both, key=Counter.total)
+        # The chance that one more row would be a new one, as Good and Turing estimate it.
+        novelty = sum(times == 1 for times in many.values()) / (many.total() + 1)
+        if not few or (few - many).total() > novelty / 4 * few.total():
+            return False
+        return (1 - novelty) ** len(few & many) < BEYOND_CHANCE or (
+            None if novelty > 0.6 else False
+        )
+
+    def _sample(self, file: ReadFile, period: range) -> Counter[int] | None:
+        if file.part is None:
+            return None
+        lowest = NO_HASHES
+
+        def add(cells: Cells) -> None:
+            nonlocal lowest
+            if cells.stamps:
+                within = (cells.stamps.keys >= period.start) & (cells.stamps.keys < period.stop)
+                lowest = np.sort(np.append(lowest, row_hashes(cells)[1][within]))[:SAMPLE]
+
+        kept = {file.part.origin: self._log.kept.get(file.name, range(file.ends.count))}
+        try:
+            replace(self._log, parts=[file.part], kept=kept).read(add, lambda share: None)
+        except InputError:
+            return None
+        return Counter(lowest.tolist()) or None
+
+
+def _keys(file: ReadFile) -> set[int]:
+    return file.ends.edge_keys.union(file.print.stamps)
+
+
+def common_period(one: FileEnds, other: FileEnds) -> range:
+    """In seconds. It is empty unless, for all their edges show, one's rows then are the other's."""
+    if not (one.latest and other.latest):
+        return range(0)
+    first, last = (
+        max(one.earliest[0][0], other.earliest[0][0]),
+        min(one.latest[0][0], other.latest[0][0]),
+    )
+    period = range(first, last + 1)
+    for part, whole in ((one, other), (other, one)):
+        within = {(time, row) for time, row in part.earliest + part.latest if time in period}
+        if sum(not whole.may_hold(*each) for each in within) <= 1:  # which may have come late
+            return period
+    return range(0)
+
+
+def surely_overlap(one: FileEnds, other: FileEnds) -> bool:
+    """Judged by their edges alone."""
+    shared, period = len(one.edge_keys & other.edge_keys), common_period(one, other)
+    if one.is_coarse or len(period) == 1:
+        return bool(period) and shared >= SOME_RUNS and not (one.echoes or other.echoes)
+    return bool(period and shared)
