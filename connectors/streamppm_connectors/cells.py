@@ -115,7 +115,7 @@ class CellReader:
     def ask_for_stamps(self) -> None:
         """They come from the time, which need not be read otherwise. An unclear one gives none."""
         table, self._wants_stamps = self.table, True
-        if "time" not in self.roles:
+        if "time" not in self.roles and len(self.all_names) > len(self.roles):
             with suppress(NeedsOption):
                 how = (
                     table.header,

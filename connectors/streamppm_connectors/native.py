@@ -25,6 +25,11 @@ def kernel(function: Function, **flags: Any) -> Function:
     return cast(Function, cached(function, nogil=True, error_model="numpy", **flags))
 
 
+def brief_kernel(function: Function) -> Function:
+    """One that keeps the GIL, since taking it back from another thread would cost more than it."""
+    return cast(Function, cached(function, error_model="numpy"))
+
+
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))

@@ -9,7 +9,7 @@ from streamppm.accumulators.hashes import Hashes, pair_hash
 from streamppm.engine.copies.file_ends import CONTEXT, CONTEXT_BITS, MOST_TIES, TIE_BREAKS
 from streamppm.engine.copies.row_prints import RUN, WITNESSES
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import inline, kernel, mix, u64
+from streamppm_connectors.native import brief_kernel, inline, kernel, mix, u64
 from streamppm_connectors.values.arrays import Ints, frozen
 
 FILTER_SIZE = 1 << 20
@@ -63,7 +63,7 @@ def _stamped(plain: Hashes, stamps: Ints, before: Hashes) -> Hashes:
     return with_before
 
 
-@kernel
+@brief_kernel
 def opening_pairs(user: NDArray[Any], item: NDArray[Any]) -> Hashes:
     hashes = np.empty(min(len(user), RUN), np.uint64)
     for row in range(len(hashes)):
@@ -71,7 +71,7 @@ def opening_pairs(user: NDArray[Any], item: NDArray[Any]) -> Hashes:
     return hashes
 
 
-@kernel
+@brief_kernel
 def survey(hashes: Hashes, start: int) -> tuple[int, int, Hashes]:
     """From `start` on: their sum, how many equal the one before, and the lowest of each block."""
     total, minima = u64(0), np.empty(-((start - len(hashes)) // BLOCK), np.uint64)
@@ -94,7 +94,7 @@ def _run_at(hashes: Hashes, row: int) -> Any:
     return run
 
 
-@kernel
+@brief_kernel
 def runs_at(hashes: Hashes, rows: Ints) -> Hashes:
     runs = np.empty(len(rows), np.uint64)
     for number in range(len(rows)):
@@ -102,9 +102,9 @@ def runs_at(hashes: Hashes, rows: Ints) -> Hashes:
     return runs
 
 
-@kernel
+@brief_kernel
 def witnesses_of(plain: Hashes, stamped: Hashes, start: int, minima: Hashes) -> NDArray[np.uint64]:
-    """Four columns: the hashes in ascending order, their runs, counts and stamps."""
+    """A row for each, in ascending order: its hash, its run, its count and its stamp."""
     found, size, ceiling = np.zeros((4, WITNESSES + 1), np.uint64), 0, ~u64(0)
     for block in range(len(minima)):
         begin = start + block * BLOCK
@@ -123,7 +123,7 @@ def witnesses_of(plain: Hashes, stamped: Hashes, start: int, minima: Hashes) -> 
                 size = min(size + 1, WITNESSES)
                 ceiling = found[0, size - 1] if size == WITNESSES else ceiling
             found[2, at], found[3, at] = found[2, at] + u64(1), min(found[3, at], stamped[row])
-    return found[:, :size]
+    return found[:, :size].T
 
 
 @inline
@@ -134,7 +134,7 @@ def _record_at(hashes: Hashes, row: int, start: int) -> tuple[Any, ...]:
     return hashes[row], u64(row - start), context, u64(depth)
 
 
-@kernel
+@brief_kernel
 def records_of(hashes: Hashes, start: int, minima: Hashes) -> tuple[Hashes, Hashes]:
     first, last = [_record_at(hashes, start, start)], [_record_at(hashes, len(hashes) - 1, start)]
     lowest = hashes[start]

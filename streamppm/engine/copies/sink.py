@@ -66,11 +66,10 @@ class PrintSink(Sink):
         clock = cells.stamps.clock if cells.stamps else SEGMENTS if cells.segments else ""
 
         total, echoes, minima = surveyed = survey(plain, start)
-        *witnesses, stamps = witnesses_of(plain, stamped, start, minima)
+        found = witnesses_of(plain, stamped, start, minima)
         pairs = opening_pairs(frozen(cells.user), frozen(cells.item)).tolist()
         opening, count = plain[start : start + RUN].tolist(), len(cells.user)
-        witnesses = np.column_stack(witnesses).tolist()
-        stamps = stamps.tolist() if clock else []
+        witnesses, stamps = found[:, :3].tolist(), found[:, 3].tolist() if clock else []
         rows = RowPrint(count, total, opening, pairs, witnesses, clock, stamps, echoes)
         total, echoes, minima = survey(stamped, start) if clock else surveyed
         first, last = (each.tolist() for each in records_of(stamped, start, minima))
