@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from datetime import date
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from streamppm_connectors.errors import UsageError, quoted
@@ -78,7 +79,8 @@ class Record:
                 object.__setattr__(self, name, converted(name, value, declared.metadata["domain"]))
 
     @classmethod
-    def declared(cls) -> dict[str, Field[Any]]:
+    @cache
+    def declared(cls) -> Mapping[str, Field[Any]]:
         return {each.name: each for each in fields(cls) if each.metadata}
 
     @classmethod

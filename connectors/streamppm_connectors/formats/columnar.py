@@ -73,7 +73,9 @@ def parquet_table(stretch: Stretch, source: Any) -> Table:
 def _readers(source: Any, file: pq.ParquetFile, names: list[str]) -> Callable[[int], Any]:
     """Text that a row group stores as codes stays so, and each distinct entry is read once."""
     texts = {field.name for field in file.schema_arrow if field.type in TEXT}.intersection(names)
-    leaves = [n for n, leaf in enumerate(file.schema) if leaf.path in texts] if texts else []
+    if not texts:
+        return lambda group: file
+    leaves = [n for n, leaf in enumerate(file.schema) if leaf.path in texts]
 
     @lru_cache(maxsize=1)
     def reader(coded: tuple[int, ...]) -> pq.ParquetFile:

@@ -37,11 +37,13 @@ class RoleMatch(NamedTuple):
     rank: int
 
 
+@lru_cache(maxsize=4096)
 def simplified(name: str) -> str:
     """`User-ID`, `userId` and `user_id:token` are one name."""
     return re.sub(r"[\W_]", "", name.split(":")[0].casefold())
 
 
+@lru_cache(maxsize=4096)
 def is_placeholder(name: str) -> bool:
     return bool(PLACEHOLDER.fullmatch(simplified(name)))
 
