@@ -74,7 +74,7 @@ def test_a_newer_format_is_refused(state):
 
 
 @pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
     shutil.copytree(FIXTURES / f"format-{version}" / name, state)
@@ -86,9 +86,28 @@ def test_saved_states_open_and_take_updates(version, name, state):
     assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))
 
 
+def test_a_saved_state_knows_how_its_files_end(state, saved):
+    shutil.copytree(FIXTURES / "format-5" / "sum", state)
+    logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
+    header, *new = logs[2].read_bytes().splitlines(True)
+    resent = logs[1].read_bytes().splitlines(True)[-2:]
+    result = streamppm.update(state, saved(b"".join([header, *resent, *new])))
+    assert_same(result, streamppm.estimate(logs, repeats="sum"))
+
+
+def test_a_saved_state_keeps_out_the_users_that_it_forgot(state, saved):
+    shutil.copytree(FIXTURES / "format-5" / "forgotten", state)
+    logs = [FIXTURES / "format-1" / f"day{day}.csv" for day in (1, 2, 3)]
+    lines = [line for log in logs for line in log.read_bytes().splitlines(True)[1:]]
+    others = [line for line in lines if not line.startswith((b"013,", b"user-21,"))]
+    without = saved(b"".join([b"user,item,rating,timestamp\n", *others]))
+    assert_same(streamppm.update(state, logs), streamppm.estimate(without, repeats="sum"))
+
+
 @pytest.mark.parametrize("repeats", ["keep", "sum"])
-def test_saved_windows_open_and_know_their_files(repeats, state, saved):
-    shutil.copytree(FIXTURES / "format-4" / f"window-{repeats}", state)
+@pytest.mark.parametrize("version", [4, 5])
+def test_saved_windows_open_and_know_their_files(version, repeats, state, saved):
+    shutil.copytree(FIXTURES / f"format-{version}" / f"window-{repeats}", state)
     header, *lines = (log := FIXTURES / "format-4" / "sales.csv").read_bytes().splitlines(True)
     options = {"window": "2d", "by": "country", "repeats": repeats, "spectrum": repeats == "sum"}
     assert [entry["update"] for entry in streamppm.history(state)] == list(range(1, 21))
