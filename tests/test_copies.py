@@ -107,6 +107,13 @@ def test_a_file_that_is_only_one_end_of_another(whole, part, read):
     assert_holds(read({whole: rows, "b.csv": rows[part]})[0], rows)
 
 
+@pytest.mark.parametrize("whole", ["a.parquet", "a.csv"])
+def test_a_shortened_copy_does_not_bring_back_old_values(whole, read):
+    rows = [row[:3] for row in CLICKS]
+    result, _ = read({whole: rows, "b.csv": rows[:99]}, repeats="last")
+    assert_same(result, batch_run(rows, repeats="last", spectrum=False))
+
+
 def test_identity_by_path_counts_every_row(read):
     files = {"a.csv": CLICKS[:200], "b.parquet": CLICKS[:200], "c.csv": CLICKS[150:300]}
     assert_holds(read(files, identity="path")[0], [row for rows in files.values() for row in rows])

@@ -1,7 +1,7 @@
 """Cuts from a file the rows with which it goes on from another, once they are proved the same."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,13 +26,17 @@ class Overlap(NamedTuple):
     is_at_start: bool  # of the file, and so at the end of the other
 
     @property
+    def is_all_of_file(self) -> bool:
+        return self.joint.rows == self.file.ends.count
+
+    @property
     def note(self) -> str:
         own, theirs = ("starts", "last") if self.is_at_start else ("ends", "first")
         rows = "row" if self.joint.rows == 1 else f"{self.joint.rows:,} rows"
-        return (
-            f"{self.file.name} {own} with the {theirs} {rows} of {self.other.name}, so only the "
-            f"rest was counted. {COUNT_ALL}"
-        )
+        shared = f"the {theirs} {rows} of {self.other.name}"
+        if self.is_all_of_file:
+            return f"{self.file.name} holds only {shared}, and was skipped. {COUNT_ALL}"
+        return f"{self.file.name} {own} with {shared}, so only the rest was counted. {COUNT_ALL}"
 
     @property
     def may_be_chance(self) -> bool:
@@ -62,17 +66,21 @@ class Overlaps:
         self._doubts: list[str] = []
         others = related(files, lambda file: file.ends.keys)
         repeated: set[ReadFile] = set()  # wholly, so that their rows are counted elsewhere
+        place = {file: number for number, file in enumerate(files)}
         for file in sorted({*others, *counted}, key=lambda file: (file.ends.count, file.name)):
             near = [each for each in others.get(file, ()) if each not in repeated]
-            self._cut(file, [*counted.get(file, ()), *near], is_at_start=True)
-            self._cut(file, counted.get(file, ()), is_at_start=False)
-            if self.proved and self.proved[-1].joint.rows == file.ends.count:
+            self._cut(_candidates(file, [*counted.get(file, ()), *near], is_at_start=True))
+            # A shortened copy gives way, or under `last` its old rows would outdate the newer ones.
+            earlier = [each for each in near if place[each] < place[file]]
+            copies = (each for each in _candidates(file, earlier, False) if each.is_all_of_file)
+            self._cut([*_candidates(file, counted.get(file, ()), is_at_start=False), *copies])
+            if self.proved and self.proved[-1].is_all_of_file:
                 repeated.add(self.proved[-1].file)
 
-    def _cut(self, file: ReadFile, others: Sequence[ReadFile], is_at_start: bool) -> None:
-        found = list(_candidates(file, others, is_at_start))
-        found.sort(key=lambda each: (-each.joint.rows, each.other.part is None))
+    def _cut(self, candidates: Iterable[Overlap]) -> None:
+        found = sorted(candidates, key=lambda each: (-each.joint.rows, each.other.part is None))
         for overlap in found[:MOST_TRIED]:
+            file = overlap.file
             has_times = file.ends.has_times and overlap.other.ends.has_times
             is_same = self._is_same(overlap)
             if overlap.may_be_chance:
