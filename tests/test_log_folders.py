@@ -36,7 +36,9 @@ class LogFolder:
         self.step += 1
         days = [self.day] * 5 + [self.day - 1, self.day - 4]
         count = count or self.random.choice([1, 3, 12, 40, 300])
-        rows = sales(count, days, self.step, distinct=self.options["repeats"] == "check")
+        distinct = self.options["repeats"] == "check"
+        users = max(40, count // 20) if distinct else 40  # enough for that many pairs
+        rows = sales(count, days, self.step, users, distinct=distinct)
         # No two times tie, so that the order of the files decides nothing.
         rows = [
             (*row[:3], row[3] // 3600 * 3600 + (len(self.rows) + n) % 3600, row[4])
