@@ -15,7 +15,13 @@ from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import NO_TIME, Reading, Selection
-from streamppm_connectors.schema.columns import OR_BY_ORDER, choose_columns, listed, missed_role
+from streamppm_connectors.schema.columns import (
+    OR_BY_ORDER,
+    Columns,
+    choose_columns,
+    listed,
+    missed_role,
+)
 from streamppm_connectors.schema.names import is_placeholder, simplified
 from streamppm_connectors.tally import Tally, larger_shape
 from streamppm_connectors.values.arrays import (
@@ -77,9 +83,7 @@ class CellReader:
     ) -> None:
         self.table, self.reading, self.selection, self.tally = table, reading, selection, tally
         self.all_names = [*table.header.names, *table.folder_columns]
-        self.roles, self.doubts, self.time_is_guessed = choose_columns(
-            table.name, table.header, selection, timed, table.folder_columns, reading.layout
-        )
+        self.roles, self.doubts, self.time_is_guessed = self._columns(timed)
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
         self.as_format_2 = False
@@ -87,6 +91,12 @@ class CellReader:
         self._wants_stamps, self._for_stamps = False, dict[str, int]()
         self._or_by_order = OR_BY_ORDER * (not selection.window)
         self._number_readers: dict[str, NumberReader] = {}
+
+    def _columns(self, timed: bool) -> Columns:
+        table, layout = self.table, self.reading.layout
+        return choose_columns(
+            table.name, table.header, self.selection, timed, table.folder_columns, layout
+        )
 
     @property
     def names(self) -> dict[str, str]:
@@ -114,17 +124,10 @@ class CellReader:
 
     def ask_for_stamps(self) -> None:
         """They come from the time, which need not be read otherwise. An unclear one gives none."""
-        table, self._wants_stamps = self.table, True
+        self._wants_stamps = True
         if "time" not in self.roles and len(self.all_names) > len(self.roles):
             with suppress(NeedsOption):
-                how = (
-                    table.header,
-                    self.selection,
-                    True,
-                    table.folder_columns,
-                    self.reading.layout,
-                )
-                time = choose_columns(table.name, *how).roles.get("time")
+                time = self._columns(timed=True).roles.get("time")
                 if time is not None and time not in self.roles.values():
                     self._for_stamps = {"stamp": time}
 

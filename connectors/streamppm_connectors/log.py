@@ -66,6 +66,13 @@ class Log:
             done += part.weight
         return tally
 
+    def read_again(
+        self, part: Part, deliver: Callable[[Cells], None], kept: range | None = None
+    ) -> None:
+        """One part as its fingerprints saw it, so with the rows of forgotten users."""
+        rows = {} if kept is None else {part.origin: kept}
+        replace(self, parts=[part], kept=rows, is_forgotten=None).read(deliver, lambda share: None)
+
     def _cells_of(self, part: Part, tally: Tally) -> Generator[tuple[Cells, float], None, None]:
         reading = _as_before(part, self.reading)
         try:

@@ -94,9 +94,8 @@ class Eraser:
         rest, is_gone = {}, self._state.forgotten.holds
         for key, old in populations.items():
             new, found, still_in = without_users(old, self._meaning, is_gone, self._listed)
-            if old.users.is_sample and not len(
-                self._listed
-            ):  # digests cannot tell who is unsampled
+            # A merge has only digests, which cannot tell who is unsampled.
+            if old.users.is_sample and not len(self._listed):
                 still_in = [ALL_TOTALS, ITEMS]
             self._found.append(found)
             self._still_in |= dict.fromkeys(still_in)

@@ -20,9 +20,7 @@ MOST_TIES = 4
 Records = list[list[int]]
 Edge = list[list[int]]  # times and hashes, the outermost first
 EARLY, LATE = -1, 1  # the ways out
-TIE_BREAKS = (
-    1 << 20
-)  # Rows of one time are ordered by their hashes' last bits, alike at both edges.
+TIE_BREAKS = 1 << 20  # rows of one time are ordered by their hashes' last bits, at both edges
 HOUR = 3600
 
 

@@ -65,6 +65,7 @@ def _stamped(plain: Hashes, stamps: Ints, before: Hashes) -> Hashes:
 
 @brief_kernel
 def opening_pairs(user: NDArray[Any], item: NDArray[Any]) -> Hashes:
+    """As `pair_hashes`, which would give up the GIL for these few rows of every file."""
     hashes = np.empty(min(len(user), RUN), np.uint64)
     for row in range(len(hashes)):
         hashes[row] = pair_hash(np.int64(user[row]), np.int64(item[row]))

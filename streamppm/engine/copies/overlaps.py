@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from streamppm.engine.copies.comparing import COUNT_ALL, ReadFile, related, resemblance, shared_rows
@@ -60,7 +59,7 @@ class Overlaps:
     def __init__(
         self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
     ) -> None:
-        self._log = replace(log, is_forgotten=None)
+        self._log = log
         self.proved: list[Overlap] = []
         self.refusal: InputError | None = None
         self._doubts: list[str] = []
@@ -114,7 +113,7 @@ class Overlaps:
                 raise _Enough
 
         with suppress(_Enough, InputError):
-            replace(self._log, parts=[file.part]).read(add, lambda share: None)
+            self._log.read_again(file.part, add)
         return total % 2**64 if done >= rows.stop else None
 
     @property
@@ -127,10 +126,8 @@ class Overlaps:
         """By the file's name, the rows to count."""
         kept: dict[str, range] = {}
         for overlap in self.proved:
-            rows, cut = (
-                kept.get(overlap.file.name, range(sys.maxsize)),
-                overlap.rows_in(overlap.file),
-            )
+            rows = kept.get(overlap.file.name, range(sys.maxsize))
+            cut = overlap.rows_in(overlap.file)
             ends = (cut.stop, rows.stop) if overlap.is_at_start else (rows.start, cut.start)
             kept[overlap.file.name] = range(*ends)
         return kept

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Periods:
     def __init__(
         self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
     ) -> None:
-        self._log = replace(log, is_forgotten=None)
+        self._log = log
         self.refusal: InputError | None = None
         self.warnings: list[tuple[str, str]] = []
         others = related([file for file in files if file.ends.latest], _keys)
@@ -70,9 +69,9 @@ class Periods:
                 within = (cells.stamps.keys >= period.start) & (cells.stamps.keys < period.stop)
                 lowest = np.sort(np.append(lowest, row_hashes(cells)[1][within]))[:SAMPLE]
 
-        kept = {file.part.origin: self._log.kept.get(file.name, range(file.ends.count))}
+        kept = self._log.kept.get(file.name, range(file.ends.count))
         try:
-            replace(self._log, parts=[file.part], kept=kept).read(add, lambda share: None)
+            self._log.read_again(file.part, add, kept)
         except InputError:
             return None
         return Counter(lowest.tolist()) or None

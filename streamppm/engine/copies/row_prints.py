@@ -13,6 +13,10 @@ NEARLY_ALL = 14 / WITNESSES  # found just as often, which even a log of few dist
 SEGMENTS = "segments"  # the clock of rows that have no times, and are stamped with their segments
 
 
+def often_recur(rows: Counter[int]) -> bool:
+    return rows.total() > 1.2 * len(rows)
+
+
 @dataclass(frozen=True)
 class RowPrint:
     count: int = 0
@@ -41,7 +45,7 @@ class RowPrint:
 
     @property
     def recur(self) -> bool:
-        return self.rows.total() > 1.2 * len(self.rows)
+        return often_recur(self.rows)
 
     @property
     def is_varied(self) -> bool:

@@ -20,7 +20,7 @@ from streamppm_connectors.sources.files import part_of
 
 class Counted:
     def __init__(self, plan: Plan, log: Log) -> None:
-        self._plan, self._log = plan, replace(log, is_forgotten=None, kept={})
+        self._plan, self._log = plan, log
         self._unindexed: list[Entry] = []
         for entry in () if plan.by_path else self._predecessors():
             if entry.ends is None and entry.versions and self._learn_ends(entry):
@@ -40,13 +40,13 @@ class Counted:
         if part and entry not in self._plan.assignments and not entry.waiting:
             (sink := PrintSink([part.origin])).open()
             with suppress(InputError):
-                replace(self._log, parts=[part]).read(sink.add, lambda share: None)
+                self._log.read_again(part, sink.add)
                 entry.ends = next((each.ends for each in sink.close(1).values()), FileEnds())
         return entry.ends is not None
 
     def resembling(self, file: ReadFile, own: Entry) -> list[ReadFile]:
-        near = self._plan.inputs.having([*keys_of_ends(file.ends), *file.print.stamps])
         keys = set(keys_of_ends(file.ends))
+        near = self._plan.inputs.having([*keys, *file.print.stamps])
         near += [e for e in self._unindexed if e.ends and keys.intersection(keys_of_ends(e.ends))]
         return list(
             filter(file.fits, (self.file_of(e) for e in dict.fromkeys(near) if e is not own))

@@ -191,7 +191,7 @@ class Review:
         for assignment in group:
             ends = self._unjudged.pop(assignment).ends
             self.recounted.add(assignment.file.path)
-            _extend(assignment.entry, Sighting(ends=ends))
+            _extend(assignment.entry, RowPrint(), ends)
             if assignment.is_new:
                 assignment.entry.print = RowPrint()
                 assignment.entry.copy_of = None if is_certain else sources[0]
@@ -258,10 +258,7 @@ class Review:
             if assignment.is_new and entry not in blank:
                 plan.inputs.add(entry)
             if seen := self._unjudged.get(assignment):
-                _extend(
-                    entry,
-                    Sighting(RowPrint() if assignment.is_new else seen.print, whole[assignment]),
-                )
+                _extend(entry, RowPrint() if assignment.is_new else seen.print, whole[assignment])
         for arrival, original in (each for each in plan.copies if each[1] not in blank):
             plan.enter_copy(arrival, original)
         if any(each.print.count for each in self._unjudged.values()):
@@ -280,9 +277,9 @@ class Review:
             entry.print = RowPrint()
 
 
-def _extend(entry: Entry, seen: Sighting) -> None:
-    entry.print = entry.print and entry.print + seen.print
-    entry.ends = entry.ends and entry.ends + seen.ends
+def _extend(entry: Entry, rows: RowPrint, ends: FileEnds) -> None:
+    entry.print = entry.print and entry.print + rows
+    entry.ends = entry.ends and entry.ends + ends
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from streamppm.engine.copies.row_prints import (
     NEARLY_ALL,
     WITNESSES,
     RowPrint,
+    often_recur,
 )
 from streamppm.engine.copies.sink import Sighting
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, keys_of_ends
@@ -76,7 +77,7 @@ def exact_sources(rows: RowPrint, traces: list[Trace]) -> list[Trace]:
 def overlapping(seen: Sighting, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
     """The earlier files that surely lie among these rows, if only in part, and those that may."""
     # Rows that recur within a file also recur from file to file.
-    recur = seen.rows.total() > 1.2 * len(seen.rows)
+    recur = often_recur(seen.rows)
     sure, likely = list[Trace](), list[Trace]()
     for trace in (each for each in traces if each.print.count >= FEW_ROWS):
         rows, is_likely = trace.print, trace.share >= (0.75 if recur else 0.5)
