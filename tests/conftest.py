@@ -83,6 +83,12 @@ def state(tmp_path):
 
 
 @pytest.fixture
+def logs(tmp_path):
+    (tmp_path / "logs").mkdir()
+    return tmp_path / "logs"
+
+
+@pytest.fixture
 def log(tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs" / "a.csv").write_text(text_of(ROWS[:600]))

@@ -20,6 +20,17 @@ def die_at(step, folder):
     sys.addaudithook(hook)
 
 
+def in_child(work):
+    """Its wait status."""
+    if not (child := os.fork()):
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1]
+
+
 if __name__ == "__main__":
     home, logs, repeats = sys.argv[1:]
     options = {"repeats": repeats, "temp_dir": f"{home}/scratch"}

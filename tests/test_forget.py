@@ -1,7 +1,6 @@
 """Forgotten users leave every file of a state, and do not come back."""
 
 import json
-import os
 import shutil
 import signal
 from itertools import count
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
-from kill_at_each_step import die_at
+from kill_at_each_step import die_at, in_child
 from oracle import assert_same, codes, random_rows, refused, run, table_of, text_of
 from states import FIXTURES, ROWS, SALES, assert_describes, batch_run, contents, frame, sales
 
@@ -228,15 +227,14 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(options, state, tmp_
     rows, seen = far_sales(300, [0, 1], 0), set()
     streamppm.update(state, frame(rows), spectrum=False, **options)
     streamppm.forget(shutil.copytree(state, tmp_path / "warm"), GONE)
+
+    def forget():
+        die_at(step, str(copy))
+        streamppm.forget(copy, GONE, temp_dir=tmp_path)
+
     for step in count(0, 3):
         copy = shutil.copytree(state, tmp_path / f"killed-{step}")
-        if not (child := os.fork()):
-            try:
-                die_at(step, str(copy))
-                streamppm.forget(copy, GONE, temp_dir=tmp_path)
-            finally:
-                os._exit(0)
-        status = os.waitpid(child, 0)[1]
+        status = in_child(forget)
         seen.add(streamppm.estimate(copy).log.rows)
         assert streamppm.forget(copy, GONE).log.rows == len(others(rows))
         assert_no_trace(copy, rows)

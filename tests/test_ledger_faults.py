@@ -19,12 +19,6 @@ LEDGER_CODES |= {"overlapping_file", "replayed_batch", "unfinished_line"}
 
 
 @pytest.fixture
-def logs(tmp_path):
-    (tmp_path / "logs").mkdir()
-    return tmp_path / "logs"
-
-
-@pytest.fixture
 def update(state, logs):
     """Gives the state's rows, and the ledger's warnings."""
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
-from kill_at_each_step import die_at
+from kill_at_each_step import die_at, in_child
 from oracle import long, refused, text_of
 from states import SALES, append, assert_describes, contents, frame, sales
 
@@ -151,14 +151,12 @@ class LogFolder:
 
     def kill(self):
         step = self.random.randrange(20, 90)
-        if not (child := os.fork()):
-            try:
-                die_at(step, str(self.state))
-                streamppm.update(self.state, self.logs, temp_dir=self.attic, **self.options)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        assert os.waitpid(child, 0)[1] in (0, signal.SIGKILL)
+
+        def update():
+            die_at(step, str(self.state))
+            streamppm.update(self.state, self.logs, temp_dir=self.attic, **self.options)
+
+        assert in_child(update) in (0, signal.SIGKILL)
 
     def update(self):
         return streamppm.update(self.state, self.logs, **self.options)

@@ -11,7 +11,7 @@ import time
 
 import fsspec
 import pytest
-from kill_at_each_step import die_at
+from kill_at_each_step import die_at, in_child
 from oracle import PROGRAM, refused, table_of, text_of
 from states import ROWS
 
@@ -46,17 +46,6 @@ def write(kind, folder):
         streamppm.fit(table_of(ROWS[:200]), k=1, sweeps=1, out=folder)
     else:
         streamppm.update(folder, table_of(ROWS[:200]), repeats="sum", spectrum=False)
-
-
-def in_child(work):
-    """Its wait status."""
-    if not (child := os.fork()):
-        try:
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(child, 0)[1]
 
 
 def become_colleague(folder):
