@@ -36,7 +36,7 @@ build/newest/dev.ok: pyproject.toml
 	@touch $@
 
 test-pymc test-numpyro: test-%: .venv/product.ok build/%/installed.ok
-	LIBRARY=$* STREAMPPM=$(BIN)/streamppm PYTHONPATH=connectors \
+	LIBRARY=$* STREAMPPM=$(BIN)/streamppm PYTHONPATH=connectors:native \
 	build/$*/bin/pytest -sv --noconftest tests/languages
 
 # It would hold the other tests' pandas back.

@@ -1,11 +1,20 @@
-"""Every error that streamppm raises on purpose."""
+"""Every error that streamppm raises on purpose, and the warnings that it reports."""
 
 import os
+from dataclasses import dataclass
 
 from streamppm_connectors.errors import InputError, StreamPPMError, UsageError
 from streamppm_connectors.urls import URL_START
 
-__all__ = ["InputError", "StateError", "StreamPPMError", "UsageError", "damaged", "local_path"]
+__all__ = ["InputError", "StreamPPMError", "UsageError"]
+
+
+@dataclass(frozen=True)
+class RunWarning:
+    """Its code is for users' programs. Nothing here decides by one."""
+
+    code: str
+    message: str
 
 
 class StateError(StreamPPMError):

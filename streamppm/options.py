@@ -5,27 +5,23 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from streamppm.errors import InputError, UsageError
 from streamppm_connectors.options import (
-    NO_TIME,
     SWITCH,
     Domain,
     Reading,
     Record,
     Selection,
     choice,
-    flag,
     option,
     whole,
 )
-from streamppm_connectors.schema.names import is_placeholder, simplified
 
 MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
 COMBINING = ("sum", "mean", "last")
-RELAXATIONS = {("repeats", "check", "keep"), ("spectrum", True, False)}
 NUMBER = Domain("X", "a number", float, typed_as=float)
 FACTORS = whole(1)._replace(
     wanted="a whole number of at least 1, and below 2⁶³", holds=lambda k: 0 < k < 2**63
@@ -45,8 +41,8 @@ SHAPE = Domain("IxJ", "users x items, such as 943x1682", _parse_shape)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Meaning(Selection):
-    """What a log's statistics mean. It cannot change once they are gathered."""
+class ScanOptions(Selection):
+    """Which rows become cells, and how much is kept of them."""
 
     repeats: str | None = choice(
         "check",
@@ -56,78 +52,6 @@ class Meaning(Selection):
     )
     max_users: int | None = option(whole(10), "Bound memory with a sample of N users.")
     spectrum: bool = option(SWITCH, "Use the moments alone, and keep no user's rows.", True)
-    columns: Mapping[str, str] = field(default_factory=dict)  # by role, once the log is open
-
-    @property
-    def counted(self) -> bool:
-        return bool(self.columns) and "value" not in self.columns
-
-    @property
-    def combines(self) -> bool:
-        return self.repeats in COMBINING
-
-    @property
-    def keeps_time(self) -> bool:
-        """Whether its combined cells do. A window has no use for a time once it has the day."""
-        return "time" in self.columns and (self.repeats == "last" or not self.window)
-
-    def without_segments(self) -> Self:
-        columns = {role: name for role, name in self.columns.items() if role != "by"}
-        return replace(self, by=None, columns=columns)
-
-    def with_columns(self, columns: Mapping[str, str]) -> Self:
-        default = "check" if "value" in columns else "sum"
-        return replace(self, columns=columns, repeats=self.repeats or default)
-
-    def confirmed_by(self, given: Self, place: str) -> Self:
-        """Refuses the options in `given` that contradict it, unless they only ask for less."""
-        ours, accepted = self.values() | {"count": self.counted}, {}
-        for name, value in given.given().items():
-            is_same = value == ours[name] or self._is_its_column(name, value)
-            if is_same or (name, ours[name], value) in RELAXATIONS:
-                accepted[name] = value
-            elif name != "time" or self.repeats == "last" or self.window:
-                built = self.columns.get(name) or ours[name]
-                how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
-                raise InputError(
-                    f"{place} was built {how}, and cannot change to "
-                    f"{flag(name)}{f' {value}' * (value is not True)}. Leave the option out, or "
-                    "build a new one."
-                )
-        return replace(self, **accepted)
-
-    def _is_its_column(self, role: str, asked: Any) -> bool:
-        if (column := self.columns.get(role)) is None:
-            return (role, asked) == ("time", NO_TIME)
-        return simplified(column) in (simplified(asked), f"column{asked}")
-
-    def joined_with(self, other: Self, both: str) -> Self:
-        """The meaning of two logs as one. Refuses two whose statistics do not mean the same."""
-
-        def name_of(role: str, each: Self) -> object:
-            is_unnamed = any(is_placeholder(one.columns.get(role, "")) for one in (self, other))
-            return role in each.columns and (is_unnamed or simplified(each.columns[role]))
-
-        ours, theirs = (
-            {
-                "--repeats": "check" if each.repeats == "keep" else each.repeats,
-                "--count": each.counted,
-                "--value": name_of("value", each),
-                "--by": name_of("by", each) or None,
-                "--window": each.window,
-                "--where": each.where,
-                "--max-users": each.max_users,
-                "having a time column": "time" in each.columns,
-            }
-            for each in (self, other)
-        )
-        for name in (name for name in ours if ours[name] != theirs[name]):
-            raise InputError(
-                f"{both} differ in {name} ({ours[name]} and {theirs[name]}), so they cannot be "
-                "merged. Build them with the same options."
-            )
-        repeats = "keep" if other.repeats == "keep" else self.repeats
-        return replace(self, repeats=repeats, spectrum=self.spectrum or other.spectrum)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +118,7 @@ def cores() -> int:
 class Options(NamedTuple):
     """A call's keywords, sorted. Each layer is handed only the records that it needs."""
 
-    meaning: Meaning
+    scan: ScanOptions
     reading: Reading
     assumptions: Assumptions
     resources: Resources
@@ -207,5 +131,5 @@ class Options(NamedTuple):
         return cls._make(record.of(keywords) for record in RECORDS)
 
 
-RECORDS: tuple[type[Record], ...] = (Meaning, Reading, Assumptions, Resources)
+RECORDS: tuple[type[Record], ...] = (ScanOptions, Reading, Assumptions, Resources)
 DECLARED = {name: each for record in RECORDS for name, each in record.declared().items()}

@@ -13,11 +13,13 @@ import pyarrow as pa
 import pytest
 
 import streamppm
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators
 from streamppm.accumulators.summary import Summary
-from streamppm.options import Assumptions, Meaning
+from streamppm.options import Assumptions
 from streamppm_connectors.cells import Cells
 
+COLUMNS = {role: role for role in ("user", "item", "value")}
 REAL_LOGS = Path(os.environ.get("STREAMPPM_REAL_LOGS", "")).resolve()
 NO_REAL_LOGS = "STREAMPPM_REAL_LOGS does not name the folder of real logs"
 needs_real_logs = pytest.mark.skipif(not os.environ.get("STREAMPPM_REAL_LOGS"), reason=NO_REAL_LOGS)
@@ -135,12 +137,14 @@ def refused(match):
 
 def accumulate(user, item, value, max_users=None, shards=None, spectrum=False):
     """The statistics of cells that are in memory."""
-    accumulators = Accumulators(Meaning(max_users=max_users, spectrum=spectrum))
+    accumulators = Accumulators(Scope(max_users=max_users, spectrum=spectrum, columns=COLUMNS))
     accumulators.update(Cells(user, item, value))
     return accumulators.freeze(shards) if shards else accumulators.freeze()[0]
 
 
 def summary_of(statistics, **assumptions):
     spectrum = bool(statistics.panel.limit)
-    meaning = Meaning(repeats="check", max_users=statistics.users.limit, spectrum=spectrum)
-    return Summary(statistics, statistics.moments.n, meaning, Assumptions(**assumptions))
+    scope = Scope(
+        repeats="check", max_users=statistics.users.limit, spectrum=spectrum, columns=COLUMNS
+    )
+    return Summary(statistics, statistics.moments.n, scope, Assumptions(**assumptions))

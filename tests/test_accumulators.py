@@ -16,8 +16,8 @@ from oracle import (
 import streamppm
 from streamppm.accumulators.hashes import GOLDEN, id_hashes
 from streamppm.accumulators.id_table import IdTable
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 
 
@@ -162,7 +162,7 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
     user, item = rng.integers(0, 2, 300_000), rng.geometric(0.9, 300_000) * 700
     value = np.where(user, 31.5, rng.integers(0, 64, 300_000) / 2)
     user[200_000], item[200_000], value[200_000] = odd_row
-    accumulator = Accumulators(Meaning())
+    accumulator = Accumulators(Scope(columns={}))
     for piece in np.array_split(np.arange(300_000), 5):
         accumulator.update(
             Cells(user[piece].astype(kinds[0]), item[piece], value[piece].astype(kinds[1]))

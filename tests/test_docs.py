@@ -98,6 +98,6 @@ def test_every_flag_and_code_is_in_the_manual():
     commands = typer.main.get_command(app).commands.values()
     flags = {p.opts[0] for command in commands for p in command.params if p.opts[0].startswith("-")}
     source = "".join(path.read_text() for path in ROOT.glob("streamppm/**/*.py"))
-    codes = set(re.findall(r'(?:Note|_note|warn)\(\s*"(\w+)"', source))
+    codes = set(re.findall(r'(?:RunWarning|Reason|warn)\(\s*"(\w+)"', source))
     assert {"--theta", "--no-spectrum", "near_pole"} <= flags | codes
     assert not {name for name in flags | codes if f"`{name}" not in MANUAL}

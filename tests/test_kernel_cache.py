@@ -11,9 +11,10 @@ import pytest
 
 import streamppm
 import streamppm_connectors
+import streamppm_native
 
 HELPER = """
-from streamppm_connectors.native import inline
+from streamppm_native.kernels import inline
 from streamppm_connectors.steps import STEP
 
 @inline
@@ -22,7 +23,7 @@ def stepped(number):
 """
 KERNEL = """
 from streamppm_connectors.helper import stepped
-from streamppm_connectors.native import kernel
+from streamppm_native.kernels import kernel
 
 @kernel
 def twice(number):
@@ -36,7 +37,7 @@ print(twice(1), sum(twice.stats.cache_hits.values()), type(twice._cache).__name_
 
 @pytest.fixture
 def install(tmp_path):
-    for package in (streamppm, streamppm_connectors):
+    for package in (streamppm, streamppm_connectors, streamppm_native):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(package.__path__[0], tmp_path / package.__name__, ignore=ignored)
     folder = tmp_path / "streamppm_connectors"

@@ -15,16 +15,17 @@ from streamppm.options import DECLARED
 from streamppm.training.trainers import OPTIONS, TRAINERS
 
 ROOT = Path(__file__).parents[1]
-CONNECTORS = "urls errors forks kernel_cache native options values schema formats sources census "
+CONNECTORS = "urls errors forks options values schema formats sources census "
 CONNECTORS += "tally omissions bad_rows cells log users"
 PRODUCT = "version errors options progress memory accumulators predictive estimators storage "
 PRODUCT += "engine state training evaluation report api __init__ cli __main__"
-LAYERS = [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]
+LAYERS = [("streamppm_native", name) for name in ("__init__", "arrays", "kernel_cache", "kernels")]
+LAYERS += [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]
 LAYERS += [("streamppm", name) for name in PRODUCT.split()]
 PATHS = {
     ".".join(path.relative_to(base).with_suffix("").parts).removesuffix(".__init__"): path
-    for base, package in ((ROOT, "streamppm"), (ROOT / "connectors", "streamppm_connectors"))
-    for path in sorted(base.glob(f"{package}/**/*.py"))
+    for base in (ROOT, ROOT / "connectors", ROOT / "native")
+    for path in sorted(base.glob("streamppm*/**/*.py"))
 }
 NODES = {module: list(ast.walk(ast.parse(path.read_text()))) for module, path in PATHS.items()}
 

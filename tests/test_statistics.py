@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from oracle import close_to, random_rows, table_of
 
 import streamppm
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
-from streamppm.options import Meaning
 from streamppm.state.manifest import State
 from streamppm.state.store import read_state, write_state
 from streamppm_connectors.cells import Cells
@@ -27,7 +27,7 @@ class ValuesSeen(Statistic):
     values: frozenset = frozenset()
 
     @classmethod
-    def empty(cls, meaning):
+    def empty(cls, scope):
         return cls()
 
     def accumulator(self):
@@ -87,12 +87,12 @@ def test_laws(name, data, newcomer, monkeypatch, tmp_path_factory):
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 30)
     monkeypatch.setattr("streamppm.accumulators.panel.USER_CELLS", 3)
     options = {"repeats": "keep", "max_users": data.draw(st.sampled_from([None, 10]))}
-    meaning = Meaning(**options, columns={"user": "user", "item": "item", "value": "value"})
+    scope = Scope(**options, columns={"user": "user", "item": "item", "value": "value"})
     size, seed = data.draw(st.integers(1, 90)), data.draw(st.integers(0, 999))
     step, scale = data.draw(st.sampled_from([(0.5, 1), (0.3, 1), (1, -(2**40))]))
     rows = [(u * scale, i, v) for u, i, v in random_rows(size, 25, 9, seed, True, step)]
     cuts = st.lists(st.integers(0, size), max_size=5).map(sorted)
-    empty = REGISTRY[name].empty(meaning)
+    empty = REGISTRY[name].empty(scope)
     [whole] = accumulated(empty, rows)
 
     # Identity.
@@ -115,10 +115,10 @@ def test_laws(name, data, newcomer, monkeypatch, tmp_path_factory):
     # A round trip through disk, after which it still merges under its limit.
     folder, cut = str(tmp_path_factory.mktemp("state")), size // 2
     first, second = (accumulated(empty, half)[0] for half in (rows[cut:], rows[:cut]))
-    statistics = Statistics.empty(meaning).each(
+    statistics = Statistics.empty(scope).each(
         lambda its_name, nothing: first if its_name == name else accumulated(nothing, rows)[0]
     )
-    write_state(folder, State(options, Summary(statistics, size, meaning)))
+    write_state(folder, State(options, Summary(statistics, size, scope)))
     restored = getattr(read_state(folder).summary.statistics, name)
     assert_equal(restored, first)
     assert_equal(restored.merge(second), whole)

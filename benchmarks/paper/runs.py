@@ -7,10 +7,11 @@ from multiprocessing import get_context
 import polars as pl
 
 from benchmarks.paper.experiments import Case
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.estimate import estimate_from
-from streamppm.options import Assumptions, Meaning
+from streamppm.options import Assumptions
 from streamppm_connectors.cells import Cells
 
 SETTINGS = ("k", "theta", "users", "items", "long_tail", "dispersion", "seed")
@@ -31,10 +32,8 @@ def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
 def run(case: Case) -> list[dict]:
     log = case.simulation
     limits = {view.max_users for view in case.views}
-    meanings = {
-        n: Meaning(repeats="sum", max_users=n, spectrum=False) for n in limits
-    }  # none repeat
-    accumulators = {limit: Accumulators(meaning) for limit, meaning in meanings.items()}
+    meanings = {n: Scope(repeats="sum", max_users=n, spectrum=False) for n in limits}  # none repeat
+    accumulators = {limit: Accumulators(scope) for limit, scope in meanings.items()}
     for block in log.blocks():
         for accumulator in accumulators.values():
             accumulator.update(Cells(*block))

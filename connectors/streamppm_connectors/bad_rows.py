@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamppm_connectors.errors import NeedsOption, bad_row, quoted
-from streamppm_connectors.values.arrays import Mask
+from streamppm_native.arrays import Mask
 
 LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
 

@@ -24,16 +24,6 @@ from streamppm_connectors.schema.columns import (
 )
 from streamppm_connectors.schema.names import is_placeholder, simplified
 from streamppm_connectors.tally import Tally, larger_shape
-from streamppm_connectors.values.arrays import (
-    Ints,
-    Mask,
-    decoded,
-    is_list,
-    is_text,
-    plain,
-    rows_where,
-    text_from,
-)
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import id_keys, read_ids
@@ -43,6 +33,16 @@ from streamppm_connectors.values.segments import Segments, read_segments
 from streamppm_connectors.values.stamps import Stamps, read_stamps, stamps_of_times
 from streamppm_connectors.values.text_ids import MISSING
 from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
+from streamppm_native.arrays import (
+    Ints,
+    Mask,
+    decoded,
+    is_list,
+    is_text,
+    plain,
+    rows_where,
+    text_from,
+)
 
 if TYPE_CHECKING:
     from streamppm_connectors.schema.where import Condition

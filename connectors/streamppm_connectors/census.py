@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamppm_connectors.values.arrays import Ints, Mask
 from streamppm_connectors.values.segments import MOST_SEGMENTS, NamedSegments, too_many
+from streamppm_native.arrays import Ints, Mask
 
 USED = "used"
 UNDATED = -(2**31)  # the day of a row whose time was not read, which no window leaves behind

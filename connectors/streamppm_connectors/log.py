@@ -12,7 +12,7 @@ from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
 from streamppm_connectors.tally import Tally
-from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_native.arrays import Ints, Mask
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
 KEPT_FOR_A_FILE = ("layout", "sep", "encoding", "skip_rows")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_native.arrays import Ints, Mask
 
 
 @dataclass

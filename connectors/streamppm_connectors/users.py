@@ -12,8 +12,8 @@ from streamppm_connectors.options import Reading, UsersOnly
 from streamppm_connectors.schema.columns import choose_user
 from streamppm_connectors.schema.names import names_the_user, simplified
 from streamppm_connectors.sources.source import Source
-from streamppm_connectors.values.arrays import Ints, Mask, decoded, from_python
 from streamppm_connectors.values.ids import id_keys
+from streamppm_native.arrays import Ints, Mask, decoded, from_python
 
 FIX = "Save the users in UTF-8 with one id a line, or as a table with one column named user."
 _NOT_A_COLUMN = 'Ids cannot be a table. Give a list, or one column such as frame["user"].'

@@ -10,10 +10,10 @@ from streamppm.accumulators.hashes import ALL_HASHES, Hashes, are_pairs_of, in_s
 from streamppm.accumulators.id_table import Records
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.arrays import Ints, Mask
+from streamppm_native.arrays import Ints, Mask
 
 ITEMS = "the items' totals, and the lowest and highest value"
 ALL_TOTALS = "the rows, their mean and variance"
@@ -26,7 +26,7 @@ class Erased(NamedTuple):
 
 
 def without_users(
-    old: Statistics, meaning: Meaning, is_gone: Callable[[Ints], Mask], listed: Ints
+    old: Statistics, scope: Scope, is_gone: Callable[[Ints], Mask], listed: Ints
 ) -> Erased:
     """`listed` has their keys, as far as they are known: a sample of users may lack some."""
     records, panel = old.users.records, old.panel
@@ -39,7 +39,7 @@ def without_users(
     users, is_sample = replace(old.users, records=records[~gone]), old.users.is_sample
     moments = old.moments if is_sample else _of_users(users.records, old.moments)
     if not moments.n or (panel.ceiling == ALL_HASHES and len(panel.user) == moments.n):
-        (afresh := Accumulators(meaning)).update(Cells(panel.user, panel.item, panel.value))
+        (afresh := Accumulators(scope)).update(Cells(panel.user, panel.item, panel.value))
         return Erased(afresh.freeze()[0], found, [])
     theirs = are_pairs_of(old.pairs.hashes, np.union1d(found, unsampled), old.items.records["key"])
     pairs = _without_pairs(old.pairs, theirs, keep_counts=is_sample)

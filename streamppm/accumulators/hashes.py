@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import inline, kernel, mix, u64
-from streamppm_connectors.values.arrays import Ints, Mask, frozen
+from streamppm_native.arrays import Ints, Mask, frozen
+from streamppm_native.kernels import inline, kernel, mix, u64
 
 ALL_HASHES = 2**64 - 1  # the ceiling of a sample that leaves nothing out
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)

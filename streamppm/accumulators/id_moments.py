@@ -10,9 +10,9 @@ import numpy as np
 from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.id_table import ID_RECORD, IdTable, Records, sampled
 from streamppm.accumulators.ordered_ids import added, by_key, is_in_order, removed
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 
 
@@ -41,9 +41,9 @@ class IdMoments(Statistic):
         return round(len(self) * 2**64 / (self.ceiling + 1))
 
     @classmethod
-    def empty(cls, meaning: Meaning) -> Self:
+    def empty(cls, scope: Scope) -> Self:
         # Items are never sampled: their tail is too long.
-        return cls(np.empty(0, ID_RECORD), meaning.max_users if cls.role == "user" else None)
+        return cls(np.empty(0, ID_RECORD), scope.max_users if cls.role == "user" else None)
 
     def accumulator(self) -> Accumulator[Self]:
         return _ById(self)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamppm.accumulators.hashes import ALL_HASHES, id_hash, in_sample, sample_ceiling
-from streamppm_connectors.native import (
+from streamppm_native.arrays import Floats, Ints, frozen
+from streamppm_native.kernels import (
     LANES,
     count_nonzero,
     inline,
@@ -20,7 +21,6 @@ from streamppm_connectors.native import (
     prefetch,
     u64,
 )
-from streamppm_connectors.values.arrays import Floats, Ints, frozen
 
 KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))  # of a record
 ID_RECORD = np.dtype([("key", "<i8"), ("n", "<f8"), ("mean", "<f8"), ("m2", "<f8")])

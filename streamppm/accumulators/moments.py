@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import frozen
+from streamppm_native.arrays import frozen
+from streamppm_native.kernels import kernel
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Moments(Statistic):
         )
 
     @classmethod
-    def empty(cls, meaning: Meaning) -> Moments:
+    def empty(cls, scope: Scope) -> Moments:
         return cls()
 
     def accumulator(self) -> _Running:

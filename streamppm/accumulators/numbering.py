@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hash
-from streamppm_connectors.native import LOOKAHEAD, inline, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Ints, frozen
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import LOOKAHEAD, inline, kernel, prefetch, u64
 
 
 class Numbering:

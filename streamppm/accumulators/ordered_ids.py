@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamppm.accumulators.id_table import COUNT, ID_RECORD, M2, MEAN, WORDS, Records
-from streamppm_connectors.native import i64, kernel, u64
-from streamppm_connectors.values.arrays import Floats, frozen
+from streamppm_native.arrays import Floats, frozen
+from streamppm_native.kernels import i64, kernel, u64
 
 
 def is_in_order(records: Records) -> bool:

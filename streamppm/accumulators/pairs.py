@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import ALL_HASHES, Hashes, pair_hash
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints, frozen
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import kernel, u64
 
 PAIR_SAMPLE_SIZE = 65_536
 BLOCK = 256  # rows: in a large log, most such blocks hold no sampled pair
@@ -31,9 +31,9 @@ class PairSample(Statistic):
     ceiling: int = ALL_HASHES
 
     @classmethod
-    def empty(cls, meaning: Meaning) -> PairSample:
-        limit = 0 if meaning.combines else PAIR_SAMPLE_SIZE  # combined cells never repeat
-        limit += limit // 4 * bool(meaning.window)  # to spare, for when a day's pairs leave
+    def empty(cls, scope: Scope) -> PairSample:
+        limit = 0 if scope.combines else PAIR_SAMPLE_SIZE  # combined cells never repeat
+        limit += limit // 4 * bool(scope.window)  # to spare, for when a day's pairs leave
         return cls(np.empty(0, np.uint64), np.empty(0, np.int64), limit)
 
     def accumulator(self) -> _Sampler:

@@ -13,11 +13,11 @@ from streamppm.accumulators.hashes import (
     pair_hashes,
     sample_ceiling,
 )
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import i64, kernel, u64
-from streamppm_connectors.values.arrays import Floats, Ints, frozen
+from streamppm_native.arrays import Floats, Ints, frozen
+from streamppm_native.kernels import i64, kernel, u64
 
 PANEL_CELLS = 1 << 20
 USER_CELLS = 1 << 12  # so that a crawler cannot fill the panel
@@ -40,9 +40,9 @@ class Panel(Statistic):
     ceiling: int = ALL_HASHES
 
     @classmethod
-    def empty(cls, meaning: Meaning) -> Self:
+    def empty(cls, scope: Scope) -> Self:
         keys = np.empty(0, np.int64)
-        return cls(keys, keys, np.empty(0), PANEL_CELLS * meaning.spectrum, meaning.max_users)
+        return cls(keys, keys, np.empty(0), PANEL_CELLS * scope.spectrum, scope.max_users)
 
     def accumulator(self) -> "Keeper":
         return Keeper(self.limit, self.max_users)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints, frozen
 from streamppm_connectors.values.segments import count_codes
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import kernel, u64
 
 PANELS_CELLS = 1 << 21  # of all the segments' panels together
 HELD_CELLS = 1 << 21
@@ -54,8 +54,8 @@ def within_budget(populations: Populations) -> Populations:
 class SegmentAccumulators:
     """Holds cells back, so that a segment's tables take many while they are in cache."""
 
-    def __init__(self, meaning: Meaning) -> None:
-        self._meaning, self._held_cells = meaning, 0
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._held_cells = scope, 0
         self._each: dict[int, Accumulators] = {}
         self._sizes = Counter[int]()
         self._held: dict[int, list[list[NDArray[Any]]]] = defaultdict(list)
@@ -77,7 +77,7 @@ class SegmentAccumulators:
         limit = panel_limit(self._sizes.values())
         for key in self._sizes:
             if key not in self._each:
-                self._each[key] = Accumulators(self._meaning)
+                self._each[key] = Accumulators(self._scope)
             self._each[key].limit_panel(limit)
             if pieces := self._held.pop(key, None):
                 user, item, value = map(np.concatenate, zip(*pieces, strict=True))

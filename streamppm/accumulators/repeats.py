@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import pair_hash
-from streamppm.options import Meaning
+from streamppm.accumulators.scope import Scope
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import LOOKAHEAD, i64, inline, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Floats, Ints, Mask, frozen
 from streamppm_connectors.values.segments import Segments
+from streamppm_native.arrays import Floats, Ints, Mask, frozen
+from streamppm_native.kernels import LOOKAHEAD, i64, inline, kernel, prefetch, u64
 
 HASH_RANGE = 1 << 20  # cells are filed by a prefix of their pair's hash: its top 20 bits
 NO_TIME = 1  # under `last`, every row of a log without times has this one
@@ -42,18 +42,18 @@ class CellColumns(NamedTuple):
         return CellColumns._make(map(change, self))
 
 
-def columns_for(meaning: Meaning, with_rows: bool = False) -> list[str]:
+def columns_for(scope: Scope, with_rows: bool = False) -> list[str]:
     kept = {
-        "rows": meaning.repeats == "mean" or with_rows,
-        "time": meaning.repeats == "last" or meaning.keeps_time,
-        "segment": meaning.by,
+        "rows": scope.repeats == "mean" or with_rows,
+        "time": scope.repeats == "last" or scope.keeps_time,
+        "segment": scope.by,
     }
     return ["user", "item", "value", *filter(kept.get, kept)]
 
 
-def stored_columns(meaning: Meaning) -> list[str]:
+def stored_columns(scope: Scope) -> list[str]:
     """A state knows each cell's rows, to take them out again. A sum of counted rows is that."""
-    return columns_for(meaning, with_rows=not (meaning.counted and meaning.repeats == "sum"))
+    return columns_for(scope, with_rows=not (scope.counted and scope.repeats == "sum"))
 
 
 @inline
@@ -64,8 +64,8 @@ def hash_prefix(user: Any, item: Any) -> Any:
 class CellTable:
     """The cells of one range of hash prefixes at a time. Memory follows cells, not rows."""
 
-    def __init__(self, meaning: Meaning, names: list[str]) -> None:
-        self._meaning, self._kept = meaning, names
+    def __init__(self, scope: Scope, names: list[str]) -> None:
+        self._scope, self._kept = scope, names
         self._columns = CellColumns.empty()
         self.restart(0, HASH_RANGE, 0)
 
@@ -87,7 +87,7 @@ class CellTable:
             self._columns = CellColumns(**dict(zip(self._kept, grown, strict=True)))
         if not older and 2 * most > len(self._index):
             self._make_index(most)
-        how = (self._low, self._high, self._meaning.repeats == "last", older)
+        how = (self._low, self._high, self._scope.repeats == "last", older)
         self.size = _fold(self._index, self._columns, self.size, new.each(frozen), *how)
 
     def columns(self) -> CellColumns:
@@ -96,9 +96,9 @@ class CellTable:
 
     def cells(self) -> Cells:
         user, item, value, rows, time, segment = self.columns()
-        value = value / rows if self._meaning.repeats == "mean" else value
-        cells = Cells(user, item, value, time if self._meaning.keeps_time else None)
-        return cells._replace(segments=Segments.of(segment)) if self._meaning.by else cells
+        value = value / rows if self._scope.repeats == "mean" else value
+        cells = Cells(user, item, value, time if self._scope.keeps_time else None)
+        return cells._replace(segments=Segments.of(segment)) if self._scope.by else cells
 
 
 def _grown(column: NDArray[Any], size: int) -> NDArray[Any]:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import COUNT, ID_RECORD, M2, MEAN, WORDS, Records
-from streamppm_connectors.native import i64, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Bytes, Floats, Ints, frozen
+from streamppm_native.arrays import Bytes, Floats, Ints, frozen
+from streamppm_native.kernels import i64, kernel, prefetch, u64
 
 MOST_IDS = 1 << 22  # 32 MB of words: the bound on what the size of an id can cost
 LOOKAHEAD = 64  # rows: a shared cache may not keep the table

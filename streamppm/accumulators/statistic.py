@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from numpy.typing import NDArray
 
-from streamppm.options import Meaning
+from streamppm.accumulators.scope import Scope
 from streamppm_connectors.cells import Cells
 
 Frozen = TypeVar("Frozen", covariant=True)
@@ -34,7 +34,7 @@ class Statistic(ABC):
 
     @classmethod
     @abstractmethod
-    def empty(cls, meaning: Meaning) -> Self:
+    def empty(cls, scope: Scope) -> Self:
         """That of no cells. It carries whatever limits the statistic's size."""
 
     @abstractmethod

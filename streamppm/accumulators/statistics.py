@@ -8,8 +8,8 @@ from streamppm.accumulators.id_moments import ItemMoments, UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Keeper, Panel
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Statistic
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 
 
@@ -23,8 +23,8 @@ class Statistics(SimpleNamespace):
     panel: Panel
 
     @classmethod
-    def empty(cls, meaning: Meaning) -> Self:
-        return cls(**{name: kind.empty(meaning) for name, kind in REGISTRY.items()})
+    def empty(cls, scope: Scope) -> Self:
+        return cls(**{name: kind.empty(scope) for name, kind in REGISTRY.items()})
 
     def each(self, change: Callable[[str, Statistic], Statistic]) -> Self:
         return type(self)(**{name: change(name, ours) for name, ours in vars(self).items()})
@@ -43,8 +43,8 @@ REGISTRY: dict[str, type[Statistic]] = get_type_hints(Statistics)
 
 
 class Accumulators:
-    def __init__(self, meaning: Meaning) -> None:
-        self._empty = Statistics.empty(meaning)
+    def __init__(self, scope: Scope) -> None:
+        self._empty = Statistics.empty(scope)
         self._each = {name: empty.accumulator() for name, empty in vars(self._empty).items()}
 
     def update(self, cells: Cells) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamppm.errors import InputError
 from streamppm_connectors.census import date_of
-from streamppm_connectors.values.arrays import Ints
+from streamppm_native.arrays import Ints
 
 WEEK = 7
 USUAL_SPAN = 4 * WEEK  # the days whose median is an ordinary day

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import doubtful_leap
 from streamppm.errors import InputError, UsageError
-from streamppm.options import Assumptions, Meaning, Options
+from streamppm.options import Assumptions, Options, ScanOptions
 from streamppm_connectors.census import UNDATED, USED, Census, day_of
 from streamppm_connectors.options import Reading, flag
 from streamppm_connectors.schema.conditions import both, is_named
@@ -31,7 +32,7 @@ class Summary:
 
     statistics: Statistics
     rows: int
-    meaning: Meaning
+    scope: Scope
     assumptions: Assumptions = field(default_factory=Assumptions)
     reading: Reading = field(default_factory=Reading)
     shape: tuple[int, int] = (0, 0)  # as far as the files declare one
@@ -52,16 +53,16 @@ class Summary:
 
     def segments(self) -> dict[str, Summary]:
         """The largest first. Each is what a run with the matching --where would have kept."""
-        if not self.meaning.by:
+        if not self.scope.by:
             return {}
-        meaning, found = self.meaning.without_segments(), {}
+        scope, found = self.scope.without_segments(), {}
         for name, census in sorted(self.census.by_segment().items()):
-            where = both(meaning.where, is_named(self.meaning.columns["by"], name))
+            where = both(scope.where, is_named(self.scope.columns["by"], name))
             found[name] = replace(
                 self,
                 statistics=self.of_segments[segment_key(name)],
                 rows=census.by_kind()[USED],
-                meaning=replace(meaning, where=where),
+                scope=replace(scope, where=where),
                 census=census,
                 of_segments={},
                 about_files=(),
@@ -71,11 +72,11 @@ class Summary:
     @property
     def days(self) -> range:
         """Those of its window."""
-        return self.census.window(self.meaning.days or 0)
+        return self.census.window(self.scope.days or 0)
 
     def believed(self, spans: Mapping[str, range]) -> Summary:
         """Refuses a window that strays would move. `spans` are the days of its newest inputs."""
-        width = self.meaning.days or 0
+        width = self.scope.days or 0
         if not (leap := doubtful_leap(self.rows_by_day, spans, width, self.believed_since)):
             return self
         if not self.reading.last_day or day_of(self.reading.last_day) < self.days[-1]:
@@ -98,12 +99,12 @@ class Summary:
 
     @property
     def repeat_share(self) -> float:
-        if self.meaning.combines:
+        if self.scope.combines:
             return (self.rows - self.statistics.moments.n) / max(self.rows, 1)
         return self.pairs.repeat_share(self.rows)
 
     def check_repeats(self, place: str) -> None:
-        if self.meaning.repeats == "check" and self.repeat_share > MOST_REPEATS:
+        if self.scope.repeats == "check" and self.repeat_share > MOST_REPEATS:
             about = "" if self.pairs.is_exact else "about "
             raise InputError(
                 f"{place}: {about}{self.repeat_share:.1%} of the rows repeat an earlier (user, "
@@ -112,28 +113,28 @@ class Summary:
             )
 
     def under(self, given: Options, place: str) -> Summary:
-        """With the options of a later call, which may overrule all but its meaning."""
-        meaning = self.meaning.confirmed_by(given.meaning, place)
-        check_last_day(meaning, given.reading)
+        """With the options of a later call, which may overrule all but its scope."""
+        scope = self.scope.confirmed_by(given.scan, place)
+        check_last_day(scope, given.reading)
         return replace(
-            self if meaning.spectrum else self.without_spectrum(),
-            meaning=meaning,
+            self if scope.spectrum else self.without_spectrum(),
+            scope=scope,
             assumptions=replace(self.assumptions, **given.assumptions.given()),
             reading=self.reading.overruled_by(given.reading),
         )
 
     def without_spectrum(self) -> Summary:
-        meaning = replace(self.meaning, spectrum=False)
-        panel = Panel.empty(meaning)
+        scope = replace(self.scope, spectrum=False)
+        panel = Panel.empty(scope)
         populations = {key: each.with_panel(panel) for key, each in self.populations.items()}
-        return replace(self.with_populations(populations), meaning=meaning)
+        return replace(self.with_populations(populations), scope=scope)
 
     def followed_by(self, other: Summary, place: str) -> Summary:
         """The summary of both logs, but for the statistics, which stay its own."""
         joined = replace(
             self,
             rows=self.rows + other.rows,
-            meaning=self.meaning.joined_with(other.meaning, place),
+            scope=self.scope.joined_with(other.scope, place),
             shape=larger_shape(self.shape, other.shape),
             irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
             rows_by_day=self.rows_by_day + other.rows_by_day,
@@ -144,33 +145,33 @@ class Summary:
 
     def counted_with(self, more: Census, place: str) -> Summary:
         """Only the rows within the window count."""
-        census = self.census.joined(more, self.meaning.days, place)
-        rows = census.by_kind()[USED] if self.meaning.window else self.rows
+        census = self.census.joined(more, self.scope.days, place)
+        rows = census.by_kind()[USED] if self.scope.window else self.rows
         return replace(self, census=census, rows=rows)
 
     def sampled(self, max_users: int | None) -> Summary:
         """As if it had been made with this limit, which must be no higher than its own."""
-        if max_users == self.meaning.max_users:
+        if max_users == self.scope.max_users:
             return self
-        meaning = replace(self.meaning, max_users=max_users)
-        empty = Statistics.empty(meaning)
+        scope = replace(self.scope, max_users=max_users)
+        empty = Statistics.empty(scope)
         populations = {key: empty.merge(each) for key, each in self.populations.items()}
-        return replace(self.with_populations(populations), meaning=meaning)
+        return replace(self.with_populations(populations), scope=scope)
 
     def __add__(self, other: Summary) -> Summary:
         if not isinstance(other, Summary):
             return NotImplemented
-        if self.meaning.combines or other.meaning.combines:
+        if self.scope.combines or other.scope.combines:
             raise InputError(
                 "A summary of combined repeats no longer has its cells, so it cannot be added. "
                 "Use streamppm.update and streamppm.merge, whose states keep them."
             )
-        if self.meaning.window or other.meaning.window:
+        if self.scope.window or other.scope.window:
             raise InputError(
                 "A summary of a window no longer has its days, so it cannot be added. Use "
                 "streamppm.update and streamppm.merge, whose states keep them."
             )
-        limit = min(filter(None, (self.meaning.max_users, other.meaning.max_users)), default=None)
+        limit = min(filter(None, (self.scope.max_users, other.scope.max_users)), default=None)
         ours, theirs = self.sampled(limit), other.sampled(limit)
         total = ours.followed_by(theirs, "The summaries")
         total = total.with_populations(within_budget(merged(ours.populations, theirs.populations)))
@@ -186,8 +187,8 @@ class Summary:
         return f"<Summary of {self.rows:,} rows: {users:,} users x {items:,} items>"
 
 
-def check_last_day(meaning: Meaning, reading: Reading) -> None:
-    if reading.last_day and not meaning.window:
+def check_last_day(scope: ScanOptions, reading: Reading) -> None:
+    if reading.last_day and not scope.window:
         raise UsageError("--last-day belongs to --window. Without one, choose rows with --where.")
 
 

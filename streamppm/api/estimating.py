@@ -73,7 +73,7 @@ def _result(
 
 def _opened(folder: str, given: Options) -> tuple[Summary, History]:
     state = reopened(folder, read_state(folder), given)
-    return narrowed(folder, state, given.meaning.window, given.resources), state.history
+    return narrowed(folder, state, given.scan.window, given.resources), state.history
 
 
 def _scanned(source: Source, options: Options) -> Summary:

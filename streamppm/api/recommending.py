@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from streamppm.errors import InputError
-from streamppm.estimators.results import Note
+from streamppm.errors import InputError, RunWarning
 from streamppm.report.lists import check_list_file, write_lists
 from streamppm.state.folder import find_log
 from streamppm.training.audience import Audience
@@ -14,7 +13,9 @@ from streamppm.training.storage import read_model
 from streamppm_connectors.users import FIX, listed_users
 
 
-def recommend_to_file(model: Path, out: Path, n: int, users: str | None) -> tuple[str, list[Note]]:
+def recommend_to_file(
+    model: Path, out: Path, n: int, users: str | None
+) -> tuple[str, list[RunWarning]]:
     """Returns a sentence on what it wrote, and the warnings."""
     check_list_file(out := Path(os.path.expanduser(out)))
     source, trained = None if users is None else find_log(users), read_model(model)

@@ -92,7 +92,7 @@ def verified(
     given, held = _options(source, options, HoldoutOptions.declared()), HoldoutOptions.of(options)
     if test is not None and held.split:
         raise UsageError("--test and --split both say what is held out. Give one of them.")
-    if held.all_users and given.meaning.max_users:
+    if held.all_users and given.scan.max_users:
         raise UsageError("--all-users and --max-users contradict each other. Give one of them.")
     if out is not None:
         check_destination(pathlib.Path(out))
@@ -119,6 +119,6 @@ def _options(source: Any, keywords: Mapping[str, Any], also: Iterable[str] = ())
     options = Options.of(keywords, also)
     if options.resources.scheduler:
         raise UsageError("Training runs on one machine. Drop --scheduler.")
-    for name in (name for name in ("window", "by") if name in options.meaning.given()):
+    for name in (name for name in ("window", "by") if name in options.scan.given()):
         raise UsageError(f"Training takes no --{name}. Choose its rows with --where.")
     return options

@@ -13,7 +13,7 @@ from streamppm.version import SCHEMA
 from streamppm_connectors.urls import without_secrets
 
 if TYPE_CHECKING:
-    from streamppm.estimators.results import Note
+    from streamppm.errors import RunWarning
 
 SPELLED_OUT = {"\N{COMBINING CIRCUMFLEX ACCENT}": "^", "×": "x", "±": "+/-", "−": "-", "≥": ">="}
 SPELLED_OUT |= {"θ": "theta", "α": "alpha", "λ": "lambda", "μ": "mu", "²": "^2", "₀": "0", "’": "'"}
@@ -45,7 +45,7 @@ def print_json_error(message: str) -> None:
     print_json({"schema": SCHEMA, "error": {"message": without_secrets(message)}})
 
 
-def print_warnings(warnings: Iterable["Note"]) -> None:
+def print_warnings(warnings: Iterable["RunWarning"]) -> None:
     from streamppm.report.terminal import warning_lines
 
     sys.stdout.flush()

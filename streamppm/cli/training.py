@@ -58,7 +58,7 @@ def fit(
       streamppm fit ratings.csv --task predict --out model/
       streamppm fit plays.tsv --task rank -k 64 --out model/
     """
-    from streamppm.estimators.results import Note
+    from streamppm.errors import RunWarning
     from streamppm.report.fitted import fit_report, how_to_use
 
     show_progress(quiet)
@@ -69,7 +69,7 @@ def fit(
     else:
         print(fit_report(model._trained, out))
     if not quiet:
-        print_warnings(Note(**warning) for warning in description["warnings"])
+        print_warnings(RunWarning(**warning) for warning in description["warnings"])
     if not as_json:
         print(how_to_use(out))
 

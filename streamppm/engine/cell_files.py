@@ -13,7 +13,7 @@ from streamppm.accumulators.repeats import CellColumns
 from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import damaged
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.values.arrays import in_one_piece, numbers_of, to_arrow
+from streamppm_native.arrays import in_one_piece, numbers_of, to_arrow
 
 # Every update reads a state's files, so they are plain: decoding would cost more than reading.
 PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False}

@@ -7,13 +7,13 @@ from functools import partial
 from itertools import pairwise
 
 from streamppm.accumulators.repeats import HASH_RANGE, CellTable, columns_for, stored_columns
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Runner
 from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm.engine.spill import BUCKETS, Spill
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 
 RANGE_ROWS = 1 << 17  # so that a range's table stays in cache
@@ -22,7 +22,7 @@ MOST_RANGE_ROWS = 1 << 22  # past this, a bucket is read in several passes
 
 @dataclass(frozen=True)
 class Combining:
-    meaning: Meaning
+    scope: Scope
     sources: Sequence[CellStore | Spill]  # in the order of input
     base: CellStore | None = None  # older than the sources: delivered, but not written
     output: SharedFolder | None = None
@@ -57,12 +57,12 @@ def combine(
 def _combine(
     job: Combining, lows: range, deliver: Callable[[Cells], None], beat: Heartbeat
 ) -> CellFile | None:
-    names = (stored_columns if job.output else columns_for)(job.meaning)
-    table = CellTable(job.meaning, names)
+    names = (stored_columns if job.output else columns_for)(job.scope)
+    table = CellTable(job.scope, names)
     expected = sum(source.rows for source in job.sources) * lows.step // HASH_RANGE
     with ExitStack() as stack:
         readers = [source.reader(names, stack) for source in job.sources]
-        read_base = job.base and job.base.reader(columns_for(job.meaning), stack)
+        read_base = job.base and job.base.reader(columns_for(job.scope), stack)
         writer = job.output and CellWriter(job.output, names, lows.start, lows.step, stack)
         for done, low in enumerate(lows):
             beat(done / len(lows))

@@ -7,18 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
+from streamppm.accumulators.scope import Scope
 from streamppm.engine import spill
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Runner
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink, Task, run_tasks
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.census import UNDATED
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints
 from streamppm_connectors.values.segments import Segments
 from streamppm_connectors.values.times import DAY
+from streamppm_native.arrays import Ints
+from streamppm_native.kernels import kernel, u64
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ class DaySink(Sink):
 
     rows: DayRows
 
-    def __init__(self, scratch: SharedFolder, meaning: Meaning, first_day: int = UNDATED) -> None:
-        self._scratch, self._extras = scratch, spill.extras_for(meaning)
-        self._length, self._first_day = meaning.days or 0, first_day
+    def __init__(self, scratch: SharedFolder, scope: Scope, first_day: int = UNDATED) -> None:
+        self._scratch, self._extras = scratch, spill.extras_for(scope)
+        self._length, self._first_day = scope.days or 0, first_day
 
     def open(self) -> None:
         self._held: dict[int, list[list[Ints]]] = {}  # by day, the columns of each batch

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.arrays import Ints, is_text, plain, to_arrow
 from streamppm_connectors.values.binary_ids import spelled
+from streamppm_native.arrays import Ints, is_text, plain, to_arrow
 
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 LABELS = pa.schema({"key": pa.int64(), "id": pa.large_string()})

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import refuse_misdated
 from streamppm.accumulators.summary import Summary, check_last_day
@@ -18,7 +19,7 @@ from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandone
 from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
 from streamppm.engine.spill import SpillSink, extras_for
 from streamppm.errors import InputError, UsageError
-from streamppm.options import Meaning, Options, Resources
+from streamppm.options import Options, Resources
 from streamppm_connectors.log import Log, open_log
 from streamppm_connectors.sources.source import Source
 from streamppm_connectors.tally import Tally
@@ -40,40 +41,40 @@ def open_runner(resources: Resources, log: Log | None = None) -> Iterator[Runner
 
 def log_for(source: Source, options: Options, timed: bool = False) -> Log:
     """`timed` asks for each cell's time on behalf of a sink. `last` and a window ask anyway."""
-    check_last_day(meaning := options.meaning, options.reading)
-    timed = timed or meaning.repeats == "last" or meaning.window is not None
-    return open_log(source, options.reading, meaning, timed)
+    check_last_day(scope := options.scan, options.reading)
+    timed = timed or scope.repeats == "last" or scope.window is not None
+    return open_log(source, options.reading, scope, timed)
 
 
 def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     """The log's summary. Its cells go to `sinks` too, in the same pass."""
-    meaning = options.meaning.with_columns(log.columns)
-    gathering = [sink_for(level) for level in levels_of(meaning)]
-    early = [sink for sink in sinks if sink.wants_ids or not meaning.combines]
-    with _scratch_for(meaning, options.resources, runner) as scratch:
-        spilled = SpillSink(scratch, extras_for(meaning))
-        targets: Sequence[Sink] = [spilled] if meaning.combines else gathering
-        read = partial(read_once, log, runner=runner, may_repeat=meaning.repeats == "last")
-        if meaning.days:
-            tally, skipped = read([filed := DaySink(scratch, meaning)])
-            summary = with_times_checked(summary_of(tally, meaning, options, log.name), tally)
+    scope = Scope.settled(options.scan, log.columns)
+    gathering = [sink_for(level) for level in levels_of(scope)]
+    early = [sink for sink in sinks if sink.wants_ids or not scope.combines]
+    with _scratch_for(scope, options.resources, runner) as scratch:
+        spilled = SpillSink(scratch, extras_for(scope))
+        targets: Sequence[Sink] = [spilled] if scope.combines else gathering
+        read = partial(read_once, log, runner=runner, may_repeat=scope.repeats == "last")
+        if scope.days:
+            tally, skipped = read([filed := DaySink(scratch, scope)])
+            summary = with_times_checked(summary_of(tally, scope, options, log.name), tally)
             filed.rows.feed(summary.days, runner, targets)
         else:
             tally, skipped = read([*targets, *early])
-            summary = summary_of(tally, meaning, options, log.name)
-        if meaning.combines:
+            summary = summary_of(tally, scope, options, log.name)
+        if scope.combines:
             later = [sink for sink in sinks if sink not in early]
-            for level, sink in zip(levels_of(meaning), gathering, strict=True):
+            for level, sink in zip(levels_of(scope), gathering, strict=True):
                 combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
     summary = replace(summary.with_populations(populations_in(gathering)), about_files=skipped)
     return checked(summary, log.name)
 
 
 def _scratch_for(
-    meaning: Meaning, resources: Resources, runner: Runner
+    scope: Scope, resources: Resources, runner: Runner
 ) -> AbstractContextManager[SharedFolder]:
     """No folder is made for a scan that needs none."""
-    if meaning.combines or meaning.window:
+    if scope.combines or scope.window:
         return open_scratch(resources.temp_dir, runner.check_scratch)
     remove_abandoned_scratch(resources.temp_dir)
     return nullcontext(SharedFolder(os.devnull))
@@ -81,16 +82,16 @@ def _scratch_for(
 
 @contextmanager
 def open_workspace(
-    meaning: Meaning, resources: Resources, log: Log | None = None
+    scope: Scope, resources: Resources, log: Log | None = None
 ) -> Iterator[tuple[Runner, SharedFolder]]:
-    with open_runner(resources, log) as runner, _scratch_for(meaning, resources, runner) as scratch:
+    with open_runner(resources, log) as runner, _scratch_for(scope, resources, runner) as scratch:
         yield runner, scratch
 
 
-def summary_of(tally: Tally, meaning: Meaning, given: Options, place: str) -> Summary:
+def summary_of(tally: Tally, scope: Scope, given: Options, place: str) -> Summary:
     """With no statistics yet."""
-    how = (meaning, given.assumptions, given.reading)
-    summary = Summary(Statistics.empty(meaning), tally.rows, *how, tally.shape, dict(+tally.counts))
+    how = (scope, given.assumptions, given.reading)
+    summary = Summary(Statistics.empty(scope), tally.rows, *how, tally.shape, dict(+tally.counts))
     return replace(summary, rows_by_day=tally.rows_by_day).counted_with(tally.census, place)
 
 
@@ -108,7 +109,7 @@ def checked(summary: Summary, place: str) -> Summary:
         cause = "it is empty but for its header. Give a log with at least one row"
         if summary.skipped_rows:
             cause = f"all {summary.skipped_rows:,} are empty or unreadable. Check the columns"
-        elif summary.meaning.where:
+        elif summary.scope.where:
             cause = "none matches --where. Check the condition"
         raise InputError(f"{place} has no rows to use: {cause}.")
     summary.check_repeats(place)

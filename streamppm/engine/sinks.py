@@ -14,10 +14,10 @@ from streamppm.accumulators.populations import (
     merged,
     within_budget,
 )
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Runner
-from streamppm.options import Meaning
 from streamppm.progress import progress
 from streamppm_connectors.cells import Cells
 
@@ -50,11 +50,11 @@ class StatisticsSink(Sink):
 
     populations: Populations
 
-    def __init__(self, meaning: Meaning) -> None:
-        self._meaning = meaning
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
 
     def open(self) -> None:
-        self._accumulators: Accumulators | SegmentAccumulators = Accumulators(self._meaning)
+        self._accumulators: Accumulators | SegmentAccumulators = Accumulators(self._scope)
 
     def add(self, cells: Cells) -> None:
         self._accumulators.update(cells)
@@ -77,7 +77,7 @@ class StatisticsSink(Sink):
 
 class SegmentSink(StatisticsSink):
     def open(self) -> None:
-        self._accumulators = SegmentAccumulators(self._meaning)
+        self._accumulators = SegmentAccumulators(self._scope)
 
     _merge = staticmethod(merged)
 
@@ -85,12 +85,12 @@ class SegmentSink(StatisticsSink):
         self.populations = within_budget(merged(*pieces))
 
 
-def levels_of(meaning: Meaning) -> list[Meaning]:
+def levels_of(scope: Scope) -> list[Scope]:
     """The whole log's, and that of its segments. Each combines its repeats apart."""
-    return [meaning.without_segments(), meaning] if meaning.by else [meaning]
+    return [scope.without_segments(), scope] if scope.by else [scope]
 
 
-def sink_for(level: Meaning) -> StatisticsSink:
+def sink_for(level: Scope) -> StatisticsSink:
     return SegmentSink(level) if level.by else StatisticsSink(level)
 
 

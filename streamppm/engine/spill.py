@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, hash_prefix
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink
-from streamppm.options import Meaning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints
+from streamppm_native.arrays import Ints
+from streamppm_native.kernels import kernel, u64
 
 BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS
@@ -88,9 +88,9 @@ def read_into(rows: Ints, source: Any, first_row: int) -> None:
         raise OSError("a file was cut short")
 
 
-def extras_for(meaning: Meaning) -> list[str]:
+def extras_for(scope: Scope) -> list[str]:
     """What rows need beside their user, item and value, until they are accumulated."""
-    return ["time"] * meaning.keeps_time + ["segment"] * bool(meaning.by)
+    return ["time"] * scope.keeps_time + ["segment"] * bool(scope.by)
 
 
 class SpillSink(Sink):

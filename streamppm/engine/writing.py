@@ -16,7 +16,7 @@ from streamppm.predictive.simulation import Simulation
 from streamppm.progress import progress
 from streamppm.storage.access import copy_access, create
 from streamppm.storage.folders import draft_beside
-from streamppm_connectors.values.arrays import to_arrow
+from streamppm_native.arrays import to_arrow
 
 
 def _text_writer(separator: str) -> partial[pyarrow.csv.CSVWriter]:

@@ -5,16 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from streamppm.accumulators.summary import Summary
+from streamppm.errors import RunWarning
 from streamppm.estimators import matching
 from streamppm.estimators.choice import DEFAULT_K, Choice, MomentK, choose_k, is_small, is_thin
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, LogFacts, ModelEstimate, Note, Spectrum
+from streamppm.estimators.results import Advice, LogFacts, ModelEstimate, Reason, Spectrum
 from streamppm.predictive.forward import Components
 from streamppm.predictive.priors import GammaPriors, Priors
 
 SMALL_COUNTS = 10
 TINY_SHAPE = 0.1  # Gamma shapes below this train badly
-Advised = tuple[Advice | None, list[Note]]
+Advised = tuple[Advice | None, list[RunWarning]]
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,10 @@ def _asks_gaussian(summary: Summary) -> bool:
 
 
 def _no_advice(cause: str) -> Advised:
-    return None, [Note("no_advice", f"No K or priors can be advised: {cause}.")]
+    return None, [RunWarning("no_advice", f"No K or priors can be advised: {cause}.")]
 
 
-def _cannot_use(name: str, fault: Note | None) -> Advised:
+def _cannot_use(name: str, fault: Reason | None) -> Advised:
     assert fault is not None
     return _no_advice(f"this log is too small or flat, or does not fit `{name}` ({fault.message})")
 
@@ -95,7 +96,9 @@ def _advised(
 
 
 def _plain(name: str, task: str, choice: Choice, priors: Priors, exposed: float | None) -> Advised:
-    plain = Note("default_priors", "No priors match the log's moments: these are plain defaults.")
+    plain = RunWarning(
+        "default_priors", "No priors match the log's moments: these are plain defaults."
+    )
     choice = choice._replace(warnings=(*choice.warnings, plain))
     return _advised(name, task, choice, priors, "", exposed)
 

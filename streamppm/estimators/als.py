@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.summary import MOST_REPEATS, Summary
+from streamppm.errors import RunWarning
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import ALS, Note, Spectrum
-from streamppm_connectors.values.arrays import Floats
+from streamppm.estimators.results import ALS, Spectrum
+from streamppm_native.arrays import Floats
 
 SWEEPS = 15
 ALPHA_SCALE, LEAST_ALPHA, MOST_ALPHA = 11.0, 2.0, 256.0
@@ -130,18 +131,18 @@ def rounded(setting: float) -> float:
 RETURNS = " Negative amounts may be returns or refunds: --where can leave those rows out."
 
 
-def click_cautions(summary: Summary) -> Iterator[Note]:
+def click_cautions(summary: Summary) -> Iterator[RunWarning]:
     cells = summary.statistics.moments
     if cells.minimum <= 0 < cells.maximum:
         is_amounts = kind_of(summary) == "amounts"
-        yield Note(
+        yield RunWarning(
             "not_clicks",
             "For ranking, a value of 0 or less is no click, which leaves out "
             f"{'about ' * (cells.minimum < 0)}{1 - _share(summary):.1%} of the cells. Give --count "
             "to take every row as a click." + RETURNS * (cells.minimum < 0 and is_amounts),
         )
-    if summary.meaning.repeats == "keep" and summary.repeat_share > MOST_REPEATS:
-        yield Note(
+    if summary.scope.repeats == "keep" and summary.repeat_share > MOST_REPEATS:
+        yield RunWarning(
             "repeated_clicks",
             "The settings of ALS assume one cell a pair, and libraries add repeated rows up. Give "
             "--repeats sum, or they and the model will be off.",

@@ -1,69 +1,33 @@
 """The warnings: whatever should lower a reader's trust in an estimate."""
 
-import re
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
+from streamppm.errors import RunWarning
 from streamppm.estimators.advice import SMALL_COUNTS
 from streamppm.estimators.choice import WIDE_INTERVAL, is_small
-from streamppm.estimators.results import Estimate, Note
+from streamppm.estimators.input_warnings import about_rows
+from streamppm.estimators.results import Estimate
 from streamppm.estimators.sides import HANDFUL, SideSums
 
 NEAR_POLE = 0.05
-# What the readers took one way and could have taken another.
-CONFIRM = "If the columns are right, give their positions with --user, --item and --value."
-DOUBTS = {
-    "ids_like_times": f"A column taken for ids could hold times instead. {CONFIRM}",
-    "users_like_rows": f"The column taken for the user could be a row index instead. {CONFIRM}",
-    "values_like_ids": "The column taken for the value spreads evenly, as ids or categories do. If "
-    "it is the value, name it with --value; if not, choose the columns or give --count.",
-    "rival_values": "The third column was taken for the value, but it may be a category, or a "
-    "later one may be the value. Choose with --value, or give --count.",
-    "guessed_time": "A column was taken for the time only because its numbers could be times. If "
-    "they are, name it with --time; if not, give --time none.",
-    "passed_time": "The order of the rows decides which is the latest, though a column is named "
-    "like a time. Name it with --time, or give --time none.",
-    "unordered_rows": "The order of the rows decides which is the latest, but a Delta table "
-    "reorders them when it deletes or compacts. Name a time with --time, or give --time none.",
-    "fixed_values": "The column taken for the value never varies for one item or one user, as a "
-    "category would not. If it is the value, name it with --value; if not, give --count.",
-    "numbered_row": "A first row of small numbers, such as 0, 1, 2, was read as data. If it is the "
-    "header that pandas gives a frame, give --skip-rows 1; if not, give --no-header.",
-    "unused_time": "A column looks like a time, but the earlier rows had none, so the order of the "
-    "rows decides which is the latest. Give --time none to confirm that, or --time to a new run.",
-    "zeros_dropped": "The table has both zeros and empty cells, and both were taken as absent, "
-    "since zeros are the commoner. To keep the zeros, write a row for each cell.",
-    "zeros_kept": "The table has both zeros and empty cells. Empty ones are the commoner, so the "
-    "zeros were taken as values. If they are absent too, give --where 'value != 0'.",
-    "zeros_beside_mark": "The table's zeros were taken as values, since the mark that --where "
-    "leaves out is commoner. If they are absent too, add 'AND value != 0'.",
-    "zeros_before_where": "The table's zeros were taken as absent, whatever --where says of them. "
-    "They are kept only where a mark named as in --where 'value != 99' is commoner.",
-    "margins": "The table's last row or column is named like a total, and was read as a user or an "
-    "item. If it is a total, write the table without it.",
-    "ids_or_values": "The table's first row was read as data, though it alone could be ids. If it "
-    "names the items, give --skip-rows 1; if not, give --no-header.",
-    "users_or_labels": "The first fields repeat, so they may be users or LIBSVM's labels. Give "
-    "--user user if they are users, or --user row if each row is one.",
-}
 
 
 def cautions(
     estimate: Estimate, users: SideSums, items: SideSums, poles: list[float], is_uneven: bool
-) -> Iterator[Note]:
-    yield from _about_rows(estimate)
+) -> Iterator[RunWarning]:
+    yield from about_rows(estimate)
     yield from _about_theta(estimate, poles)
     yield from _about_advice(estimate)
     advice = estimate.advice
     relies_on_it = advice and (advice.model, advice.k_source) == ("hidden_zeros", "estimate")
     if relies_on_it and is_uneven:
-        yield Note(
+        yield RunWarning(
             "uneven_exposure",
             "Some users or items have more cells than even exposure explains. `hidden_zeros` "
             "assumes it is even, so its K̂ may be far too low.",
         )
     if users.table.is_sample:
-        yield Note(
+        yield RunWarning(
             "sampled_users",
             f"{len(users.table):,} users were sampled, so the number of users, the density, the "
             "user variances and all that follows from them (K̂, priors) are estimates.",
@@ -75,134 +39,49 @@ def cautions(
         if side.top_share > 0.5 and len(side.table) >= 5 * HANDFUL
     ]
     if heavy and not estimate.summary.statistics.moments.is_constant:
-        yield Note(
+        yield RunWarning(
             "dominant_ids", f"{' and '.join(heavy)} of the variance: K̂ and the priors hang on them."
         )
 
 
-def about_shared_panels(estimate: Estimate) -> Iterator[Note]:
-    segments = (estimate.segments or {}).values()
-    if cut := [each.summary.statistics.panel for each in segments if _has_a_share(each)]:
-        yield Note(
-            "shared_panel",
-            f"The segments' panels share a budget, so {len(cut):,} of them keep only "
-            f"{cut[0].limit:,} cells each. Their moments are exact, but a run with --where may "
-            "count their factors better.",
-        )
-
-
-def about_segment_names(names: Collection[str]) -> Iterator[Note]:
-    """pandas writes a column of whole numbers as 7.0 once one is missing, and people type."""
-    first_spelled: dict[str, str] = {}
-    for name in sorted(names):
-        plain = unicodedata.normalize("NFKC", name).casefold().replace("’", "'")
-        if (twin := first_spelled.setdefault(re.sub(r"\.0?$", "", plain), name)) != name:
-            yield Note(
-                "doubtful_reading",
-                f"The segments {twin!r} and {name!r} were kept apart, since names are text. If "
-                "they are one value, write it in one way in every file.",
-            )
-            return
-
-
-def _has_a_share(estimate: Estimate) -> bool:
-    """Whether its panel is smaller than it would be in a run of its own."""
-    summary = estimate.summary
-    return summary.statistics.panel.is_cut_short(summary.statistics.moments.n)
-
-
-def _about_rows(estimate: Estimate) -> Iterator[Note]:
-    summary = estimate.summary
-    yield from (Note(*each) for each in summary.about_files)
-    causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
-    skipped = [
-        f"{count:,} row{'s' * (count > 1)} {cause}"
-        for kind, cause in causes.items()
-        if (count := summary.skipped[kind])
-    ]
-    if skipped:
-        yield Note("skipped_rows", f"Skipped {' and '.join(skipped)}.")
-    if summary.meaning.spectrum and not summary.statistics.panel.limit:
-        yield Note(
-            "no_panel",
-            "Some of these rows were summarized without a panel of users, by an earlier release or "
-            "under --no-spectrum, so the advice is from the moments alone. To count the factors, "
-            "read the logs again into a new state.",
-        )
-    if summary.meaning.where and _has_a_share(estimate):
-        yield Note(
-            "shared_panel",
-            "This segment's panel has only its share of a budget: "
-            f"{summary.statistics.panel.limit:,} cells. A run with --where may count its "
-            "factors better.",
-        )
-    if estimate.window and estimate.window.last < "1971":
-        yield Note(
-            "doubtful_reading",
-            f"The window ends on {estimate.window.last}, since the times were taken for seconds "
-            "after 1970. If they are days or years, write them as dates, such as 2024-01-31.",
-        )
-    for doubt in (doubt for doubt in DOUBTS if doubt in summary.irregular):
-        yield Note("doubtful_reading", DOUBTS[doubt])
-    if summary.irregular.get("numbered_tables", 0) > 1:
-        yield Note(
-            "doubtful_reading",
-            "Several tables have no ids for their rows, so the first row of each was taken for one "
-            "user, and so on. If they hold different users, join them into one table first.",
-        )
-    if summary.irregular.get("rounded"):  # in a state, from before these were refused
-        yield Note(
-            "rounded_ids",
-            "Some ids are floats too large to be exact, or written like 1.23E+11, so different "
-            "ids may have become one. Export ids as text or integers.",
-        )
-    if summary.meaning.repeats in ("check", "keep") and (share := summary.repeat_share):
-        amount = f"About {100 * share:.2g}% of"
-        if summary.pairs.is_exact:
-            amount = f"{round(share * summary.rows):,} of the"
-        yield Note(
-            "repeated_pairs",
-            f"{amount} rows repeat a (user, item) pair, and count as cells of their own. "
-            "--repeats sum, mean or last combines them.",
-        )
-
-
-def _about_theta(estimate: Estimate, poles: list[float]) -> Iterator[Note]:
+def _about_theta(estimate: Estimate, poles: list[float]) -> Iterator[RunWarning]:
     theta, density = estimate.models["dependent"].theta or 1, estimate.log.density
     if theta < min(density, 1) * (1 - 1e-9):
-        yield Note(
+        yield RunWarning(
             "theta_below_density",
             f"θ = {theta:.4g} is below the density, {density:.4g}, though every logged cell was "
             "exposed. Check --theta.",
         )
     pole = min(poles, key=lambda pole: abs(theta / pole - 1), default=None)
     if pole and theta < 1 and abs(theta / pole - 1) < NEAR_POLE:
-        yield Note(
+        yield RunWarning(
             "near_pole",
             f"θ = {theta:.4g} is close to θ₀ = {pole:.4g}, where the K̂ of `dependent` (Model 1) "
             "is infinite. Do not rely on that model.",
         )
 
 
-def _about_advice(estimate: Estimate) -> Iterator[Note]:
+def _about_advice(estimate: Estimate) -> Iterator[RunWarning]:
     advice, cells = estimate.advice, estimate.summary.statistics.moments
     narrow_side = min(estimate.log.users, estimate.log.items)
     if is_small(estimate.log):
-        yield Note("small_log", "The log is too small to fix K: these figures are mostly noise.")
+        yield RunWarning(
+            "small_log", "The log is too small to fix K: these figures are mostly noise."
+        )
     if advice is None or advice.k_source != "estimate":
         return
     unlogged = advice.likelihood == "poisson" and not cells.zeros and cells.mean < SMALL_COUNTS
     if unlogged and advice.model != "hidden_zeros":
-        yield Note(
+        yield RunWarning(
             "small_counts",
             "The counts are small and no zeros are logged: no model here is known to recover K "
             "from such a log.",
         )
     interval = estimate.models[advice.model].interval
     if interval and interval.high > WIDE_INTERVAL * interval.low:
-        yield Note("wide_interval", "The interval is so wide that the log barely fixes K.")
+        yield RunWarning("wide_interval", "The interval is so wide that the log barely fixes K.")
     if advice.k > narrow_side:
-        yield Note(
+        yield RunWarning(
             "k_exceeds_shape",
             f"K̂ is more than the matrix's rank can be ({narrow_side:,}). Train with fewer factors.",
         )

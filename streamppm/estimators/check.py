@@ -9,14 +9,15 @@ import numpy as np
 
 from streamppm.accumulators.hashes import pair_hashes
 from streamppm.accumulators.moments import Moments
+from streamppm.errors import RunWarning
 from streamppm.estimators.exposure import zero_filled_variance
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, Comparison, Estimate, Note
+from streamppm.estimators.results import Advice, Comparison, Estimate
 from streamppm.options import cores
 from streamppm.predictive.forward import predict
 from streamppm.predictive.priors import GaussianPriors, Priors
 from streamppm.predictive.replicates import Replicates
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
 
 STATISTICS = {
     "mean": "mean",
@@ -138,14 +139,14 @@ def _of_log(estimate: Estimate, advice: Advice) -> list[float]:
     return [logged * cells.mean, sd, *quantiles, 1 - logged * (1 - cells.zeros / cells.n)]
 
 
-def _misfit(check: list[Comparison], advice: Advice) -> Iterator[Note]:
+def _misfit(check: list[Comparison], advice: Advice) -> Iterator[RunWarning]:
     if parted := list(filter(is_outside, check)):
         gaps = ", ".join(
             f"{STATISTICS[each.statistic]} {shown(each, each.predicted)} (the log's is "
             f"{shown(each, each.log)})"
             for each in parted
         )
-        yield Note(
+        yield RunWarning(
             "prior_misfit",
             f"The priors do not describe this log well. Over {which_cells(advice)}, they predict: "
             f"{gaps}. Take them as a starting point."

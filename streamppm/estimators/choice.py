@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from streamppm.errors import RunWarning
 from streamppm.estimators.matching import whole_k
-from streamppm.estimators.results import Interval, LogFacts, ModelEstimate, Note, Spectrum
+from streamppm.estimators.results import Interval, LogFacts, ModelEstimate, Spectrum
 from streamppm.estimators.spectrum.measure import MOST_FACTORS
 
 DEFAULT_K = 10
@@ -36,7 +37,7 @@ class Choice(NamedTuple):
     k: int
     source: str
     why: str
-    warnings: tuple[Note, ...] = ()
+    warnings: tuple[RunWarning, ...] = ()
 
 
 def is_small(log: LogFacts) -> bool:
@@ -80,17 +81,22 @@ def _counted(spectrum: Spectrum) -> Choice:
         if panel.share == 1:
             cause = "This log has too few cells for each user and item to show or train factors."
             return Choice(
-                1, "spectrum", "Few cells share a user or an item.", (Note("thin_panel", cause),)
+                1,
+                "spectrum",
+                "Few cells share a user or an item.",
+                (RunWarning("thin_panel", cause),),
             )
         cause = (
             f"The panel of {panel.users:,} users ({panel.share:.2%}) has too few cells for each "
             "item to show factors. The log may have some: raise any --max-users, or keep its more "
             "popular items with --where."
         )
-        return Choice(DEFAULT_K, "default", "K is not an estimate.", (Note("thin_panel", cause),))
+        return Choice(
+            DEFAULT_K, "default", "K is not an estimate.", (RunWarning("thin_panel", cause),)
+        )
     if not spectrum.k:
         enough = "popularity is" if is_presence else "biases are"
-        found = Note("no_factors", f"The log shows no factors: {enough} enough.")
+        found = RunWarning("no_factors", f"The log shows no factors: {enough} enough.")
         return Choice(1, "spectrum", "No factor helps to predict held-out cells.", (found,))
     if spectrum.k > panel.k:
         why = f"A sample of users shows {panel.k} factors, and more users show more."
@@ -100,8 +106,8 @@ def _counted(spectrum: Spectrum) -> Choice:
     return Choice(spectrum.k, "spectrum", why)
 
 
-def _overdispersed(spectrum: Spectrum, moments: MomentK) -> Note:
-    return Note(
+def _overdispersed(spectrum: Spectrum, moments: MomentK) -> RunWarning:
+    return RunWarning(
         "overdispersed",
         f"The factors end sharply at {spectrum.k}, yet K̂ is {moments.k:,.0f}. Counts that are "
         "noisier than Poisson do this, since K̂ takes the noise for factors. So does too low a "
@@ -109,8 +115,8 @@ def _overdispersed(spectrum: Spectrum, moments: MomentK) -> Note:
     )
 
 
-def _unconfirmed(spectrum: Spectrum) -> Note:
-    return Note(
+def _unconfirmed(spectrum: Spectrum) -> RunWarning:
+    return RunWarning(
         "unconfirmed_k",
         f"Held-out cells show {spectrum.k or 'none'} of the factors that K̂ counts. The others are "
         "too weak to see, or are noise beyond what the likelihood allows. Fewer may train as well.",

@@ -10,8 +10,8 @@ import numpy as np
 from streamppm.accumulators.id_table import COUNT, M2, MEAN, WORDS
 from streamppm.estimators.interval import Z
 from streamppm.estimators.results import Advice, Change, Estimate
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Floats, frozen
+from streamppm_native.arrays import Floats, frozen
+from streamppm_native.kernels import kernel, u64
 
 ERRORS = 3  # standard errors of a difference, which chance passes once in 400 times
 K_ERRORS = 2  # its intervals are wide already

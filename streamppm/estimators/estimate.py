@@ -11,15 +11,16 @@ from streamppm.errors import InputError
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.advice import Evidence, advise, task_of
 from streamppm.estimators.als import ClickFacts, click_cautions
-from streamppm.estimators.cautions import about_segment_names, about_shared_panels, cautions
+from streamppm.estimators.cautions import cautions
 from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
+from streamppm.estimators.input_warnings import about_segment_names, about_shared_panels
 from streamppm.estimators.interval import interval_of
 from streamppm.estimators.kinds import kind_of
 from streamppm.estimators.results import (
     Estimate,
     LogFacts,
     ModelEstimate,
-    Note,
+    Reason,
     Spectrum,
     Window,
     ZeroFilled,
@@ -75,11 +76,11 @@ def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate
     }
     unsolved = _fault_of_values(cells, assumed)
     if not unsolved and (cells.fractional or cells.zeros or assumed.noise_sd is not None):
-        unsolved = Note("not_positive_counts", "needs Poisson counts without zeros")
+        unsolved = Reason("not_positive_counts", "needs Poisson counts without zeros")
     if not unsolved and (root := solve_theta(logged, min(density, 1.0))):
         thetas["hidden_zeros"] = root
         components["hidden_zeros"] = exposure.independent(logged, root)
-    unsolved = unsolved or Note("no_root", "no θ explains the number of cells")
+    unsolved = unsolved or Reason("no_root", "no θ explains the number of cells")
 
     models = {
         name: _match(components[name], thetas[name], cells, assumed)
@@ -134,11 +135,11 @@ def _shape(summary: Summary, given: tuple[int, int] | None) -> tuple[int, int]:
     return given
 
 
-def _fault_of_values(cells: Moments, assumed: Assumptions) -> Note | None:
+def _fault_of_values(cells: Moments, assumed: Assumptions) -> Reason | None:
     if cells.is_constant:
-        return Note("constant_values", "all values are equal")
+        return Reason("constant_values", "all values are equal")
     if cells.minimum < 0 and assumed.noise_sd is None:
-        return Note("negative_values", "Poisson counts cannot be negative")
+        return Reason("negative_values", "Poisson counts cannot be negative")
     return None
 
 

@@ -16,7 +16,7 @@ def kind_of(summary: Summary) -> str:
     cells = summary.statistics.moments
     if cells.is_constant:
         return "clicks"
-    is_counts = summary.meaning.counted or summary.assumptions.likelihood == "poisson"
+    is_counts = summary.scope.counted or summary.assumptions.likelihood == "poisson"
     if not is_counts and _is_rating_scale(cells):
         return "ratings"
     return "amounts" if cells.fractional or cells.minimum < 0 else "counts"
@@ -40,4 +40,4 @@ def lacks_large_counts(summary: Summary) -> bool:
     """Without `--task`, such a log has always been trained and exported as ratings."""
     cells = summary.statistics.moments
     fits = cells.fractional > 0 or cells.minimum < 0 or cells.maximum <= SHORT_SCALE
-    return fits and not (summary.meaning.counted or cells.is_constant)
+    return fits and not (summary.scope.counted or cells.is_constant)

@@ -2,7 +2,7 @@
 
 import math
 
-from streamppm.estimators.results import Note
+from streamppm.estimators.results import Reason
 from streamppm.predictive.forward import Components, ratio
 from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
 
@@ -21,26 +21,26 @@ def raw_k(relevance: Components, noise_sd: float | None) -> float:
     return ratio(interaction(relevance, noise_sd), user) * ratio(mean * mean, item)
 
 
-def fault_of(relevance: Components, noise_sd: float | None) -> Note | None:
+def fault_of(relevance: Components, noise_sd: float | None) -> Reason | None:
     """Why K̂ is invalid, if it is."""
     if fault := fault_of_priors(relevance):
         return fault
     if interaction(relevance, noise_sd) <= _rounding(relevance):
         noise = "Poisson" if noise_sd is None else "the given"
-        return Note("no_interaction", f"values vary less than {noise} noise")
+        return Reason("no_interaction", f"values vary less than {noise} noise")
     return None
 
 
-def fault_of_priors(relevance: Components) -> Note | None:
+def fault_of_priors(relevance: Components) -> Reason | None:
     """Why no priors, whatever K, reproduce the mean and the user and item variances."""
     if not math.isfinite(relevance.variance):
-        return Note("undefined", "too few users or items have two cells")
+        return Reason("undefined", "too few users or items have two cells")
     if relevance.mean <= 1e-9 * math.sqrt(abs(relevance.variance)):
-        return Note("mean_not_positive", "the mean is not above zero")
+        return Reason("mean_not_positive", "the mean is not above zero")
     if relevance.user_variance <= _rounding(relevance):
-        return Note("user_variance_not_positive", "the user variance is not above zero")
+        return Reason("user_variance_not_positive", "the user variance is not above zero")
     if relevance.item_variance <= _rounding(relevance):
-        return Note("item_variance_not_positive", "the item variance is not above zero")
+        return Reason("item_variance_not_positive", "the item variance is not above zero")
     return None
 
 

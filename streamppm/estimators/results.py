@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streamppm.accumulators.summary import Summary
+from streamppm.errors import RunWarning
 from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
@@ -12,8 +13,8 @@ History = Sequence[Mapping[str, Any]]  # a state's estimates, oldest first
 
 
 @dataclass(frozen=True)
-class Note:
-    """A warning, or the reason why a model is invalid."""
+class Reason:
+    """Why a model is invalid."""
 
     code: str
     message: str
@@ -52,7 +53,7 @@ class ModelEstimate:
     valid: bool
     k: float | None = None
     raw_k: float | None = None
-    reason: Note | None = None
+    reason: Reason | None = None
     interval: Interval | None = None
     theta: float | None = None
     rho_user: float | None = None
@@ -161,7 +162,7 @@ class Estimate:
     models: dict[str, ModelEstimate]
     spectrum: Spectrum | None
     advice: Advice | None
-    warnings: list[Note]
+    warnings: list[RunWarning]
     summary: Summary = field(repr=False, compare=False)
     check: list[Comparison] | None = None
     window: Window | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from streamppm.accumulators.id_moments import IdMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.predictive.forward import ratio
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 CHUNK = 1 << 14  # ids at a time, so that temporaries stay in cache
 HANDFUL = 10

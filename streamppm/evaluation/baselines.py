@@ -6,7 +6,7 @@ import numpy as np
 
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Matrix, SparseRows
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
 
 _BIAS_ROUNDS = 15
 

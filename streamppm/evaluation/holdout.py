@@ -9,7 +9,7 @@ from streamppm.accumulators.hashes import id_hashes, in_sample, pair_hashes, sam
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import InputError
 from streamppm.training.matrix import Chunk
-from streamppm_connectors.values.arrays import Floats, Ints, Mask, frozen
+from streamppm_native.arrays import Floats, Ints, Mask, frozen
 
 HELD_OUT = 0.1
 MOST_CELLS = 1_000_000

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamppm.training.matrix import Chunk, Matrix, Positions, locate
 from streamppm.training.workers import Workers
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
+from streamppm_native.kernels import kernel
 
 TOP = 20
 LABELS = {

@@ -7,8 +7,7 @@ import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.summary import Summary
-from streamppm.errors import InputError
-from streamppm.estimators.results import Note
+from streamppm.errors import InputError, RunWarning
 from streamppm.evaluation import holdout
 from streamppm.evaluation.folds import Fold, Scoring, pooled
 from streamppm.evaluation.holdout import Split
@@ -42,7 +41,7 @@ class Findings:
     trials: list[Trial]
     left_out: list[LeftOut]
     verdict: Verdict
-    warnings: list[Note]
+    warnings: list[RunWarning]
 
     @property
     def pick(self) -> tuple[type[Trainer], Setting]:
@@ -119,7 +118,7 @@ def _splits(
     log: Scanned, test: Source | None, options: Options, held: HoldoutOptions, scoring: Scoring
 ) -> tuple[Chunk, list[Split]]:
     """The cells of the users that are kept, and each way that they are split."""
-    ceiling = holdout.ceiling_of_sample(log.summary, options.meaning.max_users)
+    ceiling = holdout.ceiling_of_sample(log.summary, options.scan.max_users)
     ceiling = ALL_HASHES if held.all_users else ceiling
     users, items, values, *times = holdout.cells_under(ceiling, log.chunks)
     cells = users, items, values
@@ -133,9 +132,9 @@ def _splits(
 def _test_cells(
     test: Source, summary: Summary, options: Options, ceiling: int, scoring: Scoring
 ) -> Chunk:
-    options = options._replace(meaning=replace(options.meaning, spectrum=False))
+    options = options._replace(scan=replace(options.scan, spectrum=False))
     with scanned(test, options) as log:
-        if scoring.values and log.summary.meaning.counted != summary.meaning.counted:
+        if scoring.values and log.summary.scope.counted != summary.scope.counted:
             raise InputError(
                 f"Only one of the log and {test.name} has a column of values, so predictions "
                 "cannot be scored. Give both the same columns, or give --task rank."
@@ -177,19 +176,21 @@ def _unscored(folds: list[Fold], scoring: Scoring) -> Iterator[LeftOut]:
 
 def _cautions(
     search: Search, verdict: Verdict, scored: int, repeated: int, users: int, all_users: int
-) -> Iterator[Note]:
+) -> Iterator[RunWarning]:
     if users < all_users:
-        yield Note(
+        yield RunWarning(
             "sampled_users",
             f"Only {users:,} of the {all_users:,} users were used. The settings shown are carried "
             "over to the whole log, but the scores are the sample's, which favours a small K. "
             "--all-users takes no sample.",
         )
     if scored < _FEW_HELD_OUT:
-        yield Note("few_held_out", f"Only {scored} cells were scored: small gaps are invisible.")
+        yield RunWarning(
+            "few_held_out", f"Only {scored} cells were scored: small gaps are invisible."
+        )
     if repeated:
         message = f"{repeated:,} held-out cells were not scored, since their pair is trained on."
-        yield Note("held_out_in_training", message)
+        yield RunWarning("held_out_in_training", message)
     if search.is_still_rising and verdict.pick.fit:
         message = "The score was still rising at the largest K tried. Give a larger -k to go on."
-        yield Note("still_rising", message)
+        yield RunWarning("still_rising", message)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPrior, Priors
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
+from streamppm_native.kernels import kernel
 
 POOL = 1 << 19
 _LARGEST_RATE = 1e15  # past it, Poisson noise is lost in rounding

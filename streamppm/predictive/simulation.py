@@ -12,8 +12,8 @@ from streamppm.errors import InputError
 from streamppm.memory import check_memory
 from streamppm.predictive.priors import GammaPrior
 from streamppm_connectors.bad_rows import LARGEST_VALUE
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
+from streamppm_native.kernels import kernel
 
 BLOCK_NUMBERS = 1 << 20  # the cells, and the factor entries, that a block holds at most
 # The standard deviations of log activity and log popularity under long-tailed exposure.

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamppm.engine.writing import format_of, table_file
-from streamppm.errors import InputError, local_path
-from streamppm.estimators.results import Note
+from streamppm.errors import InputError, RunWarning, local_path
 from streamppm.state.folder import find_log
 from streamppm.training.recommending import COLUMNS
 from streamppm_connectors.options import Reading, Selection
@@ -42,7 +41,7 @@ def _may_be_replaced(path: Path) -> bool:
 
 def write_lists(
     tables: Iterable[pa.Table], schema: pa.Schema, path: Path
-) -> tuple[int, list[Note]]:
+) -> tuple[int, list[RunWarning]]:
     """Returns the number of rows, and any warning."""
     is_text, rows, changed = format_of(path) != ".parquet", 0, 0
     with table_file(path, schema) as append:
@@ -56,7 +55,7 @@ def write_lists(
         f"In {changed:,} place{'s' * (changed > 1)}, an id got a leading ' so that a spreadsheet "
         "does not run it as a formula. A .parquet file keeps every id as it is."
     )
-    return rows, [Note("escaped_ids", message)] * bool(changed)
+    return rows, [RunWarning("escaped_ids", message)] * bool(changed)
 
 
 def _without_formulas(table: pa.Table) -> tuple[pa.Table, int]:

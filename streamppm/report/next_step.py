@@ -27,12 +27,12 @@ def paths_of(log: Any) -> list[str]:
 def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     """What the command is for, and the command."""
     summary, advice = estimate.summary, estimate.advice
-    options = summary.meaning.given() | summary.reading.lasting() | summary.assumptions.given()
+    options = summary.scope.given() | summary.reading.lasting() | summary.assumptions.given()
     options |= dict.fromkeys(["spectrum", "window", "by"])
     if window := estimate.window:  # training takes no window
-        days = is_between(summary.meaning.columns["time"], window.first, window.last)
-        options["where"] = both(summary.meaning.where, days)
-    if options.get("repeats") == ("sum" if summary.meaning.counted else "check"):
+        days = is_between(summary.scope.columns["time"], window.first, window.last)
+        options["where"] = both(summary.scope.where, days)
+    if options.get("repeats") == ("sum" if summary.scope.counted else "check"):
         del options["repeats"]
     cells = summary.statistics.moments
     if cells.is_constant:
@@ -51,7 +51,7 @@ def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
     library = {"gaussian": "surprise", "poisson": "hpfrec"}[estimate.advice.likelihood]
     options = estimate.assumptions.given() | {
         "export": "implicit" if estimate.advice.als else library,
-        "window": estimate.summary.meaning.window,
+        "window": estimate.summary.scope.window,
     }
     return "print code that trains it", command("estimate", [folder], options)
 

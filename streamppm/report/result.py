@@ -35,10 +35,10 @@ class Result(Estimate):
     @property
     def options(self) -> SimpleNamespace:
         """Those that shaped the result, with the columns and the policy that were used."""
-        meaning, shape = self.summary.meaning, self.assumptions.shape
-        used = {role: meaning.columns.get(role) for role in (*ROLES, "by")}
-        used_too = {"count": meaning.counted, "shape": shape and list(shape)}
-        asked = meaning.values() | self.summary.reading.values() | self.assumptions.values()
+        scope, shape = self.summary.scope, self.assumptions.shape
+        used = {role: scope.columns.get(role) for role in (*ROLES, "by")}
+        used_too = {"count": scope.counted, "shape": shape and list(shape)}
+        asked = scope.values() | self.summary.reading.values() | self.assumptions.values()
         return SimpleNamespace(**asked | used | used_too)
 
     def to_dict(self) -> dict[str, Any]:

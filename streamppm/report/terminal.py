@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 
-from streamppm.estimators.results import Estimate, History, ModelEstimate, Note
+from streamppm.errors import RunWarning
+from streamppm.estimators.results import Estimate, History, ModelEstimate
 from streamppm.report import wording
 from streamppm.report.wording import number, printable, span
 
@@ -20,7 +21,7 @@ def labelled(label: str, text: str, indent: int = 11) -> str:
     )
 
 
-def warning_lines(warnings: Iterable[Note]) -> list[str]:
+def warning_lines(warnings: Iterable[RunWarning]) -> list[str]:
     return [labelled("Warning:", warning.message, 9) for warning in warnings]
 
 
@@ -75,7 +76,7 @@ def _segments(estimate: Estimate) -> list[str]:
 
 def _log(estimate: Estimate) -> list[str]:
     log, summary = estimate.log, estimate.summary
-    cells = f" in {log.cells:,} cells ({summary.meaning.repeats})" if log.cells != log.rows else ""
+    cells = f" in {log.cells:,} cells ({summary.scope.repeats})" if log.cells != log.rows else ""
     about = "about " * summary.statistics.users.is_sample
     facts = (
         f"{log.rows:,} rows{cells}, {about}{log.users:,} users × {log.items:,} items, "
@@ -83,9 +84,9 @@ def _log(estimate: Estimate) -> list[str]:
     )
     columns = [
         f"{role} = {name.replace('column_', 'column ')}"
-        for role, name in summary.meaning.columns.items()
+        for role, name in summary.scope.columns.items()
     ]
-    columns += ["each row counts 1"] * summary.meaning.counted
+    columns += ["each row counts 1"] * summary.scope.counted
     window = [labelled("Window", wording.days_of(estimate.window))] if estimate.window else []
     return [labelled("Log", facts), *window, labelled("Columns", ", ".join(columns))]
 

@@ -66,19 +66,19 @@ class Verification:
         if self.fit_options:
             lines.append(f"  {printable(self._fit_command(self.fit_options))}")
         whose = f"a sample of {findings.users:,}" if findings.sampled else f"{findings.users:,}"
-        scope = (
+        scored = (
             f"{findings.held_out:,} {_HELD_OUT[findings.split]} cells, in {findings.folds} "
             f"fold{'s' * (findings.folds > 1)}. The log gave {findings.cells:,} cells, from "
             f"{whose} users. ± is one standard error; gaps are judged user by user, which is "
             "sharper. The pick was chosen on these cells, which flatters it a little."
         )
-        notes = [labelled("Scored", scope)]
+        facts = [labelled("Scored", scored)]
         for position, (what, why) in enumerate(findings.left_out):
-            notes.append(labelled("" if position else "Left out", f"{what}: {why}."))
+            facts.append(labelled("" if position else "Left out", f"{what}: {why}."))
         if self._saved:
             name = findings.verdict.factorization.name
-            notes.append(labelled("Saved", f"{name}, trained on the whole log, in {self._saved}"))
-        return "\n\n".join(map("\n".join, [lines, _settings(findings), _costs(findings), notes]))
+            facts.append(labelled("Saved", f"{name}, trained on the whole log, in {self._saved}"))
+        return "\n\n".join(map("\n".join, [lines, _settings(findings), _costs(findings), facts]))
 
     def _fit_command(self, pick: dict[str, Any]) -> str:
         options = {name: x for record in self._options for name, x in record.given().items()}

@@ -1,8 +1,9 @@
 """What the terminal and the page both say of an estimate, for a reader new to the method."""
 
+from streamppm.errors import RunWarning
 from streamppm.estimators.choice import is_small
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, Estimate, Interval, Note, Spectrum, Window
+from streamppm.estimators.results import Advice, Estimate, Interval, Spectrum, Window
 from streamppm.predictive.priors import GammaPriors
 
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
@@ -27,7 +28,7 @@ def why_no_advice(estimate: Estimate) -> str:
     return next(warning.message for warning in estimate.warnings if warning.code == "no_advice")
 
 
-def further_warnings(estimate: Estimate) -> list[Note]:
+def further_warnings(estimate: Estimate) -> list[RunWarning]:
     return [warning for warning in estimate.warnings if warning.code not in IN_THE_HEADLINE]
 
 
@@ -173,7 +174,7 @@ def _some_inputs(names: list[str]) -> str:
 
 def segment_rows(estimate: Estimate) -> list[list[str]]:
     """Headings, and then a row for each segment."""
-    by = estimate.summary.meaning.columns["by"]
+    by = estimate.summary.scope.columns["by"]
     rows = [[printable(by), "Rows", "Users", "Items", "Mean", "K", "Advice"]]
     for name, each in (estimate.segments or {}).items():
         log, advice = each.log, each.advice

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamppm.accumulators.populations import WHOLE, Populations
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.runner import Runner
@@ -14,7 +15,7 @@ from streamppm.engine.scan import open_workspace
 from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill
-from streamppm.options import Meaning, Resources
+from streamppm.options import Resources
 from streamppm.state.manifest import Files, State
 from streamppm.storage.folders import flush
 
@@ -27,7 +28,7 @@ class StoredCells(NamedTuple):
     folder: str
     files: Files
 
-    def store(self, level: Meaning) -> CellStore:
+    def store(self, level: Scope) -> CellStore:
         names = [field.name for field in fields(CellFile)]
         own = (file for file in self.files if file.get("segmented", False) == bool(level.by))
         return CellStore(
@@ -36,7 +37,7 @@ class StoredCells(NamedTuple):
 
 
 def recombine(
-    meaning: Meaning,
+    scope: Scope,
     sources: Sequence[StoredCells | Spill],
     runner: Runner,
     scratch: SharedFolder,
@@ -48,7 +49,7 @@ def recombine(
 ) -> tuple[Populations, Files]:
     """The statistics of all the cells, and the files in `output` that hold the sources'."""
     sinks, files = [], []
-    for level in levels_of(meaning):
+    for level in levels_of(scope):
         stores = [each if isinstance(each, Spill) else each.store(level) for each in sources]
         shared = None if output is None else _shared(output)
         job = Combining(level, stores, base.store(level) if base else None, shared, range_scale)
@@ -57,7 +58,7 @@ def recombine(
     return populations_in(sinks), files
 
 
-def settled(folder: str, file: CellFile, level: Meaning) -> dict[str, Any]:
+def settled(folder: str, file: CellFile, level: Scope) -> dict[str, Any]:
     flush(path := Path(folder, file.name))
     return asdict(file) | {"bytes": path.stat().st_size, "segmented": bool(level.by)}
 
@@ -68,13 +69,13 @@ def with_cells(folder: str, state: State, spill: Spill, runner: Runner) -> State
     The moments are accumulated afresh from the cells. Subtracting a cell's old value from them
     would be quicker, but its rounding error would stay for ever.
     """
-    meaning, (base, delta) = state.summary.meaning, cells_of(folder, state)
+    scope, (base, delta) = state.summary.scope, cells_of(folder, state)
     how = (runner, spill.scratch)
-    if delta.store(meaning).rows + spill.rows <= LARGEST_DELTA * base.store(meaning).rows:
-        populations, files = recombine(meaning, [delta, spill], *how, base=base, output=folder)
+    if delta.store(scope).rows + spill.rows <= LARGEST_DELTA * base.store(scope).rows:
+        populations, files = recombine(scope, [delta, spill], *how, base=base, output=folder)
         state = replace(state, delta=files)
     else:
-        populations, files = recombine(meaning, [base, delta, spill], *how, output=folder)
+        populations, files = recombine(scope, [base, delta, spill], *how, output=folder)
         state = replace(state, base=files, delta=[])
     return state.with_populations(populations)
 
@@ -85,11 +86,11 @@ def cells_of(folder: str, state: State) -> list[StoredCells]:
 
 def with_panel(folder: str, state: State, resources: Resources) -> State:
     """A state of format 1 has no panel. If it holds its cells, they give one."""
-    statistics, meaning = state.summary.statistics, state.summary.meaning
-    if statistics.panel.limit or not (meaning.spectrum and meaning.combines):
+    statistics, scope = state.summary.statistics, state.summary.scope
+    if statistics.panel.limit or not (scope.spectrum and scope.combines):
         return state
-    with open_workspace(meaning, resources) as workspace:
-        populations, _ = recombine(meaning, cells_of(folder, state), *workspace)
+    with open_workspace(scope, resources) as workspace:
+        populations, _ = recombine(scope, cells_of(folder, state), *workspace)
     return state.with_populations({WHOLE: statistics.with_panel(populations[WHOLE].panel)})
 
 

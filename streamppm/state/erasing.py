@@ -9,20 +9,20 @@ import numpy as np
 from streamppm.accumulators.erasure import ALL_TOTALS, ITEMS, without_users
 from streamppm.accumulators.populations import WHOLE, Populations, within_budget
 from streamppm.accumulators.repeats import CellColumns, stored_columns
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
 from streamppm.engine.scan import open_workspace
 from streamppm.engine.sinks import levels_of
-from streamppm.errors import StateError
-from streamppm.estimators.results import Note
-from streamppm.options import Meaning, Resources
+from streamppm.errors import RunWarning, StateError
+from streamppm.options import Resources
 from streamppm.state.cells import StoredCells, cells_of, recombine, settled
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import Files, State
 from streamppm.state.statistics_files import Record, load_statistics, save_statistics
 from streamppm.state.window import totalled
 from streamppm_connectors.census import UNDATED, USED, Census, date_of
-from streamppm_connectors.values.arrays import Ints, Mask
 from streamppm_connectors.values.segments import segment_key
+from streamppm_native.arrays import Ints, Mask
 
 OLD_REPEATS = "the count of rows, since an earlier release did not note whose rows it combined"
 
@@ -32,7 +32,7 @@ class Eraser:
 
     def __init__(self, folder: str, state: State, listed: Ints) -> None:
         self._folder, self._state, self._listed = folder, state, listed
-        self._meaning = state.summary.meaning
+        self._scope = state.summary.scope
         self._removed = Counter[tuple[int, int | None]]()  # rows, by day and population
         self._rows_in_cells = 0
         self._found = [listed[:0]]
@@ -47,44 +47,44 @@ class Eraser:
     def rows(self) -> int:
         return sum(rows for (_, key), rows in self._removed.items() if key is WHOLE)
 
-    def warnings(self) -> list[Note]:
+    def warnings(self) -> list[RunWarning]:
         totals = f"Their ids are gone, but these still include them: {'; '.join(self._still_in)}."
         causes = filter(None, [totals * bool(self._still_in), self._moved_back])
         fix = "For exact figures, build a new state from a log without them."
-        return [Note("not_rebuilt", f"{cause} {fix}") for cause in causes]
+        return [RunWarning("not_rebuilt", f"{cause} {fix}") for cause in causes]
 
     def erased(self, resources: Resources) -> State:
-        old, meaning = self._state, self._meaning
-        if meaning.window:
+        old, scope = self._state, self._scope
+        if scope.window:
             days = {day: self._day(day, record) for day, record in old.days.items()}
             state = replace(old, days={day: record for day, record in days.items() if record})
-        elif meaning.combines:
+        elif scope.combines:
             base, delta = (self._cells(files, UNDATED) for files in (old.base, old.delta))
             state = replace(old, base=base, delta=delta)
         else:
             state = old.with_populations(self._statistics(old.summary.populations, UNDATED))
         state = replace(self._recounted(state), inputs=self._ledger())
-        if not (meaning.window or meaning.combines):
+        if not (scope.window or scope.combines):
             return state
-        with open_workspace(meaning, resources) as workspace:
-            if meaning.window:
+        with open_workspace(scope, resources) as workspace:
+            if scope.window:
                 return totalled(self._folder, state, *workspace)
-            populations, _ = recombine(meaning, cells_of(self._folder, state), *workspace)
+            populations, _ = recombine(scope, cells_of(self._folder, state), *workspace)
         return state.with_populations(populations)
 
     def _ledger(self) -> Inputs:
         old, rest = self._state, Inputs()
         entries = old.inputs.all()
-        others = [e for e in entries if not old.forgotten.owns(e.folders, self._meaning.columns)]
+        others = [e for e in entries if not old.forgotten.owns(e.folders, self._scope.columns)]
         for entry in others:
             rest.add(entry)
         return rest if len(others) < len(entries) else old.inputs
 
     def _day(self, day: int, record: Record) -> Record | None:
-        if self._meaning.combines:
+        if self._scope.combines:
             files = self._cells(record["cells"], day)
             return {"cells": files} if any(file["cells"] for file in files) else None
-        old = load_statistics(self._folder, record, self._meaning)
+        old = load_statistics(self._folder, record, self._scope)
         rest = self._statistics(old, day)
         if all(rest.get(key) is each for key, each in old.items()):
             return record
@@ -93,7 +93,7 @@ class Eraser:
     def _statistics(self, populations: Populations, day: int) -> Populations:
         rest, is_gone = {}, self._state.forgotten.holds
         for key, old in populations.items():
-            new, found, still_in = without_users(old, self._meaning, is_gone, self._listed)
+            new, found, still_in = without_users(old, self._scope, is_gone, self._listed)
             # A merge has only digests, which cannot tell who is unsampled.
             if old.users.is_sample and not len(self._listed):
                 still_in = [ALL_TOTALS, ITEMS]
@@ -107,7 +107,7 @@ class Eraser:
     def _cells(self, files: Files, day: int) -> Files:
         stores = (
             (level, StoredCells(self._folder, files).store(level))
-            for level in levels_of(self._meaning)
+            for level in levels_of(self._scope)
         )
         return [
             settled(self._folder, self._cell_file(store, file, level, day), level)
@@ -115,7 +115,7 @@ class Eraser:
             for file in store.files
         ]
 
-    def _cell_file(self, store: CellStore, file: CellFile, level: Meaning, day: int) -> CellFile:
+    def _cell_file(self, store: CellStore, file: CellFile, level: Scope, day: int) -> CellFile:
         names = stored_columns(level)
         with ExitStack() as stack:
             read = CellStore(store.folder, [file]).reader(names, stack)
@@ -127,7 +127,7 @@ class Eraser:
                 writer.write(cells.only(~gone))
         return writer.file
 
-    def _count(self, cells: CellColumns, gone: Mask, level: Meaning, day: int) -> None:
+    def _count(self, cells: CellColumns, gone: Mask, level: Scope, day: int) -> None:
         rows = cells.rows if "rows" in stored_columns(level) else cells.value.astype(np.int64)
         if level.by:
             keys, codes = np.unique(cells.segment[gone], return_inverse=True)
@@ -140,10 +140,10 @@ class Eraser:
 
     def _recounted(self, state: State) -> State:
         old, removed = state.summary, Census()
-        if self._meaning.combines and self.rows and self._rows_in_cells < old.rows:
+        if self._scope.combines and self.rows and self._rows_in_cells < old.rows:
             self._still_in[OLD_REPEATS] = None
         for group, rows in old.census.items():
-            key = segment_key(group.segment) if self._meaning.by else WHOLE
+            key = segment_key(group.segment) if self._scope.by else WHOLE
             removed[group] = min(self._removed[group.day, key], rows) * (group.kind == USED)
         census = Census(old.census - removed)
         rows = census.by_kind()[USED] if old.census else old.rows - self.rows
@@ -151,7 +151,7 @@ class Eraser:
         new = replace(old, rows=rows, census=census, rows_by_day=by_day)
         if not rows:
             raise StateError(f"{self._folder} holds no other users. Delete the folder instead.")
-        if self._meaning.window and any(by_day[day] for day in new.days if day < old.days.start):
+        if self._scope.window and any(by_day[day] for day in new.days if day < old.days.start):
             self._moved_back = (
                 f"The last rows were theirs, so the window ends on {date_of(new.days[-1])} now, "
                 f"and lacks its days before {date_of(old.days.start)}."

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import id_digests
-from streamppm.errors import InputError
+from streamppm.errors import InputError, RunWarning
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Erasure, Estimate, Note
+from streamppm.estimators.results import Erasure, Estimate
 from streamppm.options import Options
 from streamppm.state.erasing import Eraser
 from streamppm.state.folder import find_log
@@ -19,10 +19,10 @@ from streamppm.state.manifest import State
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import answer_for, reopened_to_write
 from streamppm_connectors.users import FIX, id_column, listed_users
-from streamppm_connectors.values.arrays import Ints, Mask
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.text_ids import MISSING
+from streamppm_native.arrays import Ints, Mask
 
 NONE_FOUND = "The state held none of these users. Check that their ids are written as in the log."
 
@@ -43,11 +43,11 @@ def forget_users(folder: str, users: Any, given: Options) -> tuple[State, Estima
         answer = answer_for(given, folder, state, estimate)
         if is_news:
             write_state(folder, state)
-    notes = eraser.warnings()
+    warnings = eraser.warnings()
     if is_news and not eraser.users and not state.summary.statistics.users.is_sample:
-        notes.append(Note("unknown_users", NONE_FOUND))
+        warnings.append(RunWarning("unknown_users", NONE_FOUND))
     erasure = Erasure(len(keys), eraser.users, eraser.rows)
-    return state, replace(answer, forgotten=erasure, warnings=[*notes, *answer.warnings])
+    return state, replace(answer, forgotten=erasure, warnings=[*warnings, *answer.warnings])
 
 
 def _keys_of(users: Any, state: State) -> Ints:

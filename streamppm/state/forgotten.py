@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes, id_digests
 from streamppm.engine.copies.comparing import Folders
-from streamppm.estimators.results import Note
+from streamppm.errors import RunWarning
 from streamppm.state.files import File, load_table, save_table
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.ids import id_keys
+from streamppm_native.arrays import (
     Ints,
     Mask,
     in_one_piece,
@@ -20,7 +21,6 @@ from streamppm_connectors.values.arrays import (
     text_from,
     to_arrow,
 )
-from streamppm_connectors.values.ids import id_keys
 
 FILTER_SIZE = 1 << 20
 
@@ -67,6 +67,6 @@ class Forgotten:
         return user is not None and bool(self.holds(id_keys(text_from(user)))[0])
 
 
-def forgotten_note(rows: int) -> Note:
+def forgotten_warning(rows: int) -> RunWarning:
     message = f"Left out {rows:,} row{'s' * (rows > 1)} of users who were forgotten."
-    return Note("forgotten_users", message)
+    return RunWarning("forgotten_users", message)

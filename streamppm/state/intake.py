@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from streamppm.accumulators.populations import Populations
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.copies.once import refuse_streams
 from streamppm.engine.copies.sink import PrintSink
 from streamppm.engine.days import DayRows, DaySink
@@ -16,8 +17,8 @@ from streamppm.engine.scan import log_for, open_workspace
 from streamppm.engine.scratch import open_scratch, using_scratch
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
-from streamppm.estimators.results import Note
-from streamppm.options import Meaning, Options, UpdateOptions
+from streamppm.errors import RunWarning
+from streamppm.options import Options, UpdateOptions
 from streamppm.state.ledger.entries import PIPED, Inputs
 from streamppm.state.ledger.fingerprints import stamp_of
 from streamppm.state.ledger.lineage import arrival_of
@@ -40,7 +41,7 @@ class NewRows:
     """In the one form that the state can take them in."""
 
     log: Log
-    meaning: Meaning
+    scope: Scope
     tally: Tally
     runner: Runner
     by_day: DayRows | None = None
@@ -55,7 +56,7 @@ class Intake:
     tables: dict[str, dict[str, Any]]
     read: list[str]
     skipped: list[str]
-    notes: list[Note]
+    warnings: list[RunWarning]
 
 
 def take_in(
@@ -66,9 +67,9 @@ def take_in(
     is_replay = old is not None and own.batch_id in old.batch_ids
     by_path = options.reading.identity == "path"
     if is_replay:
-        offered, notes = _waiting(source.parts, inputs, str(own.batch_id), by_path)
+        offered, warnings = _waiting(source.parts, inputs, str(own.batch_id), by_path)
     else:
-        (offered, tables), notes = unread_versions(source, tables), []
+        (offered, tables), warnings = unread_versions(source, tables), []
     offered = [part for part in offered if not _is_forgotten(part, old)]
     files = _checkpoints(offered, options.resources.temp_dir, stack)
     plan = Plan(inputs, [file for file in files if file], by_path)
@@ -89,7 +90,7 @@ def take_in(
         refuse_streams(parts, min([*review.recounted, *review.kept]))
         unread = {path: part for path, part in unread.items() if path not in review.recounted}
         parts, rows = read(prints := PrintSink(review.kept, inputs.keys), review.kept)
-    review.conclude(rows.log if rows else None, prints.sightings, options.meaning.repeats == "last")
+    review.conclude(rows.log if rows else None, prints.sightings, options.scan.repeats == "last")
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
@@ -97,18 +98,18 @@ def take_in(
     gave_rows = {part.origin for part in parts} - blank
     gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
     read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
-    return Intake(rows, inputs, tables, read_names, skipped, notes + plan.notes)
+    return Intake(rows, inputs, tables, read_names, skipped, warnings + plan.warnings)
 
 
 def _is_forgotten(part: Part, old: State | None) -> bool:
     if not (old and old.forgotten and part.stored_in):
         return False
-    return old.forgotten.owns(part.stored_in.folder_columns, old.summary.meaning.columns)
+    return old.forgotten.owns(part.stored_in.folder_columns, old.summary.scope.columns)
 
 
 def _waiting(
     parts: Sequence[Part], inputs: Inputs, batch_id: str, by_path: bool
-) -> tuple[list[Part], list[Note]]:
+) -> tuple[list[Part], list[RunWarning]]:
     """All that a replayed batch can add is the last lines that were held back."""
     waiting, unknown = [], []
     for part in parts:
@@ -124,7 +125,7 @@ def _waiting(
             arrival = arrival_of(file, stamp, inputs)
             unknown += [file.name] * (not any(map(arrival.equals, arrival.matches)))
     cause = f"was skipped, since batch {batch_id!r} has been seen. If it is new, give another id."
-    return waiting, [Note("replayed_batch", f"{name} {cause}") for name in unknown]
+    return waiting, [RunWarning("replayed_batch", f"{name} {cause}") for name in unknown]
 
 
 def _checkpoints(
@@ -154,17 +155,17 @@ def _read(
             raise
         return None
     if old:
-        log = replace(log, columns=old.summary.meaning.columns, as_format_2=old.as_format_2)
+        log = replace(log, columns=old.summary.scope.columns, as_format_2=old.as_format_2)
         log = replace(log, is_forgotten=old.forgotten.holds if old.forgotten else None)
-    meaning = options.meaning.with_columns(log.columns)
-    runner, scratch = stack.enter_context(open_workspace(meaning, options.resources, log))
-    if meaning.window:
-        days = DaySink(scratch, meaning, old.summary.days.start if old else UNDATED)
+    scope = Scope.settled(options.scan, log.columns)
+    runner, scratch = stack.enter_context(open_workspace(scope, options.resources, log))
+    if scope.window:
+        days = DaySink(scratch, scope, old.summary.days.start if old else UNDATED)
         tally = read_log(log, [days, prints], runner)
-        return NewRows(log, meaning, tally, runner, by_day=days.rows)
-    if meaning.combines:
-        tally = read_log(log, [spilled := SpillSink(scratch, extras_for(meaning)), prints], runner)
-        return NewRows(log, meaning, tally, runner, spill=spilled.spill)
-    sinks = [sink_for(level) for level in levels_of(meaning)]
+        return NewRows(log, scope, tally, runner, by_day=days.rows)
+    if scope.combines:
+        tally = read_log(log, [spilled := SpillSink(scratch, extras_for(scope)), prints], runner)
+        return NewRows(log, scope, tally, runner, spill=spilled.spill)
+    sinks = [sink_for(level) for level in levels_of(scope)]
     tally = read_log(log, [*sinks, prints], runner)
-    return NewRows(log, meaning, tally, runner, populations=populations_in(sinks))
+    return NewRows(log, scope, tally, runner, populations=populations_in(sinks))

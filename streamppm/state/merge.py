@@ -19,12 +19,12 @@ from streamppm.options import Options, Resources
 from streamppm.state.cells import cells_of, recombine
 from streamppm.state.erasing import Eraser
 from streamppm.state.folder import LOCK, MANIFEST
-from streamppm.state.forgotten import Forgotten, forgotten_note
+from streamppm.state.forgotten import Forgotten, forgotten_warning
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.ledger.traces import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import read_state, steadily, write_state, writing
-from streamppm.state.window import answer_for, late_note, with_days_of, without_narrower
+from streamppm.state.window import answer_for, late_warning, with_days_of, without_narrower
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
@@ -41,9 +41,9 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
     states = [read_state(folder) for folder in folders]
     for ours, theirs in combinations(zip(folders, states, strict=True), 2):
         _check_pair(*ours, *theirs)
-    spectrum = any(state.summary.meaning.spectrum for state in states)
+    spectrum = any(state.summary.scope.spectrum for state in states)
     first = states[0].summary
-    first = replace(first, meaning=replace(first.meaning, spectrum=spectrum))
+    first = replace(first, scope=replace(first.scope, spectrum=spectrum))
     first = first.under(without_narrower(given, first), folders[0])
     resources = given.resources
     with writing(out) as found:
@@ -63,18 +63,18 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             if not os.path.exists(f"{out}/{MANIFEST}"):
                 shutil.rmtree(out, ignore_errors=True)
             raise
-    notes = [forgotten_note(eraser.rows)] * bool(eraser.rows) + eraser.warnings()
+    warnings = [forgotten_warning(eraser.rows)] * bool(eraser.rows) + eraser.warnings()
     if expired := sum(each.summary.rows for each in states) - state.summary.rows - eraser.rows:
-        notes.append(late_note(expired, state))
-    return state, replace(estimate, warnings=[*notes, *estimate.warnings])
+        warnings.append(late_warning(expired, state))
+    return state, replace(estimate, warnings=[*warnings, *estimate.warnings])
 
 
 def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: Resources) -> State:
     """`summary` is the first state's, with the options of this call."""
-    states, inputs, spectrum = list(by_folder.values()), Inputs(), summary.meaning.spectrum
+    states, inputs, spectrum = list(by_folder.values()), Inputs(), summary.scope.spectrum
     for other in states[1:]:
         summary = summary.followed_by(other.summary, "The merged states")
-    if summary.meaning.window:
+    if summary.scope.window:
         summary = summary.believed({at: each.summary.days for at, each in by_folder.items()})
     for entry in (entry for state in states for entry in state.inputs.all()):
         inputs.add(entry)
@@ -96,21 +96,21 @@ def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: 
 def _with_statistics(
     out: str, joined: State, by_folder: dict[str, State], resources: Resources
 ) -> State:
-    meaning = joined.summary.meaning
-    if not (meaning.window or meaning.combines):
+    scope = joined.summary.scope
+    if not (scope.window or scope.combines):
         populations = merged(*(state.summary.populations for state in by_folder.values()))
         return joined.with_populations(within_budget(populations))
-    with open_workspace(meaning, resources) as workspace:
-        if meaning.window:
+    with open_workspace(scope, resources) as workspace:
+        if scope.window:
             return with_days_of(out, joined, by_folder, *workspace)
         stored = [cells for each in by_folder.items() for cells in cells_of(*each)]
-        populations, base = recombine(meaning, stored, *workspace, output=out)
+        populations, base = recombine(scope, stored, *workspace, output=out)
     return replace(joined.with_populations(populations), base=base)
 
 
 def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) -> None:
     both = f"{our_folder} and {their_folder}"
-    ours.summary.meaning.joined_with(theirs.summary.meaning, both)
+    ours.summary.scope.joined_with(theirs.summary.scope, both)
     by_path = all(state.options.get("identity") == "path" for state in (ours, theirs))
     entry = read_by_both(ours.inputs, theirs.inputs, by_path)
     entry = entry or read_by_both(theirs.inputs, ours.inputs, by_path)

@@ -9,11 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm.accumulators.populations import WHOLE, Populations
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import Statistics
-from streamppm.options import Meaning
 from streamppm.state.files import FILE_KEYS, load_table, save_table
-from streamppm_connectors.values.arrays import in_one_piece, numbers_of, to_arrow
+from streamppm_native.arrays import in_one_piece, numbers_of, to_arrow
 
 Done = TypeVar("Done")
 Record = Mapping[str, Any]  # what a manifest says of the files of one set of statistics
@@ -52,10 +52,10 @@ def _table(columns: Mapping[str, NDArray[Any]]) -> pa.Table:
     return pa.Table.from_arrays(list(map(to_arrow, columns.values())), list(columns))
 
 
-def load_statistics(folder: str, record: Record, meaning: Meaning) -> Populations:
-    empty = vars(Statistics.empty(meaning))
+def load_statistics(folder: str, record: Record, scope: Scope) -> Populations:
+    empty = vars(Statistics.empty(scope))
     whole = side_by_side(lambda name: load_whole(folder, record, name, empty[name]), empty)
-    return {WHOLE: Statistics(**whole), **load_segments(folder, record, meaning)}
+    return {WHOLE: Statistics(**whole), **load_segments(folder, record, scope)}
 
 
 def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Statistic:
@@ -66,9 +66,9 @@ def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Stat
     return empty.restored(Saved(facts, _columns(load_table(folder, file))))
 
 
-def load_segments(folder: str, record: Record, meaning: Meaning) -> Populations:
+def load_segments(folder: str, record: Record, scope: Scope) -> Populations:
     found: dict[int | None, dict[str, Statistic]] = {}
-    for name, empty in vars(Statistics.empty(meaning)).items() if meaning.by else ():
+    for name, empty in vars(Statistics.empty(scope)).items() if scope.by else ():
         table = load_table(folder, record["segments"][name])
         columns, start = _columns(table), 0
         for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):

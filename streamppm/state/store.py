@@ -10,10 +10,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
-from streamppm.options import Meaning
+from streamppm.options import ScanOptions
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
 from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
@@ -73,11 +74,11 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
     for name in chain(*map(names_in, days.values())):
         os.stat(os.path.join(folder, name))  # it is checked when it is read, which may be weeks on
     options, log, ledger = manifest["options"], manifest["log"], manifest["ledger"]
-    meaning = Meaning.of(options).with_columns(log["columns"])
+    scope = Scope.settled(ScanOptions.of(options), log["columns"])
     summary = Summary(
-        Statistics.empty(meaning),
+        Statistics.empty(scope),
         log["rows"],
-        meaning,
+        scope,
         reading=Reading.of(options),
         shape=tuple(log["shape"]),
         irregular=log["irregular"],
@@ -87,7 +88,7 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
     )
     return State(
         options,
-        summary.with_populations(load_statistics(folder, manifest, meaning)),
+        summary.with_populations(load_statistics(folder, manifest, scope)),
         Inputs(ledger["inputs"], ledger["older_inputs"], folder),
         days=days,
         history=SavedHistory.read(folder, manifest),
@@ -172,9 +173,9 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "hash": HASH,
         "written_by": __version__,
         "options": state.options
-        | {"repeats": summary.meaning.repeats, "spectrum": summary.meaning.spectrum},
+        | {"repeats": summary.scope.repeats, "spectrum": summary.scope.spectrum},
         "log": {name: getattr(summary, name) for name in LOG_KEYS}
-        | {"columns": summary.meaning.columns, "census": census}
+        | {"columns": summary.scope.columns, "census": census}
         | {"rows_by_day": sorted(summary.rows_by_day.items())},
         **(statistics or save_statistics(folder, summary.populations)),
         "days": {date_of(day): state.days[day] for day in sorted(state.days)},

@@ -9,19 +9,19 @@ from typing import Any
 from streamppm.accumulators.populations import merged, within_budget
 from streamppm.engine.scan import checked, summary_of, with_times_checked
 from streamppm.engine.scratch import remove_abandoned_scratch
-from streamppm.errors import StateError
+from streamppm.errors import RunWarning, StateError
 from streamppm.estimators.drift import with_change
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Change, Estimate, Note
+from streamppm.estimators.results import Change, Estimate
 from streamppm.options import Options, UpdateOptions
 from streamppm.state.cells import with_cells
 from streamppm.state.folder import find_log
-from streamppm.state.forgotten import forgotten_note
+from streamppm.state.forgotten import forgotten_warning
 from streamppm.state.intake import Intake, NewRows, take_in
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm.state.window import answer_for, late_note, reopened_to_write, with_days
+from streamppm.state.window import answer_for, late_warning, reopened_to_write, with_days
 from streamppm_connectors.census import USED, Census
 
 
@@ -34,7 +34,7 @@ def update_state(
     with writing(folder) as saved, ExitStack() as stack:
         options, old = asked, saved and reopened_to_write(folder, saved, asked)
         if old:
-            options = asked._replace(meaning=old.summary.meaning, reading=old.summary.reading)
+            options = asked._replace(scan=old.summary.scope, reading=old.summary.reading)
         # While this waited for the lock, another writer may have read further than the listing.
         are_files = all(part.stored_in and not part.stays_local for part in source.parts)
         if are_files and _manifest_if_any(folder) != listed_at:
@@ -58,8 +58,8 @@ def update_state(
         answer = answer_for(asked, folder, new, estimate)
         if added or new.inputs.changed() or _bookkeeping(new) != (saved and _bookkeeping(saved)):
             write_state(folder, new, saving.result() if saving else None)
-    notes = [*intake.notes, *_about_rows(new, intake.rows, added)]
-    return new, replace(answer, warnings=[*notes, *answer.warnings])
+    warnings = [*intake.warnings, *_about_rows(new, intake.rows, added)]
+    return new, replace(answer, warnings=[*warnings, *answer.warnings])
 
 
 def _manifest_if_any(folder: str) -> bytes | None:
@@ -69,9 +69,9 @@ def _manifest_if_any(folder: str) -> bytes | None:
 
 
 def _bookkeeping(state: State) -> list[Any]:
-    summary, meaning = state.summary, state.summary.meaning
+    summary, scope = state.summary, state.summary.scope
     counts = (summary.irregular, summary.census, state.tables, state.batch_ids)
-    return [meaning.repeats, meaning.spectrum, summary.statistics.panel.limit, *counts]
+    return [scope.repeats, scope.spectrum, summary.statistics.panel.limit, *counts]
 
 
 def _extended(
@@ -80,14 +80,14 @@ def _extended(
     """The new state, and how many rows it has gained."""
     state, rows, added = old, intake.rows, 0
     if rows:
-        summary = summary_of(rows.tally, rows.meaning, options, rows.log.name)
+        summary = summary_of(rows.tally, rows.scope, options, rows.log.name)
         if old is None:
-            stored = rows.meaning.given() | options.reading.lasting()
+            stored = rows.scope.given() | options.reading.lasting()
             state = State(stored, summary, intake.inputs)
         else:
             state = replace(old, summary=old.summary.followed_by(summary, rows.log.name))
         added = rows.tally.rows
-        if rows.meaning.window:
+        if rows.scope.window:
             added = rows.tally.census.since(state.summary.days.start).by_kind()[USED]
             before = old.summary.days if old else None
             state = replace(state, summary=with_times_checked(state.summary, rows.tally, before))
@@ -113,13 +113,13 @@ def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> Stat
     return state.with_populations(within_budget(merged(earlier, rows.populations)))
 
 
-def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[Note]:
+def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[RunWarning]:
     if rows and (late := rows.tally.rows - added):
-        yield late_note(late, state)
+        yield late_warning(late, state)
     if rows and rows.tally.forgotten:
-        yield forgotten_note(rows.tally.forgotten)
+        yield forgotten_warning(rows.tally.forgotten)
     for kind, how in FORMAT_2_READINGS.items():
         if rows and state.as_format_2 and kind in rows.tally.counts:
-            yield Note(
+            yield RunWarning(
                 "old_keys", f"This state was begun by a release that took {how}. It goes on so."
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
+from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Statistic
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.summary import Summary
@@ -16,10 +17,10 @@ from streamppm.engine.scan import open_workspace
 from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
-from streamppm.errors import InputError, damaged
+from streamppm.errors import InputError, RunWarning, damaged
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate, Note
-from streamppm.options import Meaning, Options, Resources
+from streamppm.estimators.results import Estimate
+from streamppm.options import Options, Resources
 from streamppm.state.cells import StoredCells, recombine, with_panel
 from streamppm.state.manifest import State
 from streamppm.state.statistics_files import (
@@ -41,7 +42,7 @@ DAY_RANGE_SCALE = 1 / 8  # a day's row groups are small, since all days' are com
 
 def with_days(folder: str, state: State, rows: DayRows, runner: Runner) -> State:
     """With these rows added and the expired days gone. Its census already says so."""
-    meaning, window = state.summary.meaning, state.summary.days
+    scope, window = state.summary.scope, state.summary.days
     days = {day: record for day, record in state.days.items() if day in window}
     expired = [record for day, record in state.days.items() if day not in window]
     new_days = sorted(rows.days.intersection(window))
@@ -49,22 +50,22 @@ def with_days(folder: str, state: State, rows: DayRows, runner: Runner) -> State
     added: list[Statistics] = []
     for day in new_days:
         earlier = [(folder, days[day])] if day in days else []
-        if meaning.combines:
-            rows.feed([day], runner, [sink := SpillSink(rows.scratch, extras_for(meaning))])
-            days[day] = _day_of_cells(folder, meaning, earlier, runner, rows.scratch, sink.spill)
+        if scope.combines:
+            rows.feed([day], runner, [sink := SpillSink(rows.scratch, extras_for(scope))])
+            days[day] = _day_of_cells(folder, scope, earlier, runner, rows.scratch, sink.spill)
         else:
-            rows.feed([day], runner, sinks := [sink_for(level) for level in levels_of(meaning)])
-            days[day] = _day_of_statistics(folder, meaning, earlier, populations_in(sinks))
+            rows.feed([day], runner, sinks := [sink_for(level) for level in levels_of(scope)])
+            days[day] = _day_of_statistics(folder, scope, earlier, populations_in(sinks))
             added += [] if is_mostly_new else [sinks[0].populations[WHOLE]]
     state = replace(state, days=days)
-    if meaning.combines or is_mostly_new:
+    if scope.combines or is_mostly_new:
         return totalled(folder, state, runner, rows.scratch)
     return _moved(folder, state, added, expired)
 
 
 def _day_of_cells(
     folder: str,
-    meaning: Meaning,
+    scope: Scope,
     parts: Sequence[tuple[str, Record]],
     runner: Runner,
     scratch: SharedFolder,
@@ -72,19 +73,19 @@ def _day_of_cells(
 ) -> Record:
     sources: list[StoredCells | Spill] = [StoredCells(at, record["cells"]) for at, record in parts]
     _, files = recombine(
-        meaning, [*sources, *new], runner, scratch,
+        scope, [*sources, *new], runner, scratch,
         output=folder, accumulates=False, range_scale=DAY_RANGE_SCALE,
     )  # fmt: skip
     return {"cells": files}
 
 
 def _day_of_statistics(
-    folder: str, meaning: Meaning, parts: Sequence[tuple[str, Record]], *new: Populations
+    folder: str, scope: Scope, parts: Sequence[tuple[str, Record]], *new: Populations
 ) -> Record:
     loaded = []
     for place, record in parts:
         with _reading(place):
-            loaded.append(load_statistics(place, record, meaning))
+            loaded.append(load_statistics(place, record, scope))
     return save_statistics(folder, within_budget(merged(*loaded, *new)))
 
 
@@ -92,33 +93,33 @@ def with_days_of(
     folder: str, state: State, others: Mapping[str, State], runner: Runner, scratch: SharedFolder
 ) -> State:
     """With the days of other states, by their folders. Its census already says so."""
-    meaning, days = state.summary.meaning, {}
+    scope, days = state.summary.scope, {}
     for day in state.summary.days:
         parts = [(place, other.days[day]) for place, other in others.items() if day in other.days]
-        if parts and meaning.combines:
-            days[day] = _day_of_cells(folder, meaning, parts, runner, scratch)
+        if parts and scope.combines:
+            days[day] = _day_of_cells(folder, scope, parts, runner, scratch)
         elif parts:
-            days[day] = _day_of_statistics(folder, meaning, parts)
+            days[day] = _day_of_statistics(folder, scope, parts)
     return totalled(folder, replace(state, days=days), runner, scratch)
 
 
 def totalled(folder: str, state: State, runner: Runner, scratch: SharedFolder) -> State:
     """With the statistics of its days, gathered afresh."""
-    meaning, window = state.summary.meaning, state.summary.days
+    scope, window = state.summary.scope, state.summary.days
     records = [state.days[day] for day in sorted(state.days) if day in window]
-    if meaning.combines:
+    if scope.combines:
         stored = [StoredCells(folder, record["cells"]) for record in records]
         scale = max(len(stored) * DAY_RANGE_SCALE, 1)
-        populations, _ = recombine(meaning, stored, runner, scratch, range_scale=scale)
+        populations, _ = recombine(scope, stored, runner, scratch, range_scale=scale)
     else:
-        whole = Statistics.empty(meaning).each(lambda *each: _merged_days(folder, records, *each))
-        populations = {WHOLE: whole, **_merged_segments(folder, records, meaning)}
+        whole = Statistics.empty(scope).each(lambda *each: _merged_days(folder, records, *each))
+        populations = {WHOLE: whole, **_merged_segments(folder, records, scope)}
     return replace(state.with_populations(populations), wear=0.0)
 
 
 def _moved(folder: str, state: State, added: list[Statistics], expired: list[Record]) -> State:
     """Adds and subtracts days, where a statistic can and rounding allows it."""
-    meaning, old, records = state.summary.meaning, state.summary.statistics, [*state.days.values()]
+    scope, old, records = state.summary.scope, state.summary.statistics, [*state.days.values()]
     moments = _merged_days(folder, records, "moments", Moments())
     assert isinstance(moments, Moments)
     passed = old.moments.merge(*(each.moments for each in added))
@@ -128,7 +129,7 @@ def _moved(folder: str, state: State, added: list[Statistics], expired: list[Rec
     is_worn = wear > MOST_WEAR * moments.m2
 
     def total(name: str) -> Statistic:
-        empty = vars(Statistics.empty(meaning))[name]
+        empty = vars(Statistics.empty(scope))[name]
         with _reading(folder):
             removed = [load_whole(folder, record, name, empty) for record in expired]
         ours, new = vars(old)[name], [vars(each)[name] for each in added]
@@ -138,7 +139,7 @@ def _moved(folder: str, state: State, added: list[Statistics], expired: list[Rec
         return _merged_days(folder, records, name, empty) if moved is None else moved
 
     whole = Statistics(**side_by_side(total, vars(old)))
-    state = state.with_populations({WHOLE: whole, **_merged_segments(folder, records, meaning)})
+    state = state.with_populations({WHOLE: whole, **_merged_segments(folder, records, scope)})
     return replace(state, wear=0.0 if is_worn and expired else wear)
 
 
@@ -151,11 +152,11 @@ def _merged_days(folder: str, records: Sequence[Record], name: str, total: Stati
     return total
 
 
-def _merged_segments(folder: str, records: Sequence[Record], meaning: Meaning) -> Populations:
+def _merged_segments(folder: str, records: Sequence[Record], scope: Scope) -> Populations:
     total: Populations = {}
     with _reading(folder):
         for start in range(0, len(records), DAYS_AT_ONCE):
-            some = (load_segments(folder, each, meaning) for each in records[start:][:DAYS_AT_ONCE])
+            some = (load_segments(folder, each, scope) for each in records[start:][:DAYS_AT_ONCE])
             total = within_budget(merged(total, *some))
     return total
 
@@ -171,8 +172,8 @@ def _reading(folder: str) -> Iterator[None]:
 
 def without_narrower(given: Options, summary: Summary) -> Options:
     """A narrower window does not contradict a state's: `narrowed` can give it."""
-    is_narrower = (given.meaning.days or 0) < (summary.meaning.days or 0)
-    return given._replace(meaning=replace(given.meaning, window=None)) if is_narrower else given
+    is_narrower = (given.scan.days or 0) < (summary.scope.days or 0)
+    return given._replace(scan=replace(given.scan, window=None)) if is_narrower else given
 
 
 def reopened(folder: str, state: State, given: Options) -> State:
@@ -182,7 +183,7 @@ def reopened(folder: str, state: State, given: Options) -> State:
 
 
 def reopened_to_write(folder: str, state: State, given: Options) -> State:
-    if state.summary.statistics.panel.limit and not given.meaning.spectrum:
+    if state.summary.statistics.panel.limit and not given.scan.spectrum:
         raise InputError(
             f"{folder} keeps a panel of users, which --no-spectrum would lose for good. Leave the "
             "option out, or build a new state with it."
@@ -192,25 +193,25 @@ def reopened_to_write(folder: str, state: State, given: Options) -> State:
 
 def narrowed(folder: str, state: State, window: str | None, resources: Resources) -> Summary:
     summary = state.summary
-    if window in (None, summary.meaning.window):
+    if window in (None, summary.scope.window):
         return summary
-    summary = replace(summary, meaning=replace(summary.meaning, window=window))
+    summary = replace(summary, scope=replace(summary.scope, window=window))
     state = replace(state, summary=summary.counted_with(Census(), folder))
-    with open_workspace(summary.meaning, resources) as workspace:
+    with open_workspace(summary.scope, resources) as workspace:
         return totalled(folder, state, *workspace).summary
 
 
 def answer_for(given: Options, folder: str, state: State, estimate: Estimate) -> Estimate:
     """That of a narrower window, if one was asked for. History and `change` keep to the state's."""
-    summary = narrowed(folder, state, given.meaning.window, given.resources)
+    summary = narrowed(folder, state, given.scan.window, given.resources)
     if summary is state.summary:
         return estimate
     return replace(estimate_from(summary, given.resources.threads), change=estimate.change)
 
 
-def late_note(rows: int, state: State) -> Note:
+def late_warning(rows: int, state: State) -> RunWarning:
     first = date_of(state.summary.days.start)
     message = (
         f"Left out {rows:,} row{'s' * (rows > 1)} from before {first}, the window's first day."
     )
-    return Note("late_rows", message)
+    return RunWarning("late_rows", message)

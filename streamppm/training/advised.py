@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from streamppm.accumulators.summary import Summary
+from streamppm.errors import RunWarning
 from streamppm.estimators.advice import is_gaussian
 from streamppm.estimators.als import ClickFacts
 from streamppm.estimators.choice import DEFAULT_K
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.kinds import lacks_large_counts
-from streamppm.estimators.results import Note
 from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
@@ -96,9 +96,9 @@ class Advisor:
             )
         return advice.priors if advice else None
 
-    def warnings_for(self, only_ranks: bool) -> list[Note]:
+    def warnings_for(self, only_ranks: bool) -> list[RunWarning]:
         return [each for each in self.warnings if not (only_ranks and each.code in _OF_MOMENTS)]
 
     def warn(self, code: str, message: str) -> None:
         if all(warning.code != code for warning in self.warnings):
-            self.warnings.append(Note(code, message))
+            self.warnings.append(RunWarning(code, message))

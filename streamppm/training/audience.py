@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.labels import ids_of, labels_of
-from streamppm.estimators.results import Note
+from streamppm.errors import RunWarning
 from streamppm.training.matrix import locate
 from streamppm.training.storage import Ids
 from streamppm_connectors.errors import quoted
-from streamppm_connectors.values.arrays import Ints, rows_where, to_arrow
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.text_ids import MISSING
+from streamppm_native.arrays import Ints, rows_where, to_arrow
 
 _NAMED = 3  # unknown users in a warning
 
@@ -54,11 +54,11 @@ class Audience(NamedTuple):
         ids = pa.concat_arrays([side.cast(kind) for side in sides])
         return cls(ids.take(to_arrow(places)), positions)
 
-    def warnings(self) -> Iterator[Note]:
+    def warnings(self) -> Iterator[RunWarning]:
         if count := len(new := rows_where(self.ids, self.positions < 0)):
             named = ", ".join(quoted(str(each)) for each in new[:_NAMED].to_pylist())
             named += ", ..." if count > _NAMED else "."
-            yield Note(
+            yield RunWarning(
                 "unknown_users",
                 f"{count:,} of the {len(self.ids):,} users {'is' if count == 1 else 'are'} unknown "
                 f"to the model, and got the most popular items: {named}",

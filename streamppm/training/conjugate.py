@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.training.matrix import Positions
-from streamppm_connectors.native import inline, kernel, u64
-from streamppm_connectors.values.arrays import Ints
+from streamppm_native.arrays import Ints
+from streamppm_native.kernels import inline, kernel, u64
 
 Singles = NDArray[np.float32]
 _ZERO, _ONE = np.float32(0), np.float32(1)

@@ -44,7 +44,7 @@ def scanned(
     source: Source, options: Options, *, labelled: bool = False, timed: bool = False
 ) -> Iterator[Scanned]:
     """The scan of `estimate`, with the cells kept in scratch files. A model needs labels."""
-    options = options._replace(meaning=replace(options.meaning, max_users=None))
+    options = options._replace(scan=replace(options.scan, max_users=None))
     log, runner = log_for(source, options, timed), Threads(options.resources.threads)
     if timed and "time" not in log.columns:
         raise InputError(
@@ -66,7 +66,7 @@ def fit_log(
         Workers(options.resources.threads) as workers,
         scanned(source, options, labelled=True) as log,
     ):
-        sample = log.summary.sampled(options.meaning.max_users)
+        sample = log.summary.sampled(options.scan.max_users)
         advisor = Advisor(sample, workers.threads, _asked_of(sample, trainer))
         if trainer is None:
             trainer = default_trainer(advisor.has_ratings, advisor.assumed.task)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.training.matrix import Positions
-from streamppm_connectors.native import Function, kernel
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
+from streamppm_native.kernels import Function, kernel
 
 _TILE = 96  # cells gathered at once: at K = 30 a tile stays in the first-level cache
 

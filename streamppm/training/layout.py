@@ -13,7 +13,7 @@ from streamppm.errors import InputError
 from streamppm.training.kernels import scatter_cells
 from streamppm.training.matrix import Chunk, Matrix, Placed, SparseRows, mapped_array
 from streamppm.training.workers import Workers
-from streamppm_connectors.values.arrays import Ints
+from streamppm_native.arrays import Ints
 
 Census = tuple[Ints, Ints]  # a side's keys, ascending, and the number of cells of each
 

@@ -11,8 +11,8 @@ from streamppm.training.matrix import Positions
 from streamppm.training.storage import Trained
 from streamppm.training.top_items import Lists
 from streamppm.training.workers import Workers
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import Ints, to_arrow
+from streamppm_native.arrays import Ints, to_arrow
+from streamppm_native.kernels import kernel
 
 COLUMNS = ["user", "rank", "item", "score"]
 BLOCK_USERS = 256  # enough that a matrix product runs at full speed

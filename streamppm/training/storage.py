@@ -26,7 +26,7 @@ from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Positions, mapped_array
 from streamppm.training.top_items import TopItems
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.values.arrays import Floats, Ints
+from streamppm_native.arrays import Floats, Ints
 
 FORMAT = 1
 _BATCH_NUMBERS = 1 << 20

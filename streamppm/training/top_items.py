@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Positions
-from streamppm_connectors.native import i64, kernel, u64
-from streamppm_connectors.values.arrays import Floats, Ints, frozen
+from streamppm_native.arrays import Floats, Ints, frozen
+from streamppm_native.kernels import i64, kernel, u64
 
 TILE_SCORES = 1 << 18  # scores at a time, which then stay in cache
 _EPSILON = float(np.finfo(np.float32).eps)

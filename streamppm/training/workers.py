@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from streamppm.options import cores
 from streamppm.training.matrix import BLOCK_CELLS, ROW_CELLS, RowBlock, SparseRows
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 Done = TypeVar("Done")
 _BLOCK_PRODUCTS = 1 << 30  # a fraction of a second: Ctrl-C cannot stop a running block

@@ -22,7 +22,7 @@ from streamppm_connectors.formats.table import (
     row_namer,
 )
 from streamppm_connectors.schema.header import SAMPLE_ROWS
-from streamppm_connectors.values.arrays import numbers_of
+from streamppm_native.arrays import numbers_of
 
 TEXT = pa.string(), pa.large_string()
 CODED = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}

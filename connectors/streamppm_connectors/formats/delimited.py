@@ -22,9 +22,9 @@ from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.options import Reading
 from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES
-from streamppm_connectors.values.arrays import Mask, rows_where, to_arrow
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.learned import settle
+from streamppm_native.arrays import Mask, rows_where, to_arrow
 
 # A cause, its fix, and the fix if many rows have it.
 FIELD_FAULTS = {

@@ -24,7 +24,7 @@ from streamppm_connectors.formats.table import Batch, LateColumns, Table, for_co
 from streamppm_connectors.options import NO_TIME, Reading, Selection
 from streamppm_connectors.schema.columns import find_column
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
-from streamppm_connectors.values.arrays import Ints, text_from
+from streamppm_native.arrays import Ints, text_from
 
 LINES_WITH_NEW_KEYS = 1000  # that are looked at in one block
 NOT_AN_OBJECT = "is not a whole JSON object in UTF-8"

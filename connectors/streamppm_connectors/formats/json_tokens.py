@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Bytes, Ints
+from streamppm_native.arrays import Bytes, Ints
+from streamppm_native.kernels import kernel, u64
 
 LF, CR, SPACE, QUOTE, BACKSLASH, COLON, COMMA, MINUS, ZERO, NINE = b'\n\r "\\:,-09'
 OPEN, OPEN_LIST, CLOSE, CLOSE_LIST, LETTER_I, LETTER_N, NULL = b"{[}]INn"

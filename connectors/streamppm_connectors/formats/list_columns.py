@@ -15,7 +15,7 @@ from streamppm_connectors.schema.columns import asked_column
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.list_evidence import list_role
 from streamppm_connectors.schema.names import ROW_INDEX, simplified
-from streamppm_connectors.values.arrays import Ints, is_list, numbers_of, repeated
+from streamppm_native.arrays import Ints, is_list, numbers_of, repeated
 
 
 def exploded(table: Table, asked: Selection) -> Table:

@@ -29,8 +29,8 @@ from streamppm_connectors.schema.list_evidence import (
     names_columns,
 )
 from streamppm_connectors.schema.names import ROW_NUMBER
-from streamppm_connectors.values.arrays import Ints, decoded, rows_where, text_of, to_arrow
 from streamppm_connectors.values.learned import settle
+from streamppm_native.arrays import Ints, decoded, rows_where, text_of, to_arrow
 
 SNIFFED_FIELDS = 1000  # of a row
 BETWEEN_QUOTES = r"""['"][,\s]\s*['"]"""

@@ -23,7 +23,9 @@ from streamppm_connectors.schema import list_evidence as evidence
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.schema.names import ROW_NUMBER, names_the_user
 from streamppm_connectors.schema.sample import PAIR
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.learned import settle
+from streamppm_native.arrays import (
     Ints,
     Mask,
     decoded,
@@ -33,8 +35,6 @@ from streamppm_connectors.values.arrays import (
     text_of,
     to_arrow,
 )
-from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.learned import settle
 
 QUOTES = "'\" "
 

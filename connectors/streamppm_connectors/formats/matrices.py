@@ -17,8 +17,8 @@ from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.sample import count_distinct
-from streamppm_connectors.values.arrays import to_arrow
 from streamppm_connectors.values.ids import id_keys
+from streamppm_native.arrays import to_arrow
 
 COLUMNS = ["user", "item", "value"]
 ROWS_ARE_USERS = {"user": 0, "item": 1}

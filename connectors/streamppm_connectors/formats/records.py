@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import i64, inline, kernel, u64
-from streamppm_connectors.values.arrays import Bytes, Mask, text_array
+from streamppm_native.arrays import Bytes, Mask, text_array
+from streamppm_native.kernels import i64, inline, kernel, u64
 
 TAB, LF, CR, SPACE, QUOTE, BACKSLASH, COMMA, SEMICOLON = b'\t\n\r "\\,;'
 BARE, DOUBLED, BACKSLASHED = range(3)  # how a field is quoted

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
-from streamppm_connectors.values.arrays import Ints
 from streamppm_connectors.values.learned import Learned
+from streamppm_native.arrays import Ints
 
 BATCH_ROWS = 1 << 18  # twice as many are a little quicker, and cost 40 MB a thread
 BATCH_COLUMNS = 8  # with more, a batch has fewer rows

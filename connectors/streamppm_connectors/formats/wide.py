@@ -28,7 +28,7 @@ from streamppm_connectors.schema.layout_evidence import (
 )
 from streamppm_connectors.schema.names import ROW_INDEX, ROW_NUMBER, role_of, simplified
 from streamppm_connectors.values.absent import Absence, blanks_and_zeros, marked_entries
-from streamppm_connectors.values.arrays import (
+from streamppm_native.arrays import (
     Ints,
     decoded,
     is_text,

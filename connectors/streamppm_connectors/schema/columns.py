@@ -17,7 +17,7 @@ from streamppm_connectors.schema.names import (
     simplified,
 )
 from streamppm_connectors.schema.sample import SampledColumn
-from streamppm_connectors.values.arrays import text_from
+from streamppm_native.arrays import text_from
 
 MOST_LISTED = 40
 OR_BY_ORDER = f", or give --time {NO_TIME} to go by the order of the rows"

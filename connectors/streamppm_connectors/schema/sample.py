@@ -10,7 +10,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.values.absent import is_blank
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.binary_ids import spelled
+from streamppm_connectors.values.dates import nanoseconds_of
+from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.values.numbers import WRITTEN_WITH, NumberReader, is_number
+from streamppm_connectors.values.text_ids import MISSING
+from streamppm_connectors.values.times import UNREADABLE, digit_dates
+from streamppm_native.arrays import (
     Floats,
     Ints,
     Mask,
@@ -18,12 +24,6 @@ from streamppm_connectors.values.arrays import (
     is_text,
     plain,
 )
-from streamppm_connectors.values.binary_ids import spelled
-from streamppm_connectors.values.dates import nanoseconds_of
-from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.numbers import WRITTEN_WITH, NumberReader, is_number
-from streamppm_connectors.values.text_ids import MISSING
-from streamppm_connectors.values.times import UNREADABLE, digit_dates
 
 TEXTS_SEEN = 20
 LIKELY_EPOCHS = (5e8, 2.2e9)  # in seconds: 1985 to 2039

@@ -12,11 +12,11 @@ from streamppm_connectors.errors import InputError, UsageError, first_line, quot
 from streamppm_connectors.forks import check_not_forked
 from streamppm_connectors.schema.columns import find_column, listed
 from streamppm_connectors.schema.sql_times import AS_TIME, with_times_marked
-from streamppm_connectors.values.arrays import Mask, is_text, plain, rows_where
 from streamppm_connectors.values.binary_ids import spelled
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.numbers import NumberReader
 from streamppm_connectors.values.times import UNREADABLE, TimeReader, odd_microseconds
+from streamppm_native.arrays import Mask, is_text, plain, rows_where
 
 SMALLEST_EPOCH = 10**15  # nanoseconds. A number below is a year, or a spreadsheet's day.
 ACROSS_ROWS = re.compile(

@@ -22,7 +22,7 @@ from streamppm_connectors.formats.table import (
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.schema.header import SAMPLE_ROWS, Header
 from streamppm_connectors.sources.part import Part
-from streamppm_connectors.values.arrays import from_python
+from streamppm_native.arrays import from_python
 
 ROW_BYTES = 12
 

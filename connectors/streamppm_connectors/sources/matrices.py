@@ -17,7 +17,7 @@ from streamppm_connectors.schema.layout_evidence import WIDEST_UNNAMED, may_be_a
 from streamppm_connectors.sources.frames import FramePart
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.values.absent import Absence
-from streamppm_connectors.values.arrays import Floats, from_python, repeated, to_arrow
+from streamppm_native.arrays import Floats, from_python, repeated, to_arrow
 
 WIDEST_LOG = 4  # columns: user, item, value, time
 Labels = Sequence[pa.Array | None]  # of the rows and the columns

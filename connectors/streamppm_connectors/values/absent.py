@@ -6,7 +6,9 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.learned import Learned
+from streamppm_connectors.values.numbers import EMPTY, OTHER, plain_numbers
+from streamppm_native.arrays import (
     Mask,
     is_text,
     nulls_of,
@@ -14,8 +16,6 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.learned import Learned
-from streamppm_connectors.values.numbers import EMPTY, OTHER, plain_numbers
 
 BLANK = r"(?i)^\s*(#?n/?a|nan|null|none|<na>|\\n|[-?.])?\s*$"
 ZERO = r"^\s*[+-]?0+([.,]0*)?([eE][+-]?\d+)?\s*$"

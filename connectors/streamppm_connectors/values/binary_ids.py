@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import i64, inline, kernel, u64
-from streamppm_connectors.values.arrays import Bytes, plain, text_array, text_of
+from streamppm_native.arrays import Bytes, plain, text_array, text_of
+from streamppm_native.kernels import i64, inline, kernel, u64
 
 HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 ZERO, NINE, POINT, DASH, LETTER_X, SPACE, DELETE = b"09.-x \x7f"

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.binary_ids import spelled
+from streamppm_connectors.values.text_ids import MISSING, text_keys, unsigned_key
+from streamppm_native.arrays import (
     Ints,
     Mask,
     frozen,
@@ -17,8 +18,7 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.binary_ids import spelled
-from streamppm_connectors.values.text_ids import MISSING, text_keys, unsigned_key
+from streamppm_native.kernels import kernel, u64
 
 
 class Keys(NamedTuple):

@@ -10,8 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.errors import NeedsOption, quoted
-from streamppm_connectors.native import i64, kernel, u64
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.learned import Learned
+from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO, trimmed
+from streamppm_native.arrays import (
     Bytes,
     Floats,
     Mask,
@@ -23,8 +24,7 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.learned import Learned
-from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO, trimmed
+from streamppm_native.kernels import i64, kernel, u64
 
 WHOLE, DECIMAL, EMPTY, OTHER = range(4)
 POWERS_OF_TEN = 10.0 ** np.arange(16)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
-from streamppm_connectors.native import kernel, u64
-from streamppm_connectors.values.arrays import Ints, frozen, is_text, nulls_of, numbers_of, to_arrow
 from streamppm_connectors.values.binary_ids import spelled
+from streamppm_native.arrays import Ints, frozen, is_text, nulls_of, numbers_of, to_arrow
+from streamppm_native.kernels import kernel, u64
 
 MOST_SEGMENTS = 1000
 

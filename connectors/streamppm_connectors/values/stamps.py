@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from streamppm_connectors.values.arrays import Ints
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.times import TimeReader
+from streamppm_native.arrays import Ints
 
 SECONDS = "seconds"
 

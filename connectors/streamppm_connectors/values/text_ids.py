@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import i64, inline, kernel, load_word, mix, u64
-from streamppm_connectors.values.arrays import Bytes, Ints, Mask, frozen
+from streamppm_native.arrays import Bytes, Ints, Mask, frozen
+from streamppm_native.kernels import i64, inline, kernel, load_word, mix, u64
 
 MISSING = -(2**63)
 ZERO, POINT, COMMA, MINUS, PLUS, LETTER_E = b"0.,-+e"

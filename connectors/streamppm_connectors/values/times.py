@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_connectors.native import i64, kernel, u64
 from streamppm_connectors.values.absent import is_blank
-from streamppm_connectors.values.arrays import (
+from streamppm_connectors.values.dates import nanoseconds_of
+from streamppm_connectors.values.learned import Learned
+from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO
+from streamppm_native.arrays import (
     Bytes,
     Floats,
     Ints,
@@ -24,9 +26,7 @@ from streamppm_connectors.values.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_connectors.values.dates import nanoseconds_of
-from streamppm_connectors.values.learned import Learned
-from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO
+from streamppm_native.kernels import i64, kernel, u64
 
 UNREADABLE = -(2**63)
 LARGEST_EPOCH = 9 * 10**18

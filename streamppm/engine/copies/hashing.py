@@ -9,8 +9,8 @@ from streamppm.accumulators.hashes import Hashes, pair_hash
 from streamppm.engine.copies.file_ends import CONTEXT, CONTEXT_BITS, MOST_TIES, TIE_BREAKS
 from streamppm.engine.copies.row_prints import RUN, WITNESSES
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.native import brief_kernel, inline, kernel, mix, u64
-from streamppm_connectors.values.arrays import Ints, frozen
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import brief_kernel, inline, kernel, mix, u64
 
 FILTER_SIZE = 1 << 20
 BLOCK = 128  # rows. Few blocks hold a record or a witness, and their minima tell which.

@@ -25,8 +25,8 @@ from streamppm.engine.copies.hashing import (
 from streamppm.engine.copies.row_prints import RUN, SEGMENTS, RowPrint
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.arrays import frozen
 from streamppm_connectors.values.stamps import SECONDS, Stamps
+from streamppm_native.arrays import frozen
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamppm.estimators.spectrum.subspace import Curve
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 LEAST_SIGNAL = 0.1  # the share of its singular value that a direction must keep on held-out cells
 # A fading curve crosses any one threshold at a place that chance moves, so many are averaged.

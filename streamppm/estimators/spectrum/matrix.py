@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hashes, pair_hashes
 from streamppm.accumulators.numbering import Numbering
-from streamppm_connectors.native import kernel
-from streamppm_connectors.values.arrays import Floats, Ints, Mask, frozen
+from streamppm_native.arrays import Floats, Ints, Mask, frozen
+from streamppm_native.kernels import kernel
 
 FOLDS = 10
 BIAS_PASSES = 6

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import aligned_zeros
 from streamppm.estimators.spectrum.matrix import FOLDS, Weighted
-from streamppm_connectors.native import LOOKAHEAD, inline, kernel, prefetch, u64
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
+from streamppm_native.kernels import LOOKAHEAD, inline, kernel, prefetch, u64
 
 SLAB, CHUNK = 32, 2048  # directions and ids a task: fixed, so that threads change no digit
 Dense = NDArray[np.float32]

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from streamppm.errors import InputError, UsageError
+from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.estimators.advice import is_gaussian
 from streamppm.estimators.als import ClickFacts
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.kinds import lacks_large_counts
-from streamppm.estimators.results import ALS, Advice, Estimate, Note
+from streamppm.estimators.results import ALS, Advice, Estimate
 from streamppm.predictive.priors import GaussianPriors, Priors
 from streamppm.report.exports import probabilistic, ranking, values
 from streamppm.report.wording import why_no_advice
@@ -62,7 +62,7 @@ def export_code(estimate: Estimate, library: str, pick: Pick | None = None) -> s
     return _for_values(estimate, library, pick)
 
 
-def warnings_beside(estimate: Estimate, library: str) -> list[Note]:
+def warnings_beside(estimate: Estimate, library: str) -> list[RunWarning]:
     has_priors = library in LANGUAGES or library == "hpfrec"
     return [each for each in estimate.warnings if has_priors or each.code != "prior_misfit"]
 

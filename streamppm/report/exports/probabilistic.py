@@ -106,11 +106,11 @@ def _assumption(exposed: float | None) -> str:
 
 
 def _cautions(estimate: Estimate, priors: Priors, is_dense: bool) -> Iterator[str]:
-    meaning = estimate.summary.meaning
-    if meaning.counted and meaning.repeats == "sum":
+    scope = estimate.summary.scope
+    if scope.counted and scope.repeats == "sum":
         yield "A pair's value is its number of rows."
-    elif meaning.combines:
-        yield f"Combine the rows of a pair first, as --repeats {meaning.repeats} did."
+    elif scope.combines:
+        yield f"Combine the rows of a pair first, as --repeats {scope.repeats} did."
     if is_dense:
         yield f"It holds all {estimate.log.users * estimate.log.items:,} cells in memory."
     if isinstance(priors, GammaPriors) and min(priors.user.shape, priors.item.shape) < TINY_SHAPE:

@@ -186,11 +186,11 @@ def _size(estimate: Estimate) -> str:
 
 def _log(estimate: Estimate) -> str:
     log, summary, cells = estimate.log, estimate.summary, estimate.summary.statistics.moments
-    combined = f", with repeats combined by {summary.meaning.repeats}" * (log.cells != log.rows)
+    combined = f", with repeats combined by {summary.scope.repeats}" * (log.cells != log.rows)
     columns = [
-        f"{role} = <code>{_text(name)}</code>" for role, name in summary.meaning.columns.items()
+        f"{role} = <code>{_text(name)}</code>" for role, name in summary.scope.columns.items()
     ]
-    columns += ["each row counts 1"] * summary.meaning.counted
+    columns += ["each row counts 1"] * summary.scope.counted
     zeros = counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
         "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",

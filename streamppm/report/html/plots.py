@@ -11,7 +11,7 @@ from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPrior
 from streamppm.report.html import plots_history, plots_k
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
 from streamppm.report.wording import number
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
 

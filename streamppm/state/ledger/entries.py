@@ -19,7 +19,7 @@ from streamppm.state.ledger.fingerprints import PREFIX_SIZES
 from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.urls import public, stored
-from streamppm_connectors.values.arrays import in_one_piece, text_array, text_of
+from streamppm_native.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from streamppm.engine.copies.row_prints import FEW_ROWS, RowPrint
-from streamppm.errors import StateError
-from streamppm.estimators.results import Note
+from streamppm.errors import RunWarning, StateError
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
 from streamppm.state.ledger.fingerprints import inode_of, stamp_of
 from streamppm.state.ledger.lineage import (
@@ -53,7 +52,7 @@ class Plan:
         self.assignments: dict[Entry, Assignment] = {}
         self.copies: list[tuple[Arrival, Entry]] = []  # each with its original
         self.replaced: list[tuple[Arrival, Entry]] = []  # each with what stood at its path
-        self.notes: list[Note] = []
+        self.warnings: list[RunWarning] = []
         self.listed = {file.path: file for file in files}
         self._followed: set[Entry] = set()
         self._by_prefix: dict[tuple[str, str], list[Assignment]] = defaultdict(list)
@@ -127,8 +126,8 @@ class Plan:
         if not (now.inode and entry.inode) or now.stamp[:2] == entry.stamp[:2]:
             return
         if now.size == entry.size or _is_tiny(entry):
-            self.notes.append(
-                Note(
+            self.warnings.append(
+                RunWarning(
                     "duplicate_file",
                     f"{name} is a new file that holds all that the old one of its name did, and "
                     "those rows were skipped. If they are new, give them under another name, "
@@ -169,8 +168,8 @@ class Plan:
                     f"{name} and {rival.file.name} both continue one file, each with other rows. "
                     f"Take the rows that were already counted out of {name}, or leave it out."
                 )
-            self.notes.append(
-                Note(
+            self.warnings.append(
+                RunWarning(
                     "continued_file",
                     f"{name} begins with all of {name_of(match.path)}, so only the rest was read. "
                     "Under --identity path, all of such a file is.",
@@ -197,7 +196,7 @@ class Plan:
 
     def warn_of_copy(self, name: str, original: str) -> None:
         message = f"{name} holds only what {name_of(original)} does, or did, and was skipped."
-        self.notes.append(Note("duplicate_file", f"{message} {COUNT_IT}"))
+        self.warnings.append(RunWarning("duplicate_file", f"{message} {COUNT_IT}"))
 
 
 def _without_content(entry: Entry) -> Entry:

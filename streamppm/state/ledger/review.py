@@ -18,8 +18,7 @@ from streamppm.engine.copies.overlaps import Overlaps
 from streamppm.engine.copies.periods import Periods
 from streamppm.engine.copies.row_prints import FEW_ROWS, RUN, RowPrint
 from streamppm.engine.copies.sink import Sighting
-from streamppm.errors import StateError, StreamPPMError
-from streamppm.estimators.results import Note
+from streamppm.errors import RunWarning, StateError, StreamPPMError
 from streamppm.state.ledger.counted import Counted
 from streamppm.state.ledger.entries import WITHOUT_PRINT, Entry, key_of, name_of
 from streamppm.state.ledger.lineage import Arrival, starts_of, turn_of
@@ -38,7 +37,7 @@ class Review:
     def __init__(
         self, plan: Plan, tally: Tally, sightings: Mapping[str, Sighting], has_batch_id: bool
     ) -> None:
-        self._plan, self._tally, self._notes = plan, tally, plan.notes
+        self._plan, self._tally, self._warnings = plan, tally, plan.warnings
         self._unjudged = {
             a: sightings.get(a.file.name, Sighting()) for a in plan.assignments.values()
         }
@@ -87,7 +86,7 @@ class Review:
                         grown[key].append(each)
         overlaps = Overlaps(log, [file for file, own in files.items() if own.is_new], near)
         self.kept, self._refusal = overlaps.kept, overlaps.refusal
-        self._notes += [Note(*each) for each in overlaps.warnings]
+        self._warnings += [RunWarning(*each) for each in overlaps.warnings]
 
     def conclude(
         self, log: Log | None, sightings: Mapping[str, Sighting], may_repeat: bool
@@ -111,7 +110,7 @@ class Review:
         files = self._files()
         near = {file: self._counted.resembling(file, own.entry) for file, own in files.items()}
         periods = Periods(log, list(files), near)
-        self._notes += [Note(*each) for each in periods.warnings]
+        self._warnings += [RunWarning(*each) for each in periods.warnings]
         return periods.refusal
 
     def _move_bookmark(self, assignment: Assignment) -> None:
@@ -128,7 +127,7 @@ class Review:
             )
 
     def _warn(self, code: str, message: str) -> None:
-        self._notes.append(Note(code, message))
+        self._warnings.append(RunWarning(code, message))
 
     def _judge_replacement(
         self, arrival: Arrival, before: Entry, sighting: Sighting | None, has_batch_id: bool

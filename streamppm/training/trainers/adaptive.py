@@ -13,7 +13,7 @@ from streamppm.training.advised import Advisor
 from streamppm.training.trainers.base import Setting
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer, RatingOptions
 from streamppm_connectors.options import choice
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 # The advised noise and variances count as this many observations, which keeps them positive.
 _ADVICE_WEIGHT = 2.0

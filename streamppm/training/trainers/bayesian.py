@@ -12,7 +12,7 @@ from streamppm.training.advised import Advisor
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.trainers.base import Setting
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer, RatingOptions
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 _MOST_DRAWS = 100
 _FEWEST_DRAWS = 10

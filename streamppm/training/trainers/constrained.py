@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from streamppm.training.trainers.gaussian import GaussianSide
 from streamppm.training.trainers.point import PointTrainer
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 _STEPS_PER_SWEEP = 4
 _SHIFT_SHARE = 0.5  # the prior variance of a typical user's shift, as a share of Y's

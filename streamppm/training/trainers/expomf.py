@@ -15,7 +15,7 @@ from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import exposure_rows
 from streamppm.training.matrix import RowBlock
 from streamppm.training.trainers.gaussian import GaussianOptions, GaussianSide, GaussianTrainer
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 # The advised priors describe values, not clicks. The noise is the most that a click can vary; λ was
 # chosen on the count logs of docs/advice.md.

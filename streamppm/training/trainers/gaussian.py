@@ -23,7 +23,7 @@ from streamppm.training.trainers.base import (
     TrainerOptions,
 )
 from streamppm_connectors.options import SWITCH, option
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 FINITE = NUMBER._replace(wanted="a finite number", holds=math.isfinite)
 SAME_AS_A_PRIOR = {"regularization", "zero_mean"}

@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 _SHARE_OF_CROWDED = (
     0.75  # busy ids raise the edge, but the noise that they alone fit does less harm

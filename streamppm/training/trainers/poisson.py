@@ -29,7 +29,7 @@ from streamppm.training.trainers.base import (
     TrainerOptions,
 )
 from streamppm_connectors.options import SWITCH, choice, option
-from streamppm_connectors.values.arrays import Floats
+from streamppm_native.arrays import Floats
 
 _START_SHAPE = 100.0
 

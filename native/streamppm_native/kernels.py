@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from streamppm_connectors.kernel_cache import cached
+from streamppm_native.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 LOOKAHEAD = 32  # rows to prefetch ahead: enough to hide a trip to memory

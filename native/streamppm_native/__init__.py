@@ -1,0 +1,1 @@
+"""Compiled loops and array views, which the connectors and the product both build on."""
