@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 NEWEST_PYTHON := 3.15
 
-.PHONY: demo test test-long test-lowest test-newest test-pymc test-numpyro test-anndata bench bench-state
+.PHONY: demo keywords test test-long test-lowest test-newest test-pymc test-numpyro test-anndata bench bench-state
 
 demo: .venv/product.ok
 	@$(BIN)/streamppm demo
@@ -48,6 +48,9 @@ build/%/installed.ok:
 	$(PYTHON) -m venv build/$*
 	build/$*/bin/python -m pip install --quiet --disable-pip-version-check $* pytest
 	@touch $@
+
+keywords: .venv/dev.ok
+	$(BIN)/python tests/typed_keywords.py > streamppm/api/typed.pyi
 
 bench: .venv/bench.ok
 	$(BIN)/python -m benchmarks.scan $(ARGS)

@@ -21,6 +21,7 @@ from streamppm_connectors.options import (
 )
 
 MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
+LIKELIHOODS = ("poisson", "gaussian")
 COMBINING = ("sum", "mean", "last")
 NUMBER = Domain("X", "a number", float, typed_as=float)
 FACTORS = whole(1)._replace(
@@ -37,7 +38,9 @@ def _parse_shape(shape: Any) -> tuple[int, int]:
     return users, items
 
 
-SHAPE = Domain("IxJ", "users x items, such as 943x1682", _parse_shape)
+SHAPE = Domain(
+    "IxJ", "users x items, such as 943x1682", _parse_shape, accepts=tuple[int, int] | str
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +67,7 @@ class Assumptions(Record):
     theta: float | None = option(NUMBER, "The exposure rate. Default: the density.")
     shape: tuple[int, int] | None = option(SHAPE, "Users x items, with those not logged.")
     noise_sd: float | None = option(NUMBER, "The Gaussian noise's standard deviation.")
-    likelihood: str | None = choice("poisson", "gaussian", help="Overrule the advice's choice.")
+    likelihood: str | None = choice(*LIKELIHOODS, help="Overrule the advice's choice.")
     model: str | None = choice(*MODELS, help="The exposure model to advise from.")
     k: int | None = option(FACTORS, "Match the priors for this number of factors.")
 
@@ -88,7 +91,8 @@ class Resources(Record):
     threads: int | None = option(whole(1), "Threads to use. Default: one a core.")
     scheduler: str | None = option(Domain("ADDRESS", "an address"), "Run on this Dask cluster.")
     temp_dir: str | None = option(
-        Domain("DIR", "a path", os.fspath), "A folder or URL for scratch files."
+        Domain("DIR", "a path", os.fspath, accepts=str | os.PathLike[str]),
+        "A folder or URL for scratch files.",
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from datetime import date
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from streamppm_connectors.errors import UsageError, quoted
 
@@ -22,6 +22,7 @@ class Domain(NamedTuple):
     convert: Callable[[Any], Any] = lambda value: value
     holds: Callable[[Any], object] = lambda value: True
     typed_as: Any = str  # on the command line
+    accepts: Any = None  # in Python, if that is another type
 
 
 def text(metavar: str) -> Domain:
@@ -33,11 +34,16 @@ def whole(least: int) -> Domain:
     return Domain("N", wanted, operator.index, lambda number: number >= least, int)
 
 
-COLUMN = Domain("COLUMN", "a name or a position", str)
+COLUMN = Domain("COLUMN", "a name or a position", str, accepts=str | int)
 WINDOW = Domain(
     "DAYS", "a number of days, such as 30d", str.lower, re.compile("[1-9][0-9]{0,4}d").fullmatch
 )
-DATE = Domain("DATE", "a date, such as 2024-01-31", lambda day: str(date.fromisoformat(str(day))))
+DATE = Domain(
+    "DATE",
+    "a date, such as 2024-01-31",
+    lambda day: str(date.fromisoformat(str(day))),
+    accepts=str | date,
+)
 SWITCH = Domain(None, "True or False", {False: False, True: True}.__getitem__, typed_as=bool)
 
 
@@ -47,7 +53,9 @@ def option(domain: Domain, help: str, default: Any = None) -> Any:
 
 
 def choice(*names: str, help: str, default: str | None = None) -> Any:
-    domain = Domain("NAME", f"one of {', '.join(names)}", holds=names.__contains__)
+    domain = Domain(
+        "NAME", f"one of {', '.join(names)}", holds=names.__contains__, accepts=Literal[names]
+    )
     return option(domain, f"{help} Takes {domain.wanted}.", default)
 
 

@@ -42,6 +42,17 @@ class Summary:
     rows_by_day: Counter[int] = field(default_factory=Counter)  # under a window, and before it too
     believed_since: int = UNDATED  # the day to which --last-day last let the window leap
     about_files: Sequence[tuple[str, str]] = ()  # warnings of copies: their codes and messages
+    # The defaults that a state has settled on: under "", and under "=" and a segment's name.
+    default_tasks: Mapping[str, str] = field(default_factory=dict)
+    names: Mapping[tuple[str, int], str] = field(default_factory=dict)  # of a few, by role and key
+
+    @property
+    def default_task(self) -> str | None:
+        return self.default_tasks.get("")
+
+    def name_of(self, role: str, key: int) -> str | None:
+        """A whole number is its own key, and a hash is hardly ever so small."""
+        return self.names.get((role, key), str(key) if abs(key) < 2**44 else None)
 
     @property
     def populations(self) -> Populations:
@@ -65,6 +76,7 @@ class Summary:
                 scope=replace(scope, where=where),
                 census=census,
                 of_segments={},
+                default_tasks={"": task} if (task := self.default_tasks.get(f"={name}")) else {},
                 about_files=(),
             )
         return dict(sorted(found.items(), key=lambda each: -each[1].rows))

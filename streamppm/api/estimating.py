@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from streamppm.accumulators.summary import Summary
-from streamppm.api.keywords import Keywords, Path, spelled_out
+from streamppm.api.keywords import Path, spelled_out
 from streamppm.engine.scan import log_for, open_runner, scan
 from streamppm.errors import local_path
-from streamppm.estimators.check import with_check
 from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.results import Estimate, History
-from streamppm.options import Options, UpdateOptions
+from streamppm.estimators.results import History
+from streamppm.options import DECLARED, Options, UpdateOptions
 from streamppm.report.result import Result
 from streamppm.state.folder import find_log, is_state
 from streamppm.state.forget import forget_users
@@ -21,11 +20,14 @@ from streamppm.state.update import update_state
 from streamppm.state.window import narrowed, reopened
 from streamppm_connectors.sources.source import Source
 
+if TYPE_CHECKING:
+    from streamppm.api.typed import Keywords
+
 STATE = "A state's folder"
 
 
-@spelled_out
-def summarize(source: Any, **options: Unpack[Keywords]) -> Summary:
+@spelled_out(DECLARED)
+def summarize(source: Any, **options: Unpack["Keywords"]) -> Summary:
     """Read a log once, and return its statistics.
 
     >>> import pyarrow as pa, streamppm
@@ -37,8 +39,8 @@ def summarize(source: Any, **options: Unpack[Keywords]) -> Summary:
     return _scanned(find_log(source), Options.of(options))
 
 
-@spelled_out
-def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
+@spelled_out(DECLARED)
+def estimate(source: Any, **options: Unpack["Keywords"]) -> Result:
     """K and priors for a log, a summary or a saved state, from its spectrum and its moments.
 
     A log is a path, folder, glob or URL, or a list of them; a Polars, pandas, Arrow or Dask frame;
@@ -54,21 +56,14 @@ def estimate(source: Any, **options: Unpack[Keywords]) -> Result:
     given = Options.of(options)
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
+    threads = given.resources.threads
     if isinstance(source, Summary):
-        return _result(source.under(given, "The summary"), given, "a summary")
+        return Result.of(estimate_from(source.under(given, "The summary"), threads), "a summary")
     if isinstance(source, str | os.PathLike) and is_state(folder := os.fspath(source)):
         summary, entries = steadily([folder], lambda: _opened(folder, given))
-        return _result(summary, given, folder, entries)
+        return Result.of(estimate_from(summary, threads), folder, entries)
     found = find_log(source)
-    return _result(_scanned(found, given), given, found.name, log=source)
-
-
-def _result(
-    found: Summary | Estimate, given: Options, name: str, history: History = (), log: Any = None
-) -> Result:
-    threads = given.resources.threads
-    found = estimate_from(found, threads) if isinstance(found, Summary) else found
-    return Result.of(with_check(found, threads), name, history, log)
+    return Result.of(estimate_from(_scanned(found, given), threads), found.name, log=source)
 
 
 def _opened(folder: str, given: Options) -> tuple[Summary, History]:
@@ -82,13 +77,13 @@ def _scanned(source: Source, options: Options) -> Summary:
         return scan(log, options, runner)
 
 
-@spelled_out
+@spelled_out(DECLARED)
 def update(
     state: Path,
     source: Any,
     *,
     batch_id: str | None = None,
-    **options: Unpack[Keywords],
+    **options: Unpack["Keywords"],
 ) -> Result:
     """Add what is new in a log to the state in a folder, and return the new estimate.
 
@@ -99,21 +94,21 @@ def update(
     given = Options.of(options)
     own = UpdateOptions(batch_id=batch_id)
     updated, found = update_state(local_path(state, STATE), source, own, given)
-    return _result(found, given, os.fspath(state), updated.history)
+    return Result.of(found, os.fspath(state), updated.history)
 
 
-@spelled_out
-def merge(out: Path, *states: Path | Sequence[Path], **options: Unpack[Keywords]) -> Result:
+@spelled_out(DECLARED)
+def merge(out: Path, *states: Path | Sequence[Path], **options: Unpack["Keywords"]) -> Result:
     """Combine states that were built apart into a new one, and return its estimate."""
     groups = [[each] if isinstance(each, str | os.PathLike) else each for each in states]
     folders = [local_path(folder, STATE) for group in groups for folder in group]
     given = Options.of(options)
     merged, found = merge_states(local_path(out, STATE), folders, given)
-    return _result(found, given, os.fspath(out), merged.history)
+    return Result.of(found, os.fspath(out), merged.history)
 
 
-@spelled_out
-def forget(state: Path, users: Any, **options: Unpack[Keywords]) -> Result:
+@spelled_out(DECLARED)
+def forget(state: Path, users: Any, **options: Unpack["Keywords"]) -> Result:
     """Erase users from every file of a state, and return its new estimate.
 
     `users` is a list or a column of ids, or the path of a file of them. Later updates leave their
@@ -122,7 +117,7 @@ def forget(state: Path, users: Any, **options: Unpack[Keywords]) -> Result:
     """
     given = Options.of(options)
     rest, found = forget_users(local_path(state, STATE), users, given)
-    return _result(found, given, os.fspath(state), rest.history)
+    return Result.of(found, os.fspath(state), rest.history)
 
 
 def history(state: Path) -> list[dict[str, Any]]:

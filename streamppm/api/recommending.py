@@ -10,6 +10,7 @@ from streamppm.training.audience import Audience
 from streamppm.training.matrix import locate
 from streamppm.training.recommending import recommendations, schema_of
 from streamppm.training.storage import read_model
+from streamppm.training.trained import NOT_FOR_RANKING
 from streamppm_connectors.users import FIX, listed_users
 
 
@@ -26,4 +27,6 @@ def recommend_to_file(
     tables = recommendations(trained, audience, n)
     rows, warnings = write_lists(tables, schema_of(trained, audience), out)
     wrote = f"Wrote {rows:,} rows to {out}: up to {n:,} for each of {len(audience.ids):,} users."
+    if trained.predicts_values:
+        warnings.append(NOT_FOR_RANKING)
     return wrote, [*audience.warnings(), *warnings]

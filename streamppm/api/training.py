@@ -3,40 +3,44 @@
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from streamppm.accumulators.summary import Summary
-from streamppm.api.keywords import FitKeywords, Keywords, Path, spelled_out
+from streamppm.api.keywords import Path, spelled_out
 from streamppm.errors import UsageError
+from streamppm.estimators.results import Estimate
 from streamppm.evaluation.verifying import verify_log
-from streamppm.options import HoldoutOptions, Options
-from streamppm.report.exports import LANGUAGES, Pick, export_code
+from streamppm.options import DECLARED, HoldoutOptions, Options
+from streamppm.report.exports import Export, Pick
 from streamppm.report.next_step import paths_of
 from streamppm.report.verification import Verification
 from streamppm.state.folder import find_log
-from streamppm.training.advised import Advisor
 from streamppm.training.fitting import fit_log, fit_scanned, scanned
+from streamppm.training.methods import methods_taking
 from streamppm.training.model import Model
 from streamppm.training.storage import check_destination, read_model
-from streamppm.training.trainers import METHOD, OPTIONS, TRAINERS, default_trainer, options_of
-from streamppm.training.trainers.base import Setting, Trainer
+from streamppm.training.trainers import METHOD, OPTIONS
+from streamppm.training.trainers.base import Setting
 from streamppm.training.workers import Workers
 from streamppm_connectors.options import converted
+
+if TYPE_CHECKING:
+    from streamppm.api.typed import FitKeywords, Keywords
 
 __all__ = ["Model", "fit", "load_model", "verify"]
 
 
-@spelled_out
+@spelled_out(DECLARED | OPTIONS)
 def fit(
     source: Any,
     method: str | None = None,
     *,
     out: Path | None = None,
-    **options: Unpack[FitKeywords],
+    **options: Unpack["FitKeywords"],
 ) -> Model:
     """Train a factorization from the advised K and priors, and save it in `out` if that is given.
 
-    The default `method` follows from the log and the `task`. docs/training.md lists them all.
+    The default `method` is the one that `estimate` advises. docs/reference.md lists them all.
 
     >>> import pyarrow as pa, streamppm
     >>> log = pa.table({"user": ["ann", "bo", "bo"], "item": [1, 1, 2], "rating": [4, 5, 2]})
@@ -45,19 +49,16 @@ def fit(
     """
     given = _options(source, options, OPTIONS)
     own = {n: v for n, v in options.items() if n in OPTIONS and v is not None and v is not False}
-    trainer = TRAINERS[converted("method", method, METHOD)] if method else None
-    # Before the scan, which may be long: the options must suit the method, or one of the defaults.
-    defaults = (default_trainer(each, given.assumptions.task) for each in (True, False))
-    options_of(trainer or min(defaults, key=lambda t: len(own.keys() - t.options.declared())), own)
+    able = methods_taking(own, method and converted("method", method, METHOD))
     if out is not None:
         check_destination(pathlib.Path(out))
-    model = Model(fit_log(find_log(source), given, trainer, own))
+    model = Model(fit_log(find_log(source), given, able, own))
     if out is not None:
         model.save(out)
     return model
 
 
-@spelled_out
+@spelled_out(DECLARED)
 def verify(
     source: Any,
     *,
@@ -66,7 +67,7 @@ def verify(
     split: Literal["hash", "time"] | None = None,
     all_users: bool = False,
     out: Path | None = None,
-    **options: Unpack[Keywords],
+    **options: Unpack["Keywords"],
 ) -> Verification:
     """Search from the advice for the best setting on held-out cells, and compare with baselines.
 
@@ -79,15 +80,17 @@ def verify(
 
 
 def verified(
-    source: Any, test: Any, out: Path | None, options: Mapping[str, Any], library: str | None = None
+    source: Any,
+    test: Any,
+    out: Path | None,
+    options: Mapping[str, Any],
+    export: Export | None = None,
 ) -> Verification:
-    """`library` is the one that the pick will be exported to. A language needs priors, even where
-    ALS is advised."""
+    """A library that the pick will be exported to may need priors, even where ALS is advised."""
 
-    def try_export(advisor: Advisor, trainer: type[Trainer], start: Setting) -> None:
-        if library:
-            pick = Pick(start.priors, start.variant, trainer.only_ranks)
-            export_code(advisor.estimate, library, pick)
+    def try_export(estimate: Estimate, start: Setting) -> None:
+        if export:
+            export.code(estimate, Pick(start.priors, start.variant))
 
     given, held = _options(source, options, HoldoutOptions.declared()), HoldoutOptions.of(options)
     if test is not None and held.split:
@@ -101,10 +104,12 @@ def verified(
         Workers(given.resources.threads) as workers,
         scanned(found, given, labelled=out is not None, timed=held.split == "time") as log,
     ):
-        findings = verify_log(log, test_log, given, held, workers, library in LANGUAGES, try_export)
+        findings = verify_log(
+            log, test_log, given, held, workers, bool(export and export.has_priors), try_export
+        )
         if out is not None:
             temp_dir = given.resources.temp_dir
-            Model(fit_scanned(log, findings.advisor, *findings.pick, workers, temp_dir)).save(out)
+            Model(fit_scanned(log, findings.estimate, *findings.pick, workers, temp_dir)).save(out)
     return Verification(findings, given, paths_of(source), None if out is None else os.fspath(out))
 
 

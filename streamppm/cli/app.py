@@ -12,12 +12,14 @@ import typer
 from typer.core import TyperGroup
 
 from streamppm.cli import training
+from streamppm.cli.demo import demo
 from streamppm.cli.estimating import estimate, forget, history, merge, update
-from streamppm.cli.options import with_flags
+from streamppm.cli.options import GroupedCommand, with_flags
 from streamppm.cli.output import print_json_error, spell_out_missing_symbols
 from streamppm.cli.signals import stop_as_on_ctrl_c
-from streamppm.cli.simulating import demo, simulate
+from streamppm.cli.simulating import simulate
 from streamppm.errors import InputError, StreamPPMError, UsageError
+from streamppm.phrases import printable
 from streamppm.version import __version__
 from streamppm_connectors.urls import without_secrets
 
@@ -53,7 +55,7 @@ def program(arguments: Sequence[str]) -> typer.Typer:
     fit = training.fit_with_flags() if "fit" in arguments else with_flags()(training.fit)
     with_model = (training.verify, fit, training.recommend)
     for command in (estimate, update, merge, forget, history, *with_model, simulate, demo):
-        app.command()(command)
+        app.command(cls=GroupedCommand)(command)
     return app
 
 
@@ -68,12 +70,14 @@ def overview(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """K and priors for a matrix factorization, from one pass over its log.
+    """K, priors and settings for a matrix factorization, from one pass over its log.
 
     \b
     Examples:
       streamppm demo
-      streamppm estimate ratings.csv
+      streamppm estimate clicks.csv
+      streamppm fit clicks.csv --out model/
+      streamppm recommend model/ --out lists.parquet
       streamppm update state/ logs/
     """
 
@@ -105,8 +109,6 @@ def main() -> None:
     try:
         _run()
     except StreamPPMError as error:
-        from streamppm.report.wording import printable
-
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except SystemExit as stop:

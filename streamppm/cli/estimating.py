@@ -2,48 +2,53 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import streamppm
-from streamppm.cli.options import AsJson, Export, Logs, Quiet, flags_of, for_export, with_flags
+from streamppm.cli.options import AsJson, Library, Logs, Quiet, export_for, flags_of, with_flags
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.errors import InputError, local_path
-from streamppm.options import DECLARED, UpdateOptions
+from streamppm.options import Assumptions, Resources, ScanOptions, UpdateOptions
 from streamppm.version import SCHEMA
 from streamppm_connectors.options import Reading, Selection
 
+if TYPE_CHECKING:
+    from streamppm.report.exports import Export
+
 StateFolder = Annotated[str, typer.Argument(metavar="STATE", help="The state's folder.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")]
+WITH_A_LOG = Assumptions, ScanOptions, Reading, Resources
 WITHOUT_A_LOG = flags_of(
-    DECLARED, *Selection.declared(), *Reading.declared(), "max_users", "spectrum"
+    Assumptions, ScanOptions, Resources, but=[*Selection.declared(), "max_users", "spectrum"]
 )
 
 
-@with_flags(*flags_of(DECLARED))
+@with_flags(*flags_of(*WITH_A_LOG))
 def estimate(
     logs: Logs,
     *,
     options: dict[str, Any],
     as_json: AsJson = False,
-    export: Export = None,
+    export: Library = None,
     html: Html = None,
     quiet: Quiet = False,
 ) -> None:
-    """Give K and priors for a log or a saved state.
+    """Advise K, priors or ALS settings for a log or a saved state.
 
     \b
     Examples:
       streamppm estimate ratings.csv
-      streamppm estimate 'logs/*.parquet' --json
+      streamppm estimate 'clicks/*.parquet' --task rank --export implicit
       streamppm estimate sales/ --user CustomerID --item StockCode --count
     """
-    options = for_export(export, as_json, options, searches=False)
-    _present(lambda: streamppm.estimate(logs, **options), as_json, html, quiet, export)
+    if exporting := export_for(export, as_json, options):
+        options = exporting.options
+    _present(lambda: streamppm.estimate(logs, **options), as_json, html, quiet, exporting)
 
 
-@with_flags(*flags_of(UpdateOptions.declared()), *flags_of(DECLARED))
+@with_flags(*flags_of(*WITH_A_LOG, UpdateOptions))
 def update(
     state: StateFolder,
     logs: Logs,
@@ -63,7 +68,7 @@ def update(
     _present(lambda: streamppm.update(state, logs, **options), as_json, html, quiet)
 
 
-@with_flags(*WITHOUT_A_LOG, *flags_of({"last_day": DECLARED["last_day"]}))
+@with_flags(*WITHOUT_A_LOG, *flags_of(Reading, but=Reading.declared().keys() - {"last_day"}))
 def merge(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A folder that does not exist yet.")],
     states: Annotated[list[str], typer.Argument(metavar="STATE...", help="Oldest first.")],
@@ -121,7 +126,7 @@ def _present(
     as_json: bool,
     html: Path | None,
     quiet: bool,
-    export: str | None = None,
+    export: "Export | None" = None,
 ) -> None:
     from streamppm.report.terminal import next_step, report
     from streamppm.report.wording import further_warnings
@@ -136,10 +141,8 @@ def _present(
     if as_json:
         print_json(result.to_dict())
     elif export:
-        from streamppm.report.exports import export_code, warnings_beside
-
-        print(export_code(result, export))
-        warnings = warnings_beside(result, export)
+        print(export.code(result))
+        warnings = export.warnings(result)
     else:
         print(report(result))
         warnings = further_warnings(result)

@@ -1,21 +1,17 @@
-"""The commands that make their own log."""
+"""The command that writes a simulated log."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-import streamppm
-from streamppm.cli.options import AsJson, Quiet
-from streamppm.cli.output import print_json, print_warnings, show_progress
+from streamppm.cli.options import Quiet, Seed
+from streamppm.cli.output import show_progress
 from streamppm.errors import UsageError, local_path
 from streamppm.options import Assumptions
 
 if TYPE_CHECKING:
-    from streamppm.predictive.priors import GammaPrior
-
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same log.")]
+    from streamppm.predictive.priors import Priors
 
 
 def simulate(
@@ -74,18 +70,13 @@ def simulate(
         raise UsageError(
             "--clicks and --dispersion are for counts. Drop them or the Gaussian noise."
         )
-    user_prior, item_prior = _priors(prior)
     simulation = Simulation(
-        user_prior=user_prior,
-        item_prior=item_prior,
-        k=k,
+        priors=priors_of(prior, k, noise_sd),
         users=given.shape[0],
         items=given.shape[1],
         theta=theta,
         long_tail=exposure == "long-tailed",
         log_zeros=zeros,
-        noise_sd=noise_sd,
-        gaussian_factors=noise_sd is not None,
         dispersion=dispersion,
         clicks=clicks,
         seed=seed,
@@ -96,11 +87,12 @@ def simulate(
         print(f"Wrote {rows:,} rows with K = {k} to {out}")
 
 
-def _priors(text: str) -> "tuple[GammaPrior, GammaPrior]":
+def priors_of(text: str, k: int, noise_sd: float | None = None) -> "Priors":
+    from streamppm.estimators.likelihoods import priors_like
     from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior
 
     if text.upper() in PAPER_PRIORS:
-        return PAPER_PRIORS[text.upper()]
+        return priors_like(*PAPER_PRIORS[text.upper()], k, noise_sd)
     try:
         a, b, c, d = numbers = [float(piece) for piece in text.split(",")]
         if not all(1e-100 < number < 1e100 for number in numbers):
@@ -109,42 +101,4 @@ def _priors(text: str) -> "tuple[GammaPrior, GammaPrior]":
         raise UsageError(
             f"--prior is {text!r}. Give a letter from A to G, or four positive numbers: 1,1,2,2."
         ) from None
-    return GammaPrior.with_shape(a, b), GammaPrior.with_shape(c, d)
-
-
-def demo(seed: Seed = 0, as_json: AsJson = False) -> None:
-    """Estimate a simulated log, and show the truth beside it."""
-    from streamppm.engine.writing import write_log
-    from streamppm.predictive.priors import PAPER_PRIORS, GammaPriors
-    from streamppm.predictive.simulation import Simulation
-    from streamppm.report.terminal import report
-    from streamppm.report.wording import number
-
-    user, item = PAPER_PRIORS["F"]
-    truth = Simulation(
-        user_prior=user,
-        item_prior=item,
-        k=25,
-        users=20_000,
-        items=10_000,
-        theta=0.005,
-        long_tail=True,
-        seed=seed,
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        write_log(truth, Path(folder, "demo.parquet"))
-        result = streamppm.estimate(folder)
-    if as_json:
-        print_json(result.to_dict())
-        return
-    print("A simulated log of counts: 0.5% of the cells are seen, with long-tailed exposure.\n")
-    print(report(result))
-    priors = result.advice and result.advice.priors
-    if isinstance(priors, GammaPriors):
-        print(f"\n{'':<9}{'K':>6}{'user shape':>13}{'item shape':>13}")
-        for name, row in {
-            "Truth": (truth.k, user.shape, item.shape),
-            "Estimate": (result.models["observed"].k or 0, priors.user.shape, priors.item.shape),
-        }.items():
-            print(f"{name:<9}{number(row[0]):>6}{number(row[1]):>13}{number(row[2]):>13}")
-    print_warnings(result.warnings)
+    return priors_like(GammaPrior.with_shape(a, b), GammaPrior.with_shape(c, d), k, noise_sd)

@@ -7,40 +7,37 @@ from typing import Annotated, Any
 import typer
 
 import streamppm
+from streamppm.cli.estimating import WITH_A_LOG
 from streamppm.cli.options import (
     AsJson,
     Command,
-    Export,
+    Library,
     Logs,
     Quiet,
+    export_for,
     flags_of,
-    for_export,
     parameter,
     with_flags,
 )
 from streamppm.cli.output import print_json, print_warnings, show_progress
-from streamppm.options import DECLARED, HoldoutOptions
+from streamppm.options import HoldoutOptions
 
 NOT_FOR_TRAINING = ("scheduler", "spectrum", "window", "by")
 
 
 def fit_with_flags() -> Command:
     """The trainers declare its flags, and take most of a second to import."""
-    from streamppm.training.trainers import METHOD, OPTIONS, TRAINERS, default_trainer, methods_with
+    from streamppm.training.trainers import METHOD, OPTIONS, TRAINERS, methods_with
 
     methods = "; ".join(f"{name}: {trainer.description}" for name, trainer in TRAINERS.items())
-    defaults = (
-        f"{default_trainer(True, 'rank').name} under --task rank. Else, for ratings, "
-        f"{default_trainer(True, 'predict').name} under --task predict and "
-        f"{default_trainer(True, None).name} without; for counts, "
-        f"{default_trainer(False, None).name}"
-    )
-    flags = [parameter("method", METHOD, f"{methods}. Default: {defaults}.")]
+    default = "the one that `estimate` advises, or else one that takes the options given"
+    flags = [parameter("method", METHOD, f"{methods}. Default: {default}.", "Training")]
     for name, each in OPTIONS.items():
-        takers = methods_with(name)
-        whose = f" For {', '.join(takers)}." * (len(takers) < len(TRAINERS))
-        flags.append(parameter(name, each.metadata["domain"], each.metadata["help"] + whose))
-    return with_flags(*flags, *flags_of(DECLARED, *NOT_FOR_TRAINING, "max_users"))(fit)
+        takers, help = methods_with(name), each.metadata["help"]
+        if len(takers) < len(TRAINERS):
+            help += f" For {', '.join(takers)}."
+        flags.append(parameter(name, each.metadata["domain"], help, "Training"))
+    return with_flags(*flags, *flags_of(*WITH_A_LOG, but=[*NOT_FOR_TRAINING, "max_users"]))(fit)
 
 
 def fit(
@@ -51,12 +48,13 @@ def fit(
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
-    """Train a factorization with the advised K and priors.
+    """Train the model that `estimate` advises.
 
     \b
     Examples:
-      streamppm fit ratings.csv --task predict --out model/
-      streamppm fit plays.tsv --task rank -k 64 --out model/
+      streamppm fit clicks.csv --out model/
+      streamppm recommend model/ --out lists.parquet
+      streamppm fit ratings.csv --task rank -k 64 --out ranker/
     """
     from streamppm.errors import RunWarning
     from streamppm.report.fitted import fit_report, how_to_use
@@ -71,7 +69,7 @@ def fit(
     if not quiet:
         print_warnings(RunWarning(**warning) for warning in description["warnings"])
     if not as_json:
-        print(how_to_use(out))
+        print(how_to_use(out, model._trained.predicts_values))
 
 
 def recommend(
@@ -92,7 +90,7 @@ def recommend(
       streamppm recommend model/ --out lists.csv -n 10 --users active.txt
     """
     from streamppm.api.recommending import recommend_to_file
-    from streamppm.report.wording import printable
+    from streamppm.phrases import printable
 
     show_progress(quiet)
     wrote, warnings = recommend_to_file(model, out, n, users)
@@ -101,7 +99,7 @@ def recommend(
         print_warnings(warnings)
 
 
-@with_flags(*flags_of(HoldoutOptions.declared()), *flags_of(DECLARED, *NOT_FOR_TRAINING))
+@with_flags(*flags_of(HoldoutOptions, *WITH_A_LOG, but=NOT_FOR_TRAINING))
 def verify(
     logs: Logs,
     *,
@@ -114,7 +112,7 @@ def verify(
         typer.Option(metavar="DIR", help="Train the pick on the whole log, and save it."),
     ] = None,
     as_json: AsJson = False,
-    export: Export = None,
+    export: Library = None,
     quiet: Quiet = False,
 ) -> None:
     """Search from the advice for the best setting on held-out cells.
@@ -128,18 +126,19 @@ def verify(
     from streamppm.api.training import verified
     from streamppm.report.fitted import how_to_use
 
-    options = for_export(export, as_json, options, searches=True)
+    if exporting := export_for(export, as_json, options):
+        options = exporting.options
     show_progress(quiet)
-    verification = verified(logs, test, out, options, export)
+    verification = verified(logs, test, out, options, exporting)
     if as_json:
         print_json(verification.to_dict())
-    elif export:
+    elif exporting:
         if not quiet:
             print(verification, end="\n\n", file=sys.stderr)
-        print(verification._export(export))
+        print(verification._export(exporting))
     else:
         print(verification)
     if not quiet:
         print_warnings(verification.warnings)
     if out and not (as_json or export):
-        print(how_to_use(out))
+        print(how_to_use(out, verification._findings.predicts_values))

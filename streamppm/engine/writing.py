@@ -54,7 +54,7 @@ def write_log(simulation: Simulation, path: Path) -> int:
     format_of(path)
     if path.exists():
         raise InputError(f"{path} exists, and will not be overwritten. Remove it or name another.")
-    kind, rows = np.int64 if simulation.noise_sd is None else np.float64, 0
+    kind, rows = np.int64 if simulation.priors.gives_counts else np.float64, 0
     schema = pa.schema({"user": pa.int64(), "item": pa.int64(), "value": pa.from_numpy_dtype(kind)})
     with table_file(path, schema) as append, progress("Simulating") as show:
         for user, item, value in simulation.blocks():

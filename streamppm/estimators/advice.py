@@ -1,204 +1,138 @@
-"""From both estimates of K to a task, a K and priors, and the reasons for them."""
+"""From a problem and both estimates of K to a K and priors, and how far to trust them."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from streamppm.accumulators.summary import Summary
-from streamppm.errors import RunWarning
-from streamppm.estimators import matching
-from streamppm.estimators.choice import DEFAULT_K, Choice, MomentK, choose_k, is_small, is_thin
-from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, LogFacts, ModelEstimate, Reason, Spectrum
-from streamppm.predictive.forward import Components
-from streamppm.predictive.priors import GammaPriors, Priors
+from streamppm.estimators.als import ALS, ClickFacts
+from streamppm.estimators.check import Comparison, check_priors
+from streamppm.estimators.choice import WIDE_INTERVAL, Choice, Trust, choose_k, counted
+from streamppm.estimators.evidence import Evidence
+from streamppm.estimators.likelihoods.base import Match
+from streamppm.estimators.likelihoods.poisson import SMALL_COUNTS
+from streamppm.estimators.problem import Problem
+from streamppm.estimators.spectrum.measure import Spectrum
+from streamppm.predictive.priors import Priors
 
-SMALL_COUNTS = 10
-TINY_SHAPE = 0.1  # Gamma shapes below this train badly
-Advised = tuple[Advice | None, list[RunWarning]]
+JSON_KEYS = ("model", "likelihood", "k", "k_source", "priors", "why", "task", "als")
 
 
 @dataclass(frozen=True)
-class Evidence:
-    summary: Summary
-    log: LogFacts
-    components: Mapping[str, Components]
-    models: Mapping[str, ModelEstimate]
-    exposure_is_uneven: bool  # as `hidden_zeros` sees it
-    spectrum: Callable[[str], Spectrum | None]  # of "presence" or "values", taken when asked for
+class Advice:
+    model: str
+    likelihood: str
+    k: int
+    k_source: str
+    priors: Priors
+    why: str
+    task: str
+    als: ALS | None
+    exposed: float | None = field(repr=False)  # as in `Match`
+    k_to_train: int = field(repr=False)
+    trust: Trust = field(repr=False)
+    check: list[Comparison] | None = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key in JSON_KEYS}
 
 
-def task_of(evidence: Evidence) -> tuple[str, str]:
-    """The task, and the spectrum that serves it."""
-    summary, assumed = evidence.summary, evidence.summary.assumptions
-    kind, task = kind_of(summary), assumed.task
-    if task is None and (_asks_gaussian(summary) or (assumed.model and kind == "counts")):
-        task = "predict"
-    task = task or {"clicks": "rank", "amounts": "rank", "ratings": "predict"}.get(kind)
-    name, moments = _poisson_estimate(evidence)
-    is_credible = moments is not None and moments.is_credible
-    if task is None and (summary.statistics.moments.zeros or (is_credible and name != "observed")):
-        task = "predict"
-    if task is None:
-        # Large counts have no zeros to log. They differ from a log of choices in that who has
-        # which items says nothing.
-        presence = evidence.spectrum("presence")
-        is_blank = presence and not presence.interval.low and (is_credible or not is_thin(presence))
-        task = "predict" if is_blank else "rank"
-    hides_zeros = name == "hidden_zeros" and kind == "counts" and not _asks_gaussian(summary)
-    return task, "presence" if task == "rank" or (hides_zeros and is_credible) else "values"
+def advise(evidence: Evidence, problem: Problem) -> Advice | str:
+    """Or why there is none."""
+    likelihood = problem.likelihood
+    spectrum = None if evidence.log.is_small else evidence.spectrum(problem.spectrum_of)
+    if cause := _fault_of_clicks(evidence, problem, spectrum) or likelihood.objection(evidence):
+        return cause
+    choice = _choice(evidence, problem, spectrum)
+    advice = choice and _advice(evidence, problem, spectrum, choice)
+    if advice and spectrum and advice.trust.unconfirmed and _misses_the_median(advice):
+        # Nothing bears this K̂ out: neither held-out cells, nor the values that its priors give.
+        advice = _advice(evidence, problem, spectrum, counted(spectrum, overdispersed=True))
+    if advice:
+        return advice
+    name, _ = likelihood.k_hat(evidence)
+    reason = evidence.models[name].reason
+    cause = f"this log is too small or flat, or does not fit `{name}`"
+    return f"{cause} ({reason.message})" if reason else cause
 
 
-def advise(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
-    summary, cells = evidence.summary, evidence.summary.statistics.moments
-    spectrum = None if is_small(evidence.log) else spectrum
-    if cells.is_constant and (cause := _fault_of_clicks(summary, task, spectrum)):
-        return _no_advice(f"every value is {cells.maximum:g}, {cause}")
-    return (_gaussian if is_gaussian(summary, task) else _poisson)(evidence, task, spectrum)
-
-
-def _fault_of_clicks(summary: Summary, task: str, spectrum: Spectrum | None) -> str | None:
-    if summary.statistics.moments.maximum <= 0:
-        return "which is no click. Give --count if each row is one"
-    if task == "predict" or _asks_gaussian(summary):
-        return "so there is nothing to predict. Give --task rank, and no Gaussian likelihood"
-    if spectrum or summary.assumptions.k:
+def _fault_of_clicks(evidence: Evidence, problem: Problem, spectrum: Spectrum | None) -> str | None:
+    statistics = evidence.summary.statistics
+    if not statistics.moments.is_constant:
         return None
-    cause = "this log is too small for one" if summary.statistics.panel.limit else "none was kept"
-    return f"so only the spectrum of a panel can fix K, and {cause}"
+    every = f"every value is {statistics.moments.maximum:g}"
+    if statistics.moments.maximum <= 0:
+        return f"{every}, which is no click. Give --count if each row is one"
+    if problem.task == "predict" or evidence.kind not in problem.likelihood.kinds:
+        return f"{every}, so there is nothing to predict. Give --task rank, and no --likelihood"
+    if spectrum or evidence.summary.assumptions.k:
+        return None
+    cause = "this log is too small for one" if statistics.panel.limit else "none was kept"
+    return f"{every}, so only the spectrum of a panel can fix K, and {cause}"
 
 
-def is_gaussian(summary: Summary, task: str | None) -> bool:
-    is_measured = task == "predict" and kind_of(summary) in ("ratings", "amounts")
-    return _asks_gaussian(summary) or (is_measured and not summary.assumptions.likelihood)
-
-
-def _asks_gaussian(summary: Summary) -> bool:
-    return summary.assumptions.noise_sd is not None or summary.assumptions.likelihood == "gaussian"
-
-
-def _no_advice(cause: str) -> Advised:
-    return None, [RunWarning("no_advice", f"No K or priors can be advised: {cause}.")]
-
-
-def _cannot_use(name: str, fault: Reason | None) -> Advised:
-    assert fault is not None
-    return _no_advice(f"this log is too small or flat, or does not fit `{name}` ({fault.message})")
-
-
-def _advised(
-    name: str, task: str, choice: Choice, priors: Priors, basis: str, exposed: float | None
-) -> Advised:
-    likelihood = "poisson" if isinstance(priors, GammaPriors) else "gaussian"
-    why = f"{choice.why} {basis}".strip()
-    advice = Advice(name, likelihood, priors.k, choice.source, priors, why, task, exposed)
-    return advice, [*choice.warnings]
-
-
-def _plain(name: str, task: str, choice: Choice, priors: Priors, exposed: float | None) -> Advised:
-    plain = RunWarning(
-        "default_priors", "No priors match the log's moments: these are plain defaults."
-    )
-    choice = choice._replace(warnings=(*choice.warnings, plain))
-    return _advised(name, task, choice, priors, "", exposed)
-
-
-def _exposed(evidence: Evidence, name: str) -> float | None:
-    """A model that has more cells exposed than were logged takes the others for zeros."""
-    theta = evidence.models[name].theta or 0
-    return theta if name != "observed" and theta > evidence.log.density else None
-
-
-def _choice(
-    evidence: Evidence, task: str, moments: MomentK | None, spectrum: Spectrum | None
-) -> Choice | None:
-    assumed = evidence.summary.assumptions
+def _choice(evidence: Evidence, problem: Problem, spectrum: Spectrum | None) -> Choice | None:
+    assumed, (name, k_hat) = evidence.summary.assumptions, problem.likelihood.k_hat(evidence)
     if assumed.k:
         return Choice(assumed.k, "given", "K is yours.")
-    if spectrum and task == "rank":
-        return choose_k(None, spectrum)
-    return choose_k(moments, None if moments and assumed.model else spectrum)
+    # Unless it is asked for, any count is better than a K̂ that takes unexposed cells for zeros.
+    if spectrum and (problem.task == "rank" or (name == "original" and not assumed.model)):
+        return counted(spectrum)
+    wants_k_hat = assumed.model and (k_hat or problem.likelihood.fixes_its_noise)
+    if choice := choose_k(k_hat, None if wants_k_hat else spectrum):
+        return choice
+    k = problem.likelihood.default_k(evidence)
+    return Choice(k, "default", f"{k} is a default, not an estimate.") if k else None
 
 
-def _gaussian(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
-    assumed, cells = evidence.summary.assumptions, evidence.summary.statistics.moments
-    name = assumed.model or "observed"
-    model = evidence.models[name]
-    if name not in evidence.components:
-        return _cannot_use(name, model.reason)
-    exposed = _exposed(evidence, name)
-    knows_noise = assumed.noise_sd is not None and model.priors is not None
-    moments = MomentK.of(model, evidence.log, True) if knows_noise else None
-    choice = _choice(evidence, task, moments, spectrum)
-    if choice and choice.source == "estimate" and model.priors:
-        # This K̂ takes the scale's zero as it is, so the priors that go with it do too.
-        hangs = "It hangs on the given noise, and on the scale's zero."
-        return _advised(name, task, choice, model.priors, hangs, exposed)
-
-    relevance = evidence.components[name]
-    could_be_counts = not (
-        _asks_gaussian(evidence.summary) or cells.fractional or cells.minimum < 0
+def _advice(
+    evidence: Evidence, problem: Problem, spectrum: Spectrum | None, choice: Choice
+) -> Advice | None:
+    match = problem.likelihood.priors_at(evidence, choice.k, choice.source == "estimate")
+    trust = replace(choice.trust, plain_priors=not match)
+    if not (match or spectrum or problem.task == "rank"):
+        return None
+    match, als = match or _plain(evidence, problem, choice.k), None
+    if problem.task == "rank" and evidence.summary.statistics.moments.maximum > 0:
+        als = ClickFacts.of(evidence).als(evidence.summary.assumptions.k)
+    k_to_train = problem.likelihood.k_to_train(choice, spectrum)
+    return Advice(
+        model=match.model,
+        likelihood=problem.likelihood.name,
+        k=choice.k,
+        k_source=choice.source,
+        priors=match.priors,
+        why=f"{choice.why} {match.remark}".strip() if problem.has_priors else choice.why,
+        task=problem.task,
+        als=als,
+        exposed=match.exposed,
+        k_to_train=min(k_to_train, max(evidence.narrower_side, choice.k)),
+        trust=_in_k_hat(evidence, match, trust) if choice.source == "estimate" else trust,
+        check=check_priors(evidence, match),
     )
-    doubt = "If these are counts, give --likelihood poisson." * (
-        could_be_counts and relevance.residual_variance > relevance.mean
+
+
+def _plain(evidence: Evidence, problem: Problem, k: int) -> Match:
+    cells, (name, _) = evidence.summary.statistics.moments, problem.likelihood.k_hat(evidence)
+    if problem.has_priors and problem.task == "predict" and not problem.likelihood.fault_of(cells):
+        return Match(problem.likelihood.plain(cells.mean, cells.variance, k), name, None)
+    mean = evidence.log.density * (cells.mean if cells.minimum >= 0 else 1)
+    return Match(problem.likelihood.plain(mean, cells.variance, k), name, 1.0)
+
+
+def _in_k_hat(evidence: Evidence, match: Match, trust: Trust) -> Trust:
+    log, interval = evidence.log, evidence.models[match.model].interval
+    hides_zeros = match.model == "hidden_zeros"
+    may_lack_zeros = not evidence.summary.statistics.moments.zeros and log.mean < SMALL_COUNTS
+    return replace(
+        trust,
+        lacks_zeros=match.priors.gives_counts and may_lack_zeros and not hides_zeros,
+        uneven_exposure=hides_zeros and evidence.exposure_is_uneven,
+        wide_interval=interval is not None and interval.high > WIDE_INTERVAL * interval.low,
+        exceeds_shape=match.priors.k > min(log.users, log.items),
+        small_log=log.is_small,
     )
-    shifted = matching.SHIFTED_MEAN * math.sqrt(abs(relevance.variance))
-    user, item, rest = relevance.user_variance, relevance.item_variance, relevance.residual_variance
-    fault = matching.fault_of_priors(Components(shifted, user, item, rest))
-    for k in () if fault else [choice.k] if choice else range(DEFAULT_K, 0, -1):
-        if priors := matching.gaussian_priors(relevance, k, shifted - relevance.mean):
-            why = f"The moments alone cannot fix K here: {k} is a default, not an estimate."
-            choice = choice or Choice(k, "default", why)
-            return _advised(name, task, choice, priors, doubt, exposed)
-    if choice and spectrum and (fault or not assumed.k):
-        plain = matching.plain_gaussian_priors(cells.mean, cells.variance, choice.k)
-        return _plain(name, task, choice, plain, None)
-    if fault:
-        return _cannot_use(name, fault)
-    most = math.ceil(rest / user * shifted**2 / item) - 1
-    fix = f"Give -k {most} or less" if most > 0 else "The log is too small or flat for factors"
-    return _no_advice(f"K = {assumed.k or 1} would leave no noise under `{name}`. {fix}")
 
 
-def _poisson_models(evidence: Evidence) -> list[str]:
-    """Those that may suit the log, the best first."""
-    cells, chosen = evidence.summary.statistics.moments, evidence.summary.assumptions.model
-    hides_zeros = cells.mean < SMALL_COUNTS and (evidence.models["hidden_zeros"].k or 0) >= 2
-    return [chosen] if chosen else [*["hidden_zeros"] * hides_zeros, "observed", "original"]
-
-
-def _poisson_estimate(evidence: Evidence) -> tuple[str, MomentK | None]:
-    names = _poisson_models(evidence)
-    name = next((name for name in names if evidence.models[name].valid), names[0])
-    fits = name == "observed" or (name == "hidden_zeros" and not evidence.exposure_is_uneven)
-    return name, MomentK.of(evidence.models[name], evidence.log, fits)
-
-
-def _poisson(evidence: Evidence, task: str, spectrum: Spectrum | None) -> Advised:
-    summary, cells = evidence.summary, evidence.summary.statistics.moments
-    chosen, (name, moments) = summary.assumptions.model, _poisson_estimate(evidence)
-    is_valid, components = moments is not None, evidence.components
-    if spectrum and name == "original" and not chosen:
-        moments = None  # it takes unexposed cells for zeros, so any count is better
-    choice = _choice(
-        evidence, task, moments, spectrum if is_valid or task == "rank" or not chosen else None
-    )
-    if choice is None and kind_of(summary) == "amounts" and not chosen:
-        choice = Choice(DEFAULT_K, "default", "K is not an estimate: no model fits these values.")
-    names = [name] if is_valid else _poisson_models(evidence) if cells.minimum >= 0 else []
-    usable = [n for n in names if n in components and not matching.fault_of_priors(components[n])]
-    if choice and not usable and (spectrum or task == "rank"):
-        mean = evidence.log.density * (cells.mean if cells.minimum >= 0 else 1)
-        mean, exposed = (cells.mean, None) if task == "predict" and cells.mean > 0 else (mean, 1.0)
-        return _plain(name, task, choice, matching.plain_gamma_priors(mean, choice.k), exposed)
-    if not (choice and usable):
-        return _cannot_use(name, evidence.models[name].reason)
-
-    name = usable[0]
-    priors, basis = matching.gamma_priors(components[name], choice.k), f"The priors match `{name}`"
-    # The fallback takes unexposed cells for zeros, which makes its priors far too sparse.
-    floor = matching.SAFE_SHAPE * (name == "original" and not chosen)
-    if min(priors.user.shape, priors.item.shape) < floor:
-        user, item = (side.with_shape_at_least(floor) for side in (priors.user, priors.item))
-        priors, basis = GammaPriors(choice.k, user, item), f"{basis}, with shapes raised to {floor}"
-    return _advised(name, task, choice, priors, f"{basis}.", _exposed(evidence, name))
+def _misses_the_median(advice: Advice) -> bool:
+    """By twice the most that its replicates reach, which chance does not do."""
+    medians = (each for each in advice.check or () if each.statistic == "median")
+    return advice.priors.gives_counts and any(each.log > 2 * each.high + 1 for each in medians)

@@ -4,7 +4,6 @@ The constants are those that `benchmarks.ranking.constants` finds.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
@@ -12,10 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.summary import MOST_REPEATS, Summary
-from streamppm.errors import RunWarning
-from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import ALS, Spectrum
+from streamppm.accumulators.summary import Summary
+from streamppm.estimators.evidence import Evidence
 from streamppm_native.arrays import Floats
 
 SWEEPS = 15
@@ -23,6 +20,15 @@ ALPHA_SCALE, LEAST_ALPHA, MOST_ALPHA = 11.0, 2.0, 256.0
 SHARE_OF_EDGE, RICH_COUNT, LEAST_SHARE = 0.6, 140, 0.1
 FEWEST_FACTORS, MOST_FACTORS = 64, 256
 SPARK_SCALE = 0.55  # busy ids, which hold most clicks, have more than the mean
+
+
+@dataclass(frozen=True)
+class ALS:
+    """Settings of weighted ALS, with the meanings that `implicit` gives them."""
+
+    factors: int
+    regularization: float
+    alpha: float
 
 
 class Activity(NamedTuple):
@@ -54,16 +60,16 @@ class ClickFacts:
     is_weighted: bool  # by 1 + log(1 + value). A rating says nothing of how often.
 
     @classmethod
-    def of(cls, summary: Summary, spectrum: Spectrum | None) -> Self:
-        users, items, share = summary.statistics.users, summary.statistics.items, _share(summary)
-        spectrum = spectrum if spectrum and spectrum.of == "presence" else None
+    def of(cls, evidence: Evidence) -> Self:
+        users, items, share = evidence.users.table, evidence.items.table, _share(evidence.summary)
+        spectrum = evidence.spectrum("presence")
         return cls(
             Activity.of(users.records["n"], share, users.distinct / len(users)),
             Activity.of(items.records["n"], share),
             share,
             spectrum.k if spectrum else None,
             spectrum is not None and spectrum.ending == "cliff",
-            kind_of(summary) in ("counts", "amounts"),
+            evidence.kind not in ("clicks", "ratings"),
         )
 
     def of_part(self, user_cells: NDArray[Any], item_cells: NDArray[Any]) -> Self:
@@ -126,27 +132,6 @@ class ClickFacts:
 
 def rounded(setting: float) -> float:
     return float(f"{setting:.3g}")
-
-
-RETURNS = " Negative amounts may be returns or refunds: --where can leave those rows out."
-
-
-def click_cautions(summary: Summary) -> Iterator[RunWarning]:
-    cells = summary.statistics.moments
-    if cells.minimum <= 0 < cells.maximum:
-        is_amounts = kind_of(summary) == "amounts"
-        yield RunWarning(
-            "not_clicks",
-            "For ranking, a value of 0 or less is no click, which leaves out "
-            f"{'about ' * (cells.minimum < 0)}{1 - _share(summary):.1%} of the cells. Give --count "
-            "to take every row as a click." + RETURNS * (cells.minimum < 0 and is_amounts),
-        )
-    if summary.scope.repeats == "keep" and summary.repeat_share > MOST_REPEATS:
-        yield RunWarning(
-            "repeated_clicks",
-            "The settings of ALS assume one cell a pair, and libraries add repeated rows up. Give "
-            "--repeats sum, or they and the model will be off.",
-        )
 
 
 def _share(summary: Summary) -> float:

@@ -1,18 +1,38 @@
 """Chooses K, between the K̂ of the moments and the count of the spectrum."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamppm.errors import RunWarning
+from streamppm.estimators.evidence import LogFacts, ModelEstimate
 from streamppm.estimators.matching import whole_k
-from streamppm.estimators.results import Interval, LogFacts, ModelEstimate, Spectrum
-from streamppm.estimators.spectrum.measure import MOST_FACTORS
+from streamppm.estimators.spectrum.measure import MOST_FACTORS, Interval, Spectrum
 
 DEFAULT_K = 10
-FEW_IDS, FEW_CELLS = 30, 1000
 WIDE_INTERVAL = 4
 CLIFF_ERROR = 2  # factors
 UNKNOWN_ERROR = 1.5  # as a ratio, for a K̂ that has no interval
-THIN_LINKAGE, THIN_SAMPLE = 15, 100  # a sample must also rule out the factors that all users show
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What speaks against the advised K and priors. The warnings are made from it."""
+
+    no_factors: bool = False  # the spectrum shows none
+    too_sparse: bool = False  # and would hardly show any
+    overdispersed: bool = False  # K̂ was passed over, since it counts noise
+    plain_priors: bool = False  # none match the moments
+    # Of an advised K̂:
+    unconfirmed: bool = False  # the spectrum shows far fewer
+    lacks_zeros: bool = False
+    uneven_exposure: bool = False
+    wide_interval: bool = False
+    exceeds_shape: bool = False
+    small_log: bool = False
+
+    @property
+    def discredits_k_hat(self) -> bool:
+        misfits = self.lacks_zeros or self.uneven_exposure
+        return misfits or self.wide_interval or self.exceeds_shape or self.small_log
 
 
 class MomentK(NamedTuple):
@@ -35,38 +55,28 @@ class MomentK(NamedTuple):
 
 class Choice(NamedTuple):
     k: int
-    source: str
+    source: str  # "spectrum", "projected", "estimate", "given" or "default"
     why: str
-    warnings: tuple[RunWarning, ...] = ()
+    trust: Trust = Trust()
 
 
-def is_small(log: LogFacts) -> bool:
-    return min(log.users, log.items) < FEW_IDS or log.cells < FEW_CELLS
-
-
-def is_thin(spectrum: Spectrum) -> bool:
-    """Whether it shows no factors, and would hardly show them if they were there."""
-    least = THIN_LINKAGE if spectrum.panel.share == 1 else THIN_SAMPLE
-    return not spectrum.k and spectrum.linkage < least
+def is_far_above(k: float, other: float) -> bool:
+    return k > 2 * other + CLIFF_ERROR
 
 
 def choose_k(moments: MomentK | None, spectrum: Spectrum | None) -> Choice | None:
     """K̂ also counts factors that are too weak to see, so it stands unless it is discredited."""
     if moments is None:
-        return _counted(spectrum) if spectrum else None
-    k_hat = Choice(whole_k(moments.k), "estimate", "K is the K̂ that matches the log's moments.")
+        return counted(spectrum) if spectrum else None
+    k_hat = Choice(whole_k(moments.k), "estimate", "K is the K̂ of the log's mean and variances.")
     if spectrum is None:
         return k_hat
     if _contradicts(spectrum, moments):
-        is_far_above = moments.low > spectrum.k + CLIFF_ERROR
-        warnings = (_overdispersed(spectrum, moments),) if is_far_above else ()
-        return _counted(spectrum)._replace(warnings=warnings)
+        return counted(spectrum, overdispersed=moments.low > spectrum.k + CLIFF_ERROR)
     # A K̂ that is merely vague still says more than a spectrum that shows nothing.
     if moments.k > MOST_FACTORS or (not moments.is_credible and (spectrum.k or moments.low < 2)):
-        return _counted(spectrum)
-    if moments.k > 2 * spectrum.k + CLIFF_ERROR:
-        return k_hat._replace(warnings=(_unconfirmed(spectrum),))
-    return k_hat
+        return counted(spectrum)
+    return k_hat._replace(trust=Trust(unconfirmed=is_far_above(moments.k, spectrum.k)))
 
 
 def _contradicts(spectrum: Spectrum, moments: MomentK) -> bool:
@@ -75,49 +85,17 @@ def _contradicts(spectrum: Spectrum, moments: MomentK) -> bool:
     return spectrum.ending == "cliff" and is_outside and abs(spectrum.k - moments.k) > CLIFF_ERROR
 
 
-def _counted(spectrum: Spectrum) -> Choice:
-    panel, is_presence = spectrum.panel, spectrum.of == "presence"
-    if is_thin(spectrum):
-        if panel.share == 1:
-            cause = "This log has too few cells for each user and item to show or train factors."
-            return Choice(
-                1,
-                "spectrum",
-                "Few cells share a user or an item.",
-                (RunWarning("thin_panel", cause),),
-            )
-        cause = (
-            f"The panel of {panel.users:,} users ({panel.share:.2%}) has too few cells for each "
-            "item to show factors. The log may have some: raise any --max-users, or keep its more "
-            "popular items with --where."
-        )
-        return Choice(
-            DEFAULT_K, "default", "K is not an estimate.", (RunWarning("thin_panel", cause),)
-        )
+def counted(spectrum: Spectrum, overdispersed: bool = False) -> Choice:
+    too_sparse = not spectrum.k and spectrum.is_thin
+    trust = Trust(not (spectrum.k or too_sparse), too_sparse, overdispersed)
+    if too_sparse and spectrum.panel.share < 1:
+        return Choice(DEFAULT_K, "default", "K is not an estimate.", trust)
+    if too_sparse:
+        return Choice(1, "spectrum", "Few cells share a user or an item.", trust)
     if not spectrum.k:
-        enough = "popularity is" if is_presence else "biases are"
-        found = RunWarning("no_factors", f"The log shows no factors: {enough} enough.")
-        return Choice(1, "spectrum", "No factor helps to predict held-out cells.", (found,))
-    if spectrum.k > panel.k:
-        why = f"A sample of users shows {panel.k} factors, and more users show more."
-        return Choice(spectrum.k, "projected", why)
-    first = "popularity" if is_presence else "the biases"
-    why = f"One factor carries {first}, and the others help to predict held-out cells."
-    return Choice(spectrum.k, "spectrum", why)
-
-
-def _overdispersed(spectrum: Spectrum, moments: MomentK) -> RunWarning:
-    return RunWarning(
-        "overdispersed",
-        f"The factors end sharply at {spectrum.k}, yet K̂ is {moments.k:,.0f}. Counts that are "
-        "noisier than Poisson do this, since K̂ takes the noise for factors. So does too low a "
-        "--noise-sd, or a scale whose zero is arbitrary.",
-    )
-
-
-def _unconfirmed(spectrum: Spectrum) -> RunWarning:
-    return RunWarning(
-        "unconfirmed_k",
-        f"Held-out cells show {spectrum.k or 'none'} of the factors that K̂ counts. The others are "
-        "too weak to see, or are noise beyond what the likelihood allows. Fewer may train as well.",
-    )
+        return Choice(1, "spectrum", "No factor helps to predict held-out cells.", trust)
+    if spectrum.k > spectrum.panel.k:
+        why = f"A sample of users shows {spectrum.panel.k}, and more users show more factors."
+        return Choice(spectrum.k, "projected", why, trust)
+    why = f"One factor carries {spectrum.baseline}, and the others help to predict held-out cells."
+    return Choice(spectrum.k, "spectrum", why, trust)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamppm.accumulators.id_table import COUNT, M2, MEAN, WORDS
+from streamppm.estimators.advice import Advice
 from streamppm.estimators.interval import Z
-from streamppm.estimators.results import Advice, Change, Estimate
+from streamppm.estimators.results import Change, Estimate
 from streamppm_native.arrays import Floats, frozen
 from streamppm_native.kernels import kernel, u64
 

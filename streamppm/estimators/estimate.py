@@ -3,30 +3,22 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import InputError
 from streamppm.estimators import exposure, matching
-from streamppm.estimators.advice import Evidence, advise, task_of
-from streamppm.estimators.als import ClickFacts, click_cautions
-from streamppm.estimators.cautions import cautions
+from streamppm.estimators.advice import advise
+from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
 from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
 from streamppm.estimators.input_warnings import about_segment_names, about_shared_panels
 from streamppm.estimators.interval import interval_of
-from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import (
-    Estimate,
-    LogFacts,
-    ModelEstimate,
-    Reason,
-    Spectrum,
-    Window,
-    ZeroFilled,
-)
+from streamppm.estimators.likelihoods import GAUSSIAN, POISSON
+from streamppm.estimators.matching import Reason
+from streamppm.estimators.problem import decide
+from streamppm.estimators.results import Estimate, Window, ZeroFilled
 from streamppm.estimators.sides import side_of
-from streamppm.estimators.spectrum.measure import spectrum_of
+from streamppm.estimators.warnings import warnings_of
 from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
 from streamppm_connectors.bad_rows import LARGEST_VALUE
@@ -43,8 +35,8 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     with ThreadPoolExecutor(threads) as pool:
         each = pool.map(lambda segment: _estimate(segment, window, 1), summaries.values())
         estimate = replace(estimate, segments=dict(zip(summaries, each, strict=True)))
-    notes = [*about_segment_names(summaries), *about_shared_panels(estimate)]
-    return replace(estimate, warnings=[*estimate.warnings, *notes])
+    warnings = [*about_segment_names(summaries), *about_shared_panels(estimate)]
+    return replace(estimate, warnings=[*estimate.warnings, *warnings])
 
 
 def _check_scale(summary: Summary) -> None:
@@ -57,6 +49,26 @@ def _check_scale(summary: Summary) -> None:
 
 
 def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:
+    evidence = _evidence(summary, threads)
+    problem = decide(evidence)
+    advice = advise(evidence, problem)
+    estimate = Estimate(
+        evidence.log,
+        _zero_filled(
+            evidence.components["original"], summary.statistics.moments, evidence.log.density
+        ),
+        evidence.models,
+        evidence.spectrum(problem.spectrum_of),
+        None if isinstance(advice, str) else advice,
+        window,
+        evidence,
+        problem,
+        f"No K or priors can be advised: {advice}." if isinstance(advice, str) else None,
+    )
+    return replace(estimate, warnings=warnings_of(estimate))
+
+
+def _evidence(summary: Summary, threads: int) -> Evidence:
     cells, assumed = summary.statistics.moments, summary.assumptions
     users, items = (
         side_of(summary.statistics.users, cells),
@@ -74,7 +86,7 @@ def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate
         "independent": exposure.independent(logged, theta),
         "observed": exposure.observed(cells, users, items),
     }
-    unsolved = _fault_of_values(cells, assumed)
+    unsolved = matching.fault_of_values(cells, assumed.noise_sd)
     if not unsolved and (cells.fractional or cells.zeros or assumed.noise_sd is not None):
         unsolved = Reason("not_positive_counts", "needs Poisson counts without zeros")
     if not unsolved and (root := solve_theta(logged, min(density, 1.0))):
@@ -91,26 +103,10 @@ def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate
     if models["observed"].valid:
         interval = interval_of(components["observed"], assumed.noise_sd, cells, users, items)
         models["observed"] = replace(models["observed"], interval=interval)
-
-    @cache
-    def spectrum(of: str) -> Spectrum | None:
-        compressed = kind_of(summary) != "ratings"
-        return spectrum_of(summary.statistics, of, compressed, threads)
-
     sizes = (summary.rows, summary.skipped_rows, cells.n, *shape)
     log = LogFacts(*sizes, density, cells.mean, cells.variance, summary.repeat_share)
     is_uneven = exposure_is_uneven(models["hidden_zeros"], log, users, items)
-    evidence = Evidence(summary, log, components, models, is_uneven, spectrum)
-    task, of = task_of(evidence)
-    advice, notes = advise(evidence, task, spectrum(of))
-    if advice and task == "rank" and cells.maximum > 0:
-        advice = replace(advice, als=ClickFacts.of(summary, spectrum(of)).als(assumed.k))
-    if task == "rank":
-        notes += click_cautions(summary)
-    filled = _zero_filled(logged, cells, density)
-    estimate = Estimate(log, filled, models, spectrum(of), advice, notes, summary, window=window)
-    warnings = [*notes, *cautions(estimate, users, items, exposure.poles(logged), is_uneven)]
-    return replace(estimate, warnings=warnings)
+    return Evidence(summary, log, users, items, components, models, is_uneven, threads)
 
 
 def _zero_filled(logged: Components, cells: Moments, density: float) -> ZeroFilled:
@@ -135,20 +131,14 @@ def _shape(summary: Summary, given: tuple[int, int] | None) -> tuple[int, int]:
     return given
 
 
-def _fault_of_values(cells: Moments, assumed: Assumptions) -> Reason | None:
-    if cells.is_constant:
-        return Reason("constant_values", "all values are equal")
-    if cells.minimum < 0 and assumed.noise_sd is None:
-        return Reason("negative_values", "Poisson counts cannot be negative")
-    return None
-
-
 def _match(
     relevance: Components, theta: float, cells: Moments, assumed: Assumptions
 ) -> ModelEstimate:
     raw = matching.raw_k(relevance, assumed.noise_sd)
-    fault = _fault_of_values(cells, assumed) or matching.fault_of(relevance, assumed.noise_sd)
-    match = matching.gamma_priors if assumed.noise_sd is None else matching.gaussian_priors
+    fault = matching.fault_of_values(cells, assumed.noise_sd) or matching.fault_of(
+        relevance, assumed.noise_sd
+    )
+    match = (POISSON if assumed.noise_sd is None else GAUSSIAN).matched
     return ModelEstimate(
         valid=fault is None,
         k=None if fault else raw,

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from streamppm.estimators.evidence import LogFacts, ModelEstimate
 from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
-from streamppm.estimators.results import LogFacts, ModelEstimate
 from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio
 

@@ -4,8 +4,8 @@ import math
 
 from streamppm.accumulators.moments import Moments
 from streamppm.estimators.matching import interaction, raw_k
-from streamppm.estimators.results import Interval
 from streamppm.estimators.sides import SideSums, deviations
+from streamppm.estimators.spectrum.measure import Interval
 from streamppm.predictive.forward import Components
 
 LEVEL, Z = 0.9, 1.645

@@ -1,24 +1,35 @@
 """Tells what a log's values are, from their range and spread."""
 
 import math
+import re
+
+import numpy as np
 
 from streamppm.accumulators.moments import Moments
-from streamppm.accumulators.summary import Summary
+from streamppm.accumulators.summary import MOST_REPEATS, Summary
+from streamppm_native.arrays import Floats
 
 SHORT_SCALE, LONG_SCALES = 10, (20, 100)
 # In standard deviations. A scale ends near its mean, and a tail goes on far past it.
 SCALE_END, TAIL, WIDEST_SCALE = 3, 5, 30
 LOPSIDED = 2.5  # times as far above the mean as below it
+MOST_EVENTS = 6  # kinds of them, each with its weight
+FEWEST_CELLS = 100  # in which a step of a scale would be missed
+WEIGHT_NAME, RATING_NAME = re.compile("weight|confidence|strength"), re.compile("rating|star")
 
 
-def kind_of(summary: Summary) -> str:
-    """One of clicks, ratings, counts and amounts, such as hours or quantities with returns."""
-    cells = summary.statistics.moments
+def kind_of(summary: Summary, are_counts: bool = False) -> str:
+    """One of clicks, weights, ratings, counts and amounts, such as hours or money."""
+    cells, scope = summary.statistics.moments, summary.scope
     if cells.is_constant:
         return "clicks"
-    is_counts = summary.scope.counted or summary.assumptions.likelihood == "poisson"
-    if not is_counts and _is_rating_scale(cells):
-        return "ratings"
+    are_sums = scope.repeats == "sum" and summary.repeat_share > MOST_REPEATS
+    if not (are_counts or scope.counted):
+        is_scale = not are_sums and _is_rating_scale(cells)
+        if _are_event_weights(summary, is_scale):
+            return "weights"
+        if is_scale:
+            return "ratings"
     return "amounts" if cells.fractional or cells.minimum < 0 else "counts"
 
 
@@ -36,8 +47,27 @@ def _is_rating_scale(cells: Moments) -> bool:
     return cells.maximum in LONG_SCALES and above < SCALE_END and cells.minimum >= -cells.maximum
 
 
-def lacks_large_counts(summary: Summary) -> bool:
-    """Without `--task`, such a log has always been trained and exported as ratings."""
+def _are_event_weights(summary: Summary, could_be_ratings: bool) -> bool:
+    """Such as 1 for a view and 5 for a purchase. Ratings and counts take every step between their
+    ends, and the lowest grade of a scale is seldom given more often than all the others."""
+    cells, name = summary.statistics.moments, summary.scope.columns["value"].lower()
+    levels, shares = _levels(summary)
+    if cells.minimum <= 0 or cells.n < FEWEST_CELLS or not 1 < len(levels) <= MOST_EVENTS:
+        return False
+    if RATING_NAME.search(name) and shares.argmax():
+        return False
+    steps = np.diff(levels[shares * cells.n >= 5]) / levels[0]  # counts thin out at their top
+    if not np.allclose(steps, steps[:1], rtol=0.1) or (steps > 1.1).any():
+        return True
+    is_mostly_lowest = shares[0] > 0.5 and np.allclose(steps, 1, rtol=0.1)
+    return could_be_ratings and (is_mostly_lowest or bool(WEIGHT_NAME.search(name)))
+
+
+def _levels(summary: Summary) -> tuple[Floats, Floats]:
+    """The distinct values and their shares, as far as they are known."""
     cells = summary.statistics.moments
-    fits = cells.fractional > 0 or cells.minimum < 0 or cells.maximum <= SHORT_SCALE
-    return fits and not (summary.scope.counted or cells.is_constant)
+    above, below = cells.maximum - cells.mean, cells.mean - cells.minimum
+    if math.isclose(cells.variance, above * below):  # Bhatia and Davis's bound: only two reach it
+        return np.array([cells.minimum, cells.maximum]), np.array([above, below]) / (above + below)
+    levels, counts = np.unique(summary.statistics.panel.value, return_counts=True)
+    return levels, counts / max(counts.sum(), 1)

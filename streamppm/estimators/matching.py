@@ -1,13 +1,18 @@
-"""From the components of relevance to K̂ and priors. A `noise_sd` of None means Poisson."""
+"""From the components of relevance to K̂. A `noise_sd` of None means Poisson."""
 
 import math
+from dataclasses import dataclass
 
-from streamppm.estimators.results import Reason
+from streamppm.accumulators.moments import Moments
 from streamppm.predictive.forward import Components, ratio
-from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
 
-SAFE_SHAPE = 0.3
-SHIFTED_MEAN = 4  # standard deviations: λ depends on where the scale's zero lies
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a model is invalid."""
+
+    code: str
+    message: str
 
 
 def interaction(relevance: Components, noise_sd: float | None) -> float:
@@ -19,6 +24,14 @@ def raw_k(relevance: Components, noise_sd: float | None) -> float:
     """Eq. 50, rearranged."""
     mean, user, item = relevance.mean, relevance.user_variance, relevance.item_variance
     return ratio(interaction(relevance, noise_sd), user) * ratio(mean * mean, item)
+
+
+def fault_of_values(cells: Moments, noise_sd: float | None) -> Reason | None:
+    if cells.is_constant:
+        return Reason("constant_values", "all values are equal")
+    if cells.minimum < 0 and noise_sd is None:
+        return Reason("negative_values", "Poisson counts cannot be negative")
+    return None
 
 
 def fault_of(relevance: Components, noise_sd: float | None) -> Reason | None:
@@ -53,37 +66,3 @@ def _rounding(relevance: Components) -> float:
 
 def whole_k(k: float) -> int:
     return max(1, round(k))
-
-
-def gamma_priors(relevance: Components, k: int) -> GammaPriors:
-    """Only the product of the two scales is identified, so the two means are set equal."""
-    mean = math.sqrt(relevance.mean / k)
-    return GammaPriors(
-        k,
-        GammaPrior.with_moments(mean, relevance.user_variance / relevance.mean),
-        GammaPrior.with_moments(mean, relevance.item_variance / relevance.mean),
-    )
-
-
-def gaussian_priors(relevance: Components, k: int, offset: float = 0.0) -> GaussianPriors | None:
-    """Priors for values raised by `offset`. None if so many factors leave no noise."""
-    shifted = relevance.mean + offset
-    mean = math.sqrt(shifted / k)
-    user, item = relevance.user_variance / shifted, relevance.item_variance / shifted
-    noise = relevance.residual_variance - k * user * item
-    if noise <= 0:
-        return None
-    return GaussianPriors.with_moments(k, (mean, user), (mean, item), noise, offset)
-
-
-def plain_gamma_priors(mean: float, k: int) -> GammaPriors:
-    """They match the mean alone."""
-    prior = GammaPrior.with_shape(SAFE_SHAPE, SAFE_SHAPE / math.sqrt(mean / k))
-    return GammaPriors(k, prior, prior)
-
-
-def plain_gaussian_priors(mean: float, variance: float, k: int) -> GaussianPriors:
-    """A sixth of the variance goes to users and a sixth to items, as is usual for ratings."""
-    shifted = SHIFTED_MEAN * math.sqrt(variance)
-    prior = (math.sqrt(shifted / k), variance / 6 / shifted)
-    return GaussianPriors.with_moments(k, prior, prior, variance * 2 / 3, shifted - mean)

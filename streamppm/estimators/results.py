@@ -1,43 +1,24 @@
 """What the estimators return. The fields are the keys of the JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import RunWarning
+from streamppm.estimators.advice import Advice
+from streamppm.estimators.als import ClickFacts
+from streamppm.estimators.check import Comparison
+from streamppm.estimators.choice import Trust
+from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
+from streamppm.estimators.likelihoods import Likelihood
+from streamppm.estimators.problem import Problem
+from streamppm.estimators.spectrum.measure import Spectrum
 from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
 History = Sequence[Mapping[str, Any]]  # a state's estimates, oldest first
-
-
-@dataclass(frozen=True)
-class Reason:
-    """Why a model is invalid."""
-
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Interval:
-    low: float
-    high: float
-    level: float
-
-
-@dataclass(frozen=True)
-class LogFacts:
-    rows: int
-    skipped_rows: int
-    cells: int
-    users: int
-    items: int
-    density: float
-    mean: float
-    variance: float
-    repeat_share: float
 
 
 @dataclass(frozen=True)
@@ -46,74 +27,6 @@ class ZeroFilled:
     variance: float
     rho_user: float | None
     rho_item: float | None
-
-
-@dataclass(frozen=True)
-class ModelEstimate:
-    valid: bool
-    k: float | None = None
-    raw_k: float | None = None
-    reason: Reason | None = None
-    interval: Interval | None = None
-    theta: float | None = None
-    rho_user: float | None = None
-    rho_item: float | None = None
-    mean: float | None = None
-    user_variance: float | None = None
-    item_variance: float | None = None
-    residual_variance: float | None = None
-    priors: Priors | None = None
-
-
-@dataclass(frozen=True)
-class PanelFacts:
-    users: int
-    cells: int
-    share: float  # of the log's users
-    k: int
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    of: str  # "presence" or "values"
-    k: int  # for the whole log; 0 if no factors show
-    ending: str  # "cliff", "fades" or "capped"
-    interval: Interval
-    panel: PanelFacts
-    singular_values: list[float] = field(repr=False)
-    held_out: list[float] = field(repr=False)
-    # Not in the JSON. A factor shows if its share of the variance is well above 1 / linkage.
-    linkage: float = field(repr=False)
-
-
-@dataclass(frozen=True)
-class ALS:
-    """Settings of weighted ALS, with the meanings that `implicit` gives them."""
-
-    factors: int
-    regularization: float
-    alpha: float
-
-
-@dataclass(frozen=True)
-class Advice:
-    model: str
-    likelihood: str
-    k: int
-    k_source: str  # "spectrum", "projected", "estimate", "given" or "default"
-    priors: Priors
-    why: str
-    task: str
-    # Not in the JSON. The priors describe the logged cells alone if it is None. Else they describe
-    # this share of the whole matrix, evenly spread, in which an absent cell is a zero.
-    _exposed: float | None = field(repr=False)
-    als: ALS | None = None  # for ranking
-
-
-def advice_as_dict(advice: Advice | None) -> dict[str, Any] | None:
-    if advice is None:
-        return None
-    return {key: value for key, value in asdict(advice).items() if key != "_exposed"}
 
 
 @dataclass(frozen=True)
@@ -145,31 +58,62 @@ class Erasure:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """A statistic of the log, beside what logs drawn from the advised priors show."""
-
-    statistic: str
-    log: float
-    predicted: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Estimate:
     log: LogFacts
     zero_filled: ZeroFilled
     models: dict[str, ModelEstimate]
     spectrum: Spectrum | None
     advice: Advice | None
-    warnings: list[RunWarning]
-    summary: Summary = field(repr=False, compare=False)
-    check: list[Comparison] | None = None
-    window: Window | None = None
+    window: Window | None
+    # These three are not in the JSON.
+    evidence: Evidence = field(repr=False, compare=False)
+    problem: Problem = field(repr=False, compare=False)
+    why_no_advice: str | None = field(repr=False)
+    warnings: list[RunWarning] = field(default_factory=list)
     segments: Mapping[str, "Estimate"] | None = None  # the largest first
     change: Change | None = None
     forgotten: Erasure | None = None
 
     @property
+    def summary(self) -> Summary:
+        return self.evidence.summary
+
+    @property
     def assumptions(self) -> Assumptions:
         return self.summary.assumptions
+
+    @property
+    def check(self) -> list[Comparison] | None:
+        return self.advice.check if self.advice else None
+
+    @property
+    def trust(self) -> Trust:
+        return self.advice.trust if self.advice else Trust()
+
+    @property
+    def uses_k_hat(self) -> bool:
+        return bool(self.problem.has_priors and self.advice and self.advice.k_source == "estimate")
+
+    @property
+    def is_about_models(self) -> bool:
+        """Whether the exposure models are the answer, explain why there is none, or were asked of."""
+        is_asked = self.assumptions.given().keys() & {"theta", "model", "noise_sd"}
+        return bool(self.uses_k_hat or not self.advice or is_asked)
+
+    @cached_property
+    def clicks(self) -> ClickFacts:
+        return ClickFacts.of(self.evidence)
+
+    def priors_for(self, likelihood: Likelihood, k: int) -> Priors | None:
+        """Matched at K, or else at the default K: too large a one leaves no noise."""
+        advice, evidence = self.advice, self.evidence
+        if (
+            advice
+            and not advice.trust.plain_priors
+            and (advice.likelihood, advice.k) == (likelihood.name, k)
+        ):
+            return advice.priors
+        match = likelihood.priors_at(evidence, k)
+        if not match and (fewer := likelihood.default_k(evidence)):
+            match = likelihood.priors_at(evidence, fewer)
+        return match and match.priors

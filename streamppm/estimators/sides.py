@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import nlargest
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -47,25 +49,34 @@ class SideSums:
     pair_products: float
     covariance: float  # A₀ or B₀
     slopes: tuple[float, float]  # of the regression that corrects a sample
-    top_share: float  # of the squared deviations, held by the HANDFUL of largest ids
+    heaviest: dict[int, float]  # by key, the HANDFUL of largest shares of the squared deviations
 
     @property
     def pairs(self) -> float:
         """Σ(n − 1), the weight of all the pair terms."""
         return self.cells - len(self.table)
 
+    def fewest_with_half(self) -> tuple[list[int], float]:
+        """The keys, and their share. None if it takes more than a handful."""
+        for size, share in enumerate(accumulate(self.heaviest.values()), 1):
+            if share > 0.5:
+                return list(self.heaviest)[:size], share
+        return [], 0
+
 
 def side_of(table: IdMoments, cells: Moments) -> SideSums:
-    sums, largest = np.zeros(6), np.zeros(HANDFUL)
-    for ids in deviations(table, cells.mean):
+    sums, largest = np.zeros(6), [(0.0, 0)]  # squares, and their id's key
+    for chunk, ids in enumerate(deviations(table, cells.mean)):
         n, s, q = ids
         sums += [x.sum() for x in (n, n * n, s, n * s, s * s - q, ids.pair_term)]
-        largest = np.sort(np.concatenate([largest, q[q > largest[0]]]))[-HANDFUL:]
+        rows = np.flatnonzero(q > largest[-1][0])
+        rows = rows[np.argsort(q[rows])[-HANDFUL:]]
+        keys = table.records["key"][chunk * CHUNK + rows]
+        largest = nlargest(HANDFUL, [*largest, *zip(q[rows].tolist(), keys.tolist(), strict=True)])
     kept, sum_n2, sum_s, sum_ns, pair_products, pair_terms = map(float, sums)
     covariance, slopes = ratio(pair_terms, kept - len(table)), (0.0, 0.0)
     if table.is_sample and kept > len(table):
         covariance, slopes = _corrected(table, cells, covariance)
-    top_share = ratio(float(largest.sum()), cells.m2)
     return SideSums(
         table,
         kept,
@@ -76,7 +87,7 @@ def side_of(table: IdMoments, cells: Moments) -> SideSums:
         pair_products,
         covariance,
         slopes,
-        top_share,
+        {key: ratio(squares, cells.m2) for squares, key in largest if squares},
     )
 
 

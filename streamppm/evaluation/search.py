@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from streamppm.evaluation.folds import Fold, pooled
+from streamppm.estimators.results import Estimate
+from streamppm.evaluation.folds import Fold, metrics_of, pooled
 from streamppm.evaluation.verdict import Cost, Trial, merit
-from streamppm.training.advised import Advisor
 from streamppm.training.factors import Factors
 from streamppm.training.trainers import TRAINERS, setting_of
 from streamppm.training.trainers.base import Arguments, Point, Setting, Trainer
@@ -34,11 +34,11 @@ class Search:
     cells, which is trained, and a setting for the whole log, which is reported."""
 
     def __init__(
-        self, trainer: type[Trainer], advisor: Advisor, folds: list[Fold], seed: int
+        self, trainer: type[Trainer], estimate: Estimate, folds: list[Fold], seed: int
     ) -> None:
-        self._trainer, self._advisor, self._folds, self._seed = trainer, advisor, folds, seed
-        self._first = Point(trainer.first_trial_k(advisor))
-        self._most_k = max(min(trainer.most_k, advisor.narrower_side), self._first.k)
+        self._trainer, self._estimate, self._folds, self._seed = trainer, estimate, folds, seed
+        self._first = Point(trainer.first_trial_k(estimate))
+        self._most_k = max(min(trainer.most_k, estimate.evidence.narrower_side), self._first.k)
         self._tried: list[Point] = []
         self.trials: list[Trial] = []
         self.left_out: list[LeftOut] = []
@@ -91,26 +91,26 @@ class Search:
 
     def _raise_k(self, gain: float) -> None:
         """Each doubling costs more and gains less than the last, so a small gain ends it."""
-        top, k, of_fit = self._best, self._first.k, self._trainer.starting_k(self._advisor)
+        top, k, of_fit = self._best, self._first.k, self._trainer.starting_k(self._estimate)
         while k < of_fit or (gain > _WORTH_DOUBLING and top.point.k == k < self._most_k):
             k = of_fit if k < of_fit else min(2 * k, self._most_k)
             self._try(top.point._replace(k=k))
             gain, top = _gain(self.trials[-1], top.trial), self._best
         why = "the last doubling gained little or nothing"
-        if k >= self._advisor.narrower_side:
+        if k >= self._estimate.evidence.narrower_side:
             why = "the log has no more users or items than that"
         elif gain > _WORTH_DOUBLING and top.point.k == k:
             why, self.is_still_rising = "it is costly; -k starts the search higher", True
         self.left_out.append(LeftOut(f"K above {k}", why))
 
     def _try_alternatives(self) -> None:
-        point, advisor, searched = self._best.point, self._advisor, self._trainer
-        suited = (each for each in TRAINERS.values() if each.for_ratings == searched.for_ratings)
-        tried = [self._setting(searched, point, searched.arguments(advisor, point, None))]
+        point, estimate, searched = self._best.point, self._estimate, self._trainer
+        suited = (each for each in TRAINERS.values() if _is_rival(each, searched))
+        tried = [self._setting(searched, point, searched.arguments(estimate, point, None))]
         for trainer in suited:
-            changes = dict(trainer.alternatives(advisor, searched))
+            changes = dict(trainer.alternatives(estimate, searched))
             for label, change in changes.items():
-                own = trainer.arguments(advisor, point, None) | change
+                own = trainer.arguments(estimate, point, None) | change
                 if trainer is not searched or self._setting(trainer, point, own) not in tried:
                     tried.append(self._setting(trainer, point, own))
                     self._train(trainer, point, None, label, change)
@@ -118,7 +118,7 @@ class Search:
                 self.left_out.append(LeftOut(trainer.name, trainer.why_untried))
 
     def _setting(self, trainer: type[Trainer], point: Point, own: Arguments) -> Setting:
-        return setting_of(trainer, own | {"seed": self._seed}, self._advisor, point.k)
+        return setting_of(trainer, own | {"seed": self._seed}, self._estimate, point.k)
 
     def _visit(self, point: Point, warm: _Visit | None) -> _Visit:
         self._tried.append(point)
@@ -132,25 +132,30 @@ class Search:
         label: str,
         change: Arguments,
     ) -> _Visit:
-        advisor, runs = self._advisor, []
+        estimate, runs = self._estimate, []
         sweeps = (warm and trainer.warm_sweeps) or trainer.trial_sweeps
         for number, fold in enumerate(self._folds):
-            arguments = trainer.arguments(advisor, point, fold.matrix) | change
+            arguments = trainer.arguments(estimate, point, fold.matrix) | change
             setting = self._setting(trainer, point, arguments)
             start = warm.factors[number] if warm and trainer.warm_sweeps else None
             runs.append(fold.run(trainer, replace(setting, sweeps=sweeps), start))
-        arguments = trainer.arguments(advisor, point, None)
+        arguments = trainer.arguments(estimate, point, None)
         name = ", ".join(filter(None, [f"K = {point.k}", trainer.label(arguments), label]))
         fit = {"method": trainer.name, "k": point.k, **arguments, **change}
-        growth = advisor.moments.n / self._folds[-1].matrix.size
+        growth = estimate.log.cells / self._folds[-1].matrix.size
         cost = Cost(
             runs[-1].sweep_seconds * growth * trainer.default_sweeps,
-            trainer.model_bytes(advisor.ids, point.k) / 1e6,
+            trainer.model_bytes(estimate.evidence.ids, point.k) / 1e6,
         )
         trial = Trial(name, fit, pooled([run.measures for run in runs]), cost)
         self.trials.append(trial)
         self._show(len(self.trials) / (len(self.trials) + 4))
         return _Visit(point, trial, [run.factors for run in runs if trainer.warm_sweeps])
+
+
+def _is_rival(one: type[Trainer], other: type[Trainer]) -> bool:
+    """Whether the same metric judges them."""
+    return metrics_of(one.likelihood)[0] == metrics_of(other.likelihood)[0]
 
 
 def _gain(trial: Trial, over: Trial) -> float:

@@ -1,9 +1,15 @@
-"""The priors of the user and item factors."""
+"""The prior of one factor, and what the priors of any likelihood can do."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from streamppm.phrases import number
+from streamppm.predictive.forward import Components, predict
+from streamppm_native.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -13,18 +19,35 @@ class GammaPrior:
     shape: float
     rate: float
 
-    @staticmethod
-    def with_moments(mean: float, variance: float) -> GammaPrior:
-        return GammaPrior(mean, variance, mean * mean / variance, mean / variance)
+    @classmethod
+    def with_moments(cls, mean: float, variance: float) -> Self:
+        return cls(mean, variance, mean * mean / variance, mean / variance)
 
-    @staticmethod
-    def with_shape(shape: float, rate: float) -> GammaPrior:
-        return GammaPrior(shape / rate, shape / rate**2, shape, rate)
+    @classmethod
+    def with_shape(cls, shape: float, rate: float) -> Self:
+        return cls(shape / rate, shape / rate**2, shape, rate)
 
-    def with_shape_at_least(self, floor: float) -> GammaPrior:
+    def with_shape_at_least(self, floor: float) -> Self:
         """With the same mean."""
         enough = self.shape >= floor * (1 - 1e-9)
-        return self if enough else GammaPrior.with_shape(floor, floor / self.mean)
+        return self if enough else self.with_shape(floor, floor / self.mean)
+
+    def draw(self, random: np.random.Generator, size: tuple[int, ...]) -> Floats:
+        return random.gamma(self.shape, 1 / self.rate, size)
+
+    def centred(self, draws: Floats) -> Floats:
+        return draws / float(draws.mean() or 1) * self.mean
+
+    def log_density(self, x: Floats) -> Floats:
+        scaled = self.rate * x
+        return self.shape * np.log(scaled) - scaled - math.lgamma(self.shape) - np.log(x)
+
+    def code(self) -> tuple[str, str]:
+        """Its name and its arguments, in a probabilistic language."""
+        return "Gamma", f"{self.shape:#.6g}, {self.rate:#.6g}"
+
+    def __str__(self) -> str:
+        return f"Gamma(shape {number(self.shape)}, rate {number(self.rate)})"
 
 
 @dataclass(frozen=True)
@@ -33,34 +56,55 @@ class GaussianPrior:
     variance: float
     regularization: float  # λ, which shrinks toward the mean and not toward zero
 
+    def draw(self, random: np.random.Generator, size: tuple[int, ...]) -> Floats:
+        return random.normal(self.mean, math.sqrt(self.variance), size)
+
+    def centred(self, draws: Floats) -> Floats:
+        return draws + (self.mean - float(draws.mean()))
+
+    def log_density(self, x: Floats) -> Floats:
+        return -((x - self.mean) ** 2 / self.variance + math.log(math.tau * self.variance)) / 2
+
+    def code(self) -> tuple[str, str]:
+        return "Normal", f"{self.mean:#.8g}, {math.sqrt(self.variance):#.6g}"
+
+    def __str__(self) -> str:
+        return (
+            f"Normal(mean {number(self.mean)}, variance {number(self.variance)}), "
+            f"λ = {number(self.regularization)} toward that mean"
+        )
+
 
 @dataclass(frozen=True)
-class GammaPriors:
+class Priors(ABC):
+    """Of a whole model. Each likelihood has a subclass, whose fields are the keys of the JSON."""
+
     k: int
-    user: GammaPrior
-    item: GammaPrior
-    family: str = "gamma"
+    user: GammaPrior | GaussianPrior
+    item: GammaPrior | GaussianPrior
+    gives_counts: ClassVar[bool] = False  # which are whole, and may be exactly 0
 
+    @property
+    @abstractmethod
+    def noise(self) -> float:
+        """A value's variance about its expectation, on average."""
 
-@dataclass(frozen=True)
-class GaussianPriors:
-    k: int
-    user: GaussianPrior
-    item: GaussianPrior
-    noise_variance: float
-    offset: float  # add it to every value before training
-    family: str = "gaussian"
+    @abstractmethod
+    def draw(self, products: Floats, random: np.random.Generator) -> Floats:
+        """The values of cells whose user's and item's factors have these dot products."""
 
-    @staticmethod
-    def with_moments(
-        k: int, user: Sequence[float], item: Sequence[float], noise: float, offset: float = 0.0
-    ) -> GaussianPriors:
-        """Each side is a mean and a variance."""
-        users, items = (GaussianPrior(mean, var, noise / var) for mean, var in (user, item))
-        return GaussianPriors(k, users, items, noise, offset)
+    @abstractmethod
+    def describe(self) -> str:
+        """The likelihood, in words."""
 
+    @abstractmethod
+    def code(self, product: str) -> tuple[list[str], str, str]:
+        """Lines that set `mean`, and then the name and the arguments of a value's distribution."""
 
-Priors = GammaPriors | GaussianPriors
+    def moments(self) -> Components:
+        user, item, noise_sd = self.user, self.item, math.sqrt(self.noise)
+        return predict(self.k, user.mean, user.variance, item.mean, item.variance, noise_sd)
+
 
 # Table 1: the users' Gamma shape and rate, then the items'.
 PAPER_PRIORS = {

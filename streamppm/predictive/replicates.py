@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPrior, Priors
+from streamppm.predictive.priors import Priors
 from streamppm_native.arrays import Floats, Ints
 from streamppm_native.kernels import kernel
 
 POOL = 1 << 19
-_LARGEST_RATE = 1e15  # past it, Poisson noise is lost in rounding
 
 
 class Replicates:
@@ -21,9 +20,11 @@ class Replicates:
     ) -> None:
         """Ids count from 0. `times` is how many draws will be asked for."""
         self._priors, self._ids = priors, (users, items)
+        sizes = (min(times * (int(ids.max()) + 1) * priors.k, POOL) + priors.k for ids in self._ids)
+        # With the prior's very mean, since an error there would be shared by every replicate.
         self._pools = [
-            _pool(prior, min(times * (int(ids.max()) + 1) * priors.k, POOL) + priors.k, random)
-            for prior, ids in zip((priors.user, priors.item), self._ids, strict=True)
+            prior.centred(prior.draw(random, (size,)))
+            for prior, size in zip((priors.user, priors.item), sizes, strict=True)
         ]
 
     def draw(self, random: np.random.Generator) -> Floats:
@@ -33,19 +34,7 @@ class Replicates:
             for pool, ids in zip(self._pools, self._ids, strict=True)
         )
         means = _dot_runs(self._pools[0], self._pools[1], lefts, rights, priors.k)
-        if isinstance(priors, GammaPriors):
-            rates = means.clip(max=_LARGEST_RATE)
-            return np.asarray(random.poisson(rates) + (means - rates))
-        return means - priors.offset + random.normal(0, priors.noise_variance**0.5, len(means))
-
-
-def _pool(prior: GammaPrior | GaussianPrior, size: int, random: np.random.Generator) -> Floats:
-    """With the prior's very mean, since an error there would be shared by every replicate."""
-    if isinstance(prior, GaussianPrior):
-        normals = random.normal(0, prior.variance**0.5, size)
-        return normals + (prior.mean - float(normals.mean()))
-    gammas = random.standard_gamma(prior.shape, size)
-    return gammas / float(gammas.mean() or 1) * prior.mean
+        return priors.draw(means, random)
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})

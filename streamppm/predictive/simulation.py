@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamppm.errors import InputError
 from streamppm.memory import check_memory
-from streamppm.predictive.priors import GammaPrior
+from streamppm.predictive.priors import Priors
 from streamppm_connectors.bad_rows import LARGEST_VALUE
 from streamppm_native.arrays import Floats, Ints
 from streamppm_native.kernels import kernel
@@ -22,58 +22,44 @@ USER_SPREAD, ITEM_SPREAD = 1.0, 1.5
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation:
-    user_prior: GammaPrior
-    item_prior: GammaPrior
-    k: int
+    priors: Priors
     users: int
     items: int
     theta: float = 1.0
     long_tail: bool = False
     log_zeros: bool = True
-    noise_sd: float | None = None  # Gaussian values, in place of Poisson counts
-    gaussian_factors: bool = False  # with the priors' means and variances
     dispersion: float = 0.0  # d > 0 gives negative-binomial counts, of variance μ + d μ²
     clicks: bool = False  # a 1 for each count above 0, and no other row
     seed: int = 0
 
     def blocks(self) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Users, items and values. Ids count from 1, and no pair repeats."""
-        what = f"K = {self.k:,} for {self.items:,} items"
-        check_memory(8 * (self.items + 1) * (self.k + 1), what, "Give a smaller -k or --shape")
+        k = self.priors.k
+        what = f"K = {k:,} for {self.items:,} items"
+        check_memory(8 * (self.items + 1) * (k + 1), what, "Give a smaller -k or --shape")
         rng = np.random.default_rng(self.seed)
-        item_factors = self._factors(rng, self.item_prior, self.items)
+        item_factors = self.priors.item.draw(rng, (self.items, k))
         popularity = self._popularity(rng)
-        step = max(int(BLOCK_NUMBERS / max(self.k, self.theta * self.items)), 1)
+        step = max(int(BLOCK_NUMBERS / max(k, self.theta * self.items)), 1)
         for first in range(0, self.users, step):
             size = min(step, self.users - first)
             activity = np.exp(USER_SPREAD * self.long_tail * rng.standard_normal(size))
             user, item = _exposed_cells(rng, activity, popularity)
-            mean = _dot_rows(self._factors(rng, self.user_prior, size), item_factors, user, item)
+            mean = _dot_rows(self.priors.user.draw(rng, (size, k)), item_factors, user, item)
             value = self._values(rng, mean)
             value = value.clip(max=1) if self.clicks else value
             logged = slice(None) if self.log_zeros and not self.clicks else value != 0
             yield user[logged] + first + 1, item[logged] + 1, value[logged]
 
-    def _factors(self, rng: np.random.Generator, prior: GammaPrior, ids: int) -> Floats:
-        if self.gaussian_factors:
-            return rng.normal(prior.mean, math.sqrt(prior.variance), (ids, self.k))
-        return rng.gamma(prior.shape, 1 / prior.rate, (ids, self.k))
-
-    def _values(self, rng: np.random.Generator, mean: Floats) -> Floats:
-        if self.noise_sd is not None:
-            values = rng.normal(mean, self.noise_sd)
-            if not (np.abs(values) <= LARGEST_VALUE).all():
-                raise InputError(
-                    f"These priors and this noise give values beyond {LARGEST_VALUE:g}, which "
-                    "cannot be read back. Give smaller ones."
-                )
-            return values
-        if self.dispersion:
-            with np.errstate(all="ignore"):
-                mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, len(mean))
-        if not (mean <= 1e18).all():
-            raise InputError("These priors give counts beyond 1e18. Give priors of smaller means.")
-        return rng.poisson(mean).astype(np.float64)
+    def _values(self, rng: np.random.Generator, products: Floats) -> Floats:
+        largest = 1e18 if self.priors.gives_counts else LARGEST_VALUE  # that can be read back
+        with np.errstate(all="ignore"):
+            if self.dispersion:
+                products = products * rng.gamma(1 / self.dispersion, self.dispersion, len(products))
+            values = self.priors.draw(np.nan_to_num(products, nan=math.inf), rng)
+        if not (np.abs(values) <= largest).all():
+            raise InputError(f"These priors give values beyond {largest:g}. Give smaller ones.")
+        return values
 
     def _popularity(self, rng: np.random.Generator) -> Floats:
         """Falling weights, scaled so that min(1, activity × weight) averages θ."""

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from streamppm.engine.writing import format_of, table_file
 from streamppm.errors import InputError, RunWarning, local_path
+from streamppm.phrases import counted
 from streamppm.state.folder import find_log
 from streamppm.training.recommending import COLUMNS
 from streamppm_connectors.options import Reading, Selection
@@ -52,10 +53,10 @@ def write_lists(
             append(table)
             rows += len(table)
     message = (
-        f"In {changed:,} place{'s' * (changed > 1)}, an id got a leading ' so that a spreadsheet "
+        f"In {counted(changed, 'place')}, an id got a leading ' so that a spreadsheet "
         "does not run it as a formula. A .parquet file keeps every id as it is."
     )
-    return rows, [RunWarning("escaped_ids", message)] * bool(changed)
+    return rows, [RunWarning("escaped_ids", message)] if changed else []
 
 
 def _without_formulas(table: pa.Table) -> tuple[pa.Table, int]:

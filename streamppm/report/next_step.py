@@ -37,7 +37,7 @@ def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     cells = summary.statistics.moments
     if cells.is_constant:
         options |= dict.fromkeys(["task", "likelihood", "noise_sd"])
-    if cells.maximum <= 0 and (advice.task == "rank" if advice else cells.is_constant):
+    if cells.maximum <= 0 and (estimate.problem.task == "rank" or cells.is_constant):
         options |= {"value": None, "count": True, "repeats": None}  # no value is a click
     purpose = "test it by training" if advice else "look for a K by training"
     if not paths:
@@ -48,9 +48,9 @@ def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
 def for_state(estimate: Estimate, folder: str) -> tuple[str, str]:
     if estimate.advice is None:
         return "see how the estimate has moved", command("history", [folder], {})
-    library = {"gaussian": "surprise", "poisson": "hpfrec"}[estimate.advice.likelihood]
+    problem = estimate.problem
     options = estimate.assumptions.given() | {
-        "export": "implicit" if estimate.advice.als else library,
+        "export": problem.likelihood.library if problem.has_priors else "implicit",
         "window": estimate.summary.scope.window,
     }
     return "print code that trains it", command("estimate", [folder], options)

@@ -1,10 +1,10 @@
 """The result that Python callers get, and its JSON."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from types import SimpleNamespace
 from typing import Any, Self, cast
 
-from streamppm.estimators.results import Estimate, History, advice_as_dict
+from streamppm.estimators.results import Estimate, History
 from streamppm.report import next_step, terminal, wording
 from streamppm.version import SCHEMA, __version__
 from streamppm_connectors.options import ROLES
@@ -30,7 +30,8 @@ class Result(Estimate):
                 for name, each in estimate.segments.items()
             }
             estimate = replace(estimate, segments=segments)
-        return cls(**vars(estimate), source=source, history=history, _next=step)
+        found = {each.name: getattr(estimate, each.name) for each in fields(estimate)}
+        return cls(**found, source=source, history=history, _next=step)
 
     @property
     def options(self) -> SimpleNamespace:
@@ -54,7 +55,7 @@ class Result(Estimate):
             "zero_filled": asdict(self.zero_filled),
             "models": {name: asdict(model) for name, model in self.models.items()},
             "spectrum": spectrum or None,
-            "advice": advice_as_dict(self.advice),
+            "advice": self.advice and self.advice.to_dict(),
             "check": self.check and [asdict(comparison) for comparison in self.check],
             "window": self.window and asdict(self.window),
             "segments": segments and {name: each.to_dict() for name, each in segments.items()},

@@ -4,9 +4,11 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from streamppm.errors import RunWarning
-from streamppm.estimators.results import Estimate, History, ModelEstimate
+from streamppm.estimators.evidence import ModelEstimate
+from streamppm.estimators.results import Estimate, History
+from streamppm.phrases import number, printable
 from streamppm.report import wording
-from streamppm.report.wording import number, printable, span
+from streamppm.report.wording import span
 
 WIDTH = 80
 
@@ -26,10 +28,13 @@ def warning_lines(warnings: Iterable[RunWarning]) -> list[str]:
 
 
 def report(estimate: Estimate) -> str:
-    models = [labelled("", wording.about_models(estimate), 0), *_models(estimate.models)]
-    answer = _answer(estimate) + _log(estimate)
+    answer, table = _answer(estimate) + _log(estimate), _segments(estimate)
+    if not table and estimate.is_about_models:
+        table = [labelled("", wording.about_models(estimate), 0), *_models(estimate.models)]
+    else:
+        answer.append(_k_hats(estimate))
     answer += [labelled(*each) for each in wording.change_terms(estimate).items()]
-    return "\n\n".join(map("\n".join, [answer, _segments(estimate) or models]))
+    return "\n\n".join("\n".join(lines) for lines in (answer, table) if lines)
 
 
 def next_step(purpose: str, command: str) -> str:
@@ -40,12 +45,18 @@ def next_step(purpose: str, command: str) -> str:
 def _answer(estimate: Estimate) -> list[str]:
     advice = estimate.advice
     if advice is None:
-        return [labelled("", wording.why_no_advice(estimate), 0)]
+        return [labelled("", str(estimate.why_no_advice), 0)]
     terms = wording.advice_terms(estimate, advice)
     return [
         labelled("", wording.headline(estimate, advice), 0),
         *map(labelled, terms, terms.values()),
     ]
+
+
+def _k_hats(estimate: Estimate) -> str:
+    each = (f"{name} {number(m.k) if m.k else 'none'}" for name, m in estimate.models.items())
+    use = "" if estimate.uses_k_hat else ", not used here"
+    return labelled("K̂".ljust(12), f"By exposure model{use}: {', '.join(each)}.")
 
 
 def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
@@ -77,7 +88,7 @@ def _segments(estimate: Estimate) -> list[str]:
 def _log(estimate: Estimate) -> list[str]:
     log, summary = estimate.log, estimate.summary
     cells = f" in {log.cells:,} cells ({summary.scope.repeats})" if log.cells != log.rows else ""
-    about = "about " * summary.statistics.users.is_sample
+    about = "about " if summary.statistics.users.is_sample else ""
     facts = (
         f"{log.rows:,} rows{cells}, {about}{log.users:,} users × {log.items:,} items, "
         f"mean {number(log.mean)}, sd {number(log.variance**0.5)}"
@@ -86,7 +97,8 @@ def _log(estimate: Estimate) -> list[str]:
         f"{role} = {name.replace('column_', 'column ')}"
         for role, name in summary.scope.columns.items()
     ]
-    columns += ["each row counts 1"] * summary.scope.counted
+    if summary.scope.counted:
+        columns.append("each row counts 1")
     window = [labelled("Window", wording.days_of(estimate.window))] if estimate.window else []
     return [labelled("Log", facts), *window, labelled("Columns", ", ".join(columns))]
 

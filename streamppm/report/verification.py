@@ -8,10 +8,10 @@ from streamppm.evaluation.metrics import LABELS, Measure
 from streamppm.evaluation.verdict import Cost, Trial, merit
 from streamppm.evaluation.verifying import Findings
 from streamppm.options import Options
-from streamppm.report.exports import Pick, export_code
+from streamppm.phrases import counted, number, printable
+from streamppm.report.exports import Export, Pick
 from streamppm.report.next_step import command
 from streamppm.report.terminal import labelled, warning_lines
-from streamppm.report.wording import number, printable
 from streamppm.version import SCHEMA, __version__
 
 _HELD_OUT = {"hash": "held-out", "time": "latest", "test": "test"}
@@ -38,7 +38,7 @@ class Verification:
         return {
             "schema": SCHEMA,
             "version": __version__,
-            "likelihood": "gaussian" if findings.advisor.has_ratings else "poisson",
+            "likelihood": findings.estimate.problem.likelihood.name,
             "seed": findings.seed,
             "holdout": {
                 "split": findings.split,
@@ -67,8 +67,8 @@ class Verification:
             lines.append(f"  {printable(self._fit_command(self.fit_options))}")
         whose = f"a sample of {findings.users:,}" if findings.sampled else f"{findings.users:,}"
         scored = (
-            f"{findings.held_out:,} {_HELD_OUT[findings.split]} cells, in {findings.folds} "
-            f"fold{'s' * (findings.folds > 1)}. The log gave {findings.cells:,} cells, from "
+            f"{findings.held_out:,} {_HELD_OUT[findings.split]} cells, in "
+            f"{counted(findings.folds, 'fold')}. The log gave {findings.cells:,} cells, from "
             f"{whose} users. ± is one standard error; gaps are judged user by user, which is "
             "sharper. The pick was chosen on these cells, which flatters it a little."
         )
@@ -87,11 +87,11 @@ class Verification:
         seed = {"seed": self._findings.seed or None}
         return command("fit", self._paths or ["LOG"], options | pick | seed)
 
-    def _export(self, library: str) -> str:
-        findings, (trainer, setting) = self._findings, self._findings.pick
-        pick = Pick(setting.priors, setting.variant, trainer.only_ranks)
+    def _export(self, export: Export) -> str:
+        findings, (_, setting) = self._findings, self._findings.pick
+        pick = Pick(setting.priors, setting.variant)
         found = "as `streamppm verify` picked it" if self.fit_options else "which beat no baseline"
-        code = export_code(findings.advisor.estimate, library, pick)
+        code = export.code(findings.estimate, pick)
         return f"{code}# This is {findings.verdict.factorization.name}, {found}.\n"
 
     def __repr__(self) -> str:

@@ -1,128 +1,138 @@
 """What the terminal and the page both say of an estimate, for a reader new to the method."""
 
 from streamppm.errors import RunWarning
-from streamppm.estimators.choice import is_small
-from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.results import Advice, Estimate, Interval, Spectrum, Window
-from streamppm.predictive.priors import GammaPriors
+from streamppm.estimators.advice import Advice
+from streamppm.estimators.als import ALS
+from streamppm.estimators.results import Estimate, Window
+from streamppm.estimators.spectrum.measure import Interval, Spectrum
+from streamppm.estimators.warnings import in_the_headline
+from streamppm.phrases import counted, number, printable
 
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
-IN_THE_HEADLINE = {"no_advice", "no_factors"}
-DISCREDITING = {"wide_interval", "k_exceeds_shape", "uneven_exposure", "small_log", "small_counts"}
-
-
-def number(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
-
-
-def printable(text: str) -> str:
-    """A user's text, with no character that could steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+SHARP = 1.2  # the most that a cliff's interval spans, as a ratio, beyond two factors
 
 
 def span(interval: Interval) -> str:
     return f"{interval.level:.0%} interval {number(interval.low)} to {number(interval.high)}"
 
 
-def why_no_advice(estimate: Estimate) -> str:
-    return next(warning.message for warning in estimate.warnings if warning.code == "no_advice")
-
-
 def further_warnings(estimate: Estimate) -> list[RunWarning]:
-    return [warning for warning in estimate.warnings if warning.code not in IN_THE_HEADLINE]
+    said = list(in_the_headline(estimate))
+    return [warning for warning in estimate.warnings if warning not in said]
 
 
-def _warns_of(estimate: Estimate, *codes: str) -> bool:
-    return any(warning.code in codes for warning in estimate.warnings)
-
-
-def _is_discredited(estimate: Estimate, advice: Advice) -> bool:
-    return advice.k_source == "estimate" and _warns_of(estimate, *DISCREDITING)
+def advised_als(estimate: Estimate) -> ALS | None:
+    return estimate.advice.als if estimate.advice and not estimate.problem.has_priors else None
 
 
 def headline(estimate: Estimate, advice: Advice) -> str:
-    """What the log shows, and what to train."""
-    values, spectrum = f"These {kind_of(estimate.summary)}", estimate.spectrum
+    """What to train."""
+    if als := advised_als(estimate):
+        return (
+            f"Use ALS with {counted(als.factors, 'factor')}, alpha {als.alpha:g} and "
+            f"regularization {als.regularization:g} to rank items."
+        )
     use = f"K = {advice.k:,} {TASKS[advice.task]}"
-    if advice.als and advice.k_source != "given":
-        use = f"ALS with {_factors(advice.als.factors)} {TASKS[advice.task]}"
     if advice.k_source == "given":
         return f"Use {use}, as you asked."
-    if advice.k_source == "default":
-        return f"{values} do not fix K. Start with {use}."
-    if _is_discredited(estimate, advice):
-        return f"{values} do not fix K. Find it by training."
-    if advice.k_source == "estimate" or spectrum is None:
-        return f"{values} vary as {_factors(advice.k)} would. Use {use}."
-    baseline, verb = ("popularity", "is") if spectrum.of == "presence" else ("biases", "are")
-    if _warns_of(estimate, "thin_panel"):
-        return f"{values} are too sparse to show factors. Start with {baseline} alone."
-    if not spectrum.k:
-        return f"{values} show no factors: {baseline} {verb} enough."
+    if advice.trust.discredits_k_hat:
+        return f"{_values(estimate)} do not fix K. Find it by training."
+    is_a_start = advice.k_source == "default" or advice.trust.too_sparse
+    return f"{_finding(estimate, advice)} {'Start with' if is_a_start else 'Use'} {use}."
+
+
+def _values(estimate: Estimate) -> str:
+    kind = estimate.evidence.kind
+    return f"These {'weighted clicks' if kind == 'weights' else kind}"
+
+
+def _finding(estimate: Estimate, advice: Advice) -> str:
+    values, spectrum, factors = _values(estimate), estimate.spectrum, counted(advice.k, "factor")
+    if advice.trust.too_sparse:
+        return f"{values} are too sparse to show factors."
+    if estimate.uses_k_hat:
+        return f"{values} vary as {factors} would."
+    if spectrum is None or advice.k_source not in ("spectrum", "projected"):
+        return f"{values} do not fix K."
+    if advice.trust.no_factors:
+        return f"{values} show no factors beyond {spectrum.baseline}."
     if advice.k_source == "projected":
-        return f"{values} should show about {_factors(advice.k)}. Use {use}."
-    about = {"cliff": "", "fades": "about ", "capped": "at least "}[spectrum.ending]
-    return f"{values} show {about}{_factors(advice.k)}. Use {use}."
+        return f"{values} should show about {factors}."
+    about = "at least " if spectrum.ending == "capped" else "" if _is_sharp(spectrum) else "about "
+    return f"{values} show {about}{factors}."
 
 
-def _factors(k: int) -> str:
-    return f"{k:,} factor{'s' * (k > 1)}"
+def _is_sharp(spectrum: Spectrum) -> bool:
+    return (
+        spectrum.ending == "cliff" and spectrum.interval.high <= SHARP * spectrum.interval.low + 2
+    )
 
 
 def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
-    """Why, how far to trust it, and the priors, each under its label."""
+    """Why, how far to trust it, and the details, each under its label."""
     terms = {"Why": advice.why, "Trust": _trust(estimate, advice)}
-    if als := advice.als:
-        terms["ALS"] = (
-            f"factors {als.factors}, alpha {als.alpha:g}, regularization {als.regularization:g}, "
-            "as in `implicit`."
-        )
-        if als.factors > advice.k > 1:
-            terms["ALS"] += " Regularized so, it gains from factors that are too weak to count."
-    priors = advice.priors
-    if isinstance(priors, GammaPriors):
-        terms["Likelihood"] = "Poisson" + f", for a Bayesian model at K = {advice.k:,}" * bool(als)
-        terms |= {
-            side: f"Gamma(shape {number(prior.shape)}, rate {number(prior.rate)})"
-            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-        }
+    if als := advised_als(estimate):
+        terms["Why"] = _why_als(estimate, advice, als)
+        weights = "Each value above 0 is one click."
+        if estimate.clicks.is_weighted:
+            weights = "A click weighs more with the logarithm of its value."
+        terms["Settings"] = f"They mean what they do in `implicit`. {weights}"
     else:
-        shift = f", after adding {number(priors.offset, 4)} to each value" if priors.offset else ""
-        terms["Likelihood"] = f"Gaussian of variance {number(priors.noise_variance)}{shift}"
-        terms |= {
-            side: f"Normal(mean {number(prior.mean)}, variance {number(prior.variance)}), "
-            f"λ = {number(prior.regularization)} toward that mean"
-            for side, prior in (("User prior", priors.user), ("Item prior", priors.item))
-        }
+        priors = advice.priors
+        terms |= {"Likelihood": priors.describe(), "User prior": str(priors.user)}
+        terms["Item prior"] = str(priors.item)
+        if advice.k_to_train > advice.k:
+            terms["Training"] = (
+                f"`fit` adds weaker factors, up to {advice.k_to_train} in all, since it can use "
+                "those that are too weak to count."
+            )
     return {label: text for label, text in terms.items() if text}
 
 
-def _trust(estimate: Estimate, advice: Advice) -> str:
-    spectrum = None if is_small(estimate.log) else estimate.spectrum
-    interval = estimate.models[advice.model].interval
-    if _is_discredited(estimate, advice):
-        return f"Little: see the warnings. The priors below are for K = {advice.k:,}."
-    if advice.k_source == "estimate":
-        noise = f"{span(interval)}, if the model holds." if interval else "Only if the model holds."
-        return noise + (f" The spectrum shows {spectrum.k or 'no'} factors." if spectrum else "")
-    if spectrum is None or advice.k_source == "default":
-        return ""
+def _why_als(estimate: Estimate, advice: Advice, als: ALS) -> str:
     if advice.k_source == "given":
-        return f"The spectrum shows {spectrum.k or 'no'} factors: {span(spectrum.interval)}."
+        return "The number of factors is yours. The rest follows from how the clicks are spread."
+    if advice.k_source not in ("spectrum", "projected"):
+        return (
+            "The log does not fix the number of factors. The rest follows from its clicks' spread."
+        )
+    if advice.trust.no_factors or advice.trust.too_sparse:
+        return f"{_finding(estimate, advice)} So expect lists much like the most popular items."
+    more = " Regularized so, ALS gains from weaker ones too." if als.factors > advice.k else ""
+    return _finding(estimate, advice) + more
+
+
+def _trust(estimate: Estimate, advice: Advice) -> str:
+    spectrum = None if estimate.log.is_small else estimate.spectrum
+    if estimate.uses_k_hat and advice.trust.discredits_k_hat:
+        return f"Little: see the warnings. The priors below are for K = {advice.k:,}."
+    if estimate.uses_k_hat:
+        interval = estimate.models[advice.model].interval
+        noise = f"{span(interval)}, if the model holds." if interval else "Only if the model holds."
+        if spectrum and advice.trust.unconfirmed:
+            return f"{noise} Most are too weak for held-out cells to confirm."
+        return f"{noise} Held-out cells confirm {spectrum.k}." if spectrum and spectrum.k else noise
+    if spectrum is None or advice.k_source in ("default", "estimate"):
+        return ""
+    if advice.k_source == "given" and spectrum.k:
+        return f"The log shows {counted(spectrum.k, 'factor')}: {span(spectrum.interval)}."
+    if advice.k_source == "given":
+        return f"The log shows no factors beyond {spectrum.baseline}."
     return _trust_in_count(spectrum)
 
 
 def _trust_in_count(spectrum: Spectrum) -> str:
+    sample = f"{number(100 * spectrum.panel.share, 2)}% of the users"
     if not spectrum.k:
-        sample = f"This is from {spectrum.panel.share:.1%} of the users. " * (
-            spectrum.panel.share < 1
-        )
-        return f"{sample}More data may show factors that are too weak to see now."
+        more = "More data may show factors that are too weak to see now."
+        return more if spectrum.panel.share == 1 else f"This is from {sample}. {more}"
     if spectrum.k > spectrum.panel.k:
-        ending = f"As a projection from {spectrum.panel.share:.1%} of the users, it may be far off."
+        ending = f"As a projection from {sample}, it may be far off."
+    elif _is_sharp(spectrum):
+        ending = "They end sharply, as a true rank does."
     else:
         ending = {
-            "cliff": "They end sharply, as a true rank does.",
+            "cliff": "Where they end depends on which cells are held out.",
             "fades": "They fade out, so more data would show more.",
             "capped": "No more were sought, so choose K by its cost.",
         }[spectrum.ending]
@@ -130,20 +140,16 @@ def _trust_in_count(spectrum: Spectrum) -> str:
 
 
 def about_models(estimate: Estimate) -> str:
-    """What the five moment models are, and their part in the advice."""
+    """What the five exposure models are, and their part in the advice."""
     advice, noise_sd = estimate.advice, estimate.assumptions.noise_sd
     noise = "Poisson counts" if noise_sd is None else f"noise of sd {noise_sd:g}"
-    part = "The advised K is none of them." if advice else ""
-    if advice and advice.k_source == "estimate":
-        part = f"The advice uses `{advice.model}`."
-    return (
+    about = (
         f"Five models estimate K from the moments (K̂), assuming {noise} and that users saw a "
-        f"share θ of the cells. {part}"
-    ).strip()
-
-
-def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+        "share θ of the cells."
+    )
+    if advice and estimate.uses_k_hat:
+        return f"{about} The advice uses `{advice.model}`."
+    return f"{about} The advice uses none of them." if advice else about
 
 
 def days_of(window: Window) -> str:
@@ -188,8 +194,11 @@ def _in_brief(estimate: Estimate) -> str:
     if (advice := estimate.advice) is None:
         return "none"
     remarks = [advice.likelihood.capitalize()]
-    if als := advice.als:
+    if als := advised_als(estimate):
         remarks = [f"ALS {als.factors}, α {als.alpha:g}, λ {als.regularization:g}"]
-    is_weak = _is_discredited(estimate, advice) or _warns_of(estimate, "small_log", "thin_panel")
-    remarks += ["unsure"] * (is_weak or advice.k_source == "default")
-    return ", ".join(remarks + ["retrain"] * bool(estimate.change and estimate.change.retrain))
+    is_weak = advice.trust.discredits_k_hat or advice.trust.too_sparse or estimate.log.is_small
+    if is_weak or advice.k_source == "default":
+        remarks.append("unsure")
+    if estimate.change and estimate.change.retrain:
+        remarks.append("retrain")
+    return ", ".join(remarks)

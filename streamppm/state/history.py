@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self
 
-from streamppm.estimators.results import Estimate, advice_as_dict
+from streamppm.estimators.results import Estimate
 from streamppm.state.files import load_bytes, save_bytes
 
 MOST_RECENT = 16
@@ -56,7 +56,7 @@ class SavedHistory(Sequence[dict[str, Any]]):
                 name: {"k": model.k, "interval": model.interval and asdict(model.interval)}
                 for name, model in estimate.models.items()
             },
-            "advice": advice_as_dict(estimate.advice),
+            "advice": estimate.advice and estimate.advice.to_dict(),
             "window": estimate.window and asdict(estimate.window),
             "change": change
             and {name: getattr(change, name) for name in ("rows", "retrain", "why")},

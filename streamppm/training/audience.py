@@ -10,24 +10,12 @@ from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.labels import ids_of, labels_of
 from streamppm.errors import RunWarning
 from streamppm.training.matrix import locate
-from streamppm.training.storage import Ids
+from streamppm.training.trained import Ids
 from streamppm_connectors.errors import quoted
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
-from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.text_ids import MISSING
 from streamppm_native.arrays import Ints, rows_where, to_arrow
 
 _NAMED = 3  # unknown users in a warning
-
-
-def keys_among(known: Ids, ids: pa.Array) -> Ints:
-    """Models of earlier releases hold the keys of bytes that were taken for text."""
-    keys = id_keys(ids)
-    if not is_bytes(ids.type):
-        return keys
-    earlier = id_keys(as_stored_text(ids))
-    is_earlier = (locate(known.keys, keys) < 0) & (locate(known.keys, earlier) >= 0)
-    return np.where(is_earlier, earlier, keys)
 
 
 class Audience(NamedTuple):
@@ -41,7 +29,7 @@ class Audience(NamedTuple):
             return cls(known.ids, np.arange(len(known.keys)))
         numbering, found, labels = Numbering(), [np.empty(0, np.int64)], []
         for column in columns:
-            rows = numbering.add(keys := keys_among(known, column))
+            rows = numbering.add(keys := known.keys_of(column))
             rows = rows[keys[rows] != MISSING]
             found.append(keys[rows])
             new = rows[locate(known.keys, keys[rows]) < 0]

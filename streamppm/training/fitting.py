@@ -14,21 +14,22 @@ from streamppm.engine.runner import Threads
 from streamppm.engine.scan import log_for, scan
 from streamppm.engine.scratch import open_scratch
 from streamppm.engine.spill import SpillSink
-from streamppm.errors import InputError
-from streamppm.estimators.kinds import kind_of, lacks_large_counts
-from streamppm.options import Assumptions, Options
+from streamppm.errors import InputError, RunWarning
+from streamppm.estimators.results import Estimate
+from streamppm.estimators.warnings import about_k_hat, about_the_log, in_the_headline
+from streamppm.options import Options
 from streamppm.progress import progress
-from streamppm.training.advised import Advisor
-from streamppm.training.layout import Census, lay_out
-from streamppm.training.storage import Ids, Trained
-from streamppm.training.trainers import default_trainer, setting_of, train
+from streamppm.training.layout import CellsByKey, lay_out
+from streamppm.training.matrix import count_users
+from streamppm.training.methods import Methods, chosen_among
+from streamppm.training.trained import NOT_FOR_RANKING, Ids, Trained
+from streamppm.training.trainers import setting_of, train
 from streamppm.training.trainers.base import Arguments, Setting, Trainer
 from streamppm.training.workers import Workers
 from streamppm.version import SCHEMA, __version__
 from streamppm_connectors.sources.source import Source
 
 NO_VARIANT = {"covariance": None, "absent": None, "log1p": False, "alpha": None, "weighted": None}
-_POOR_LISTS = "This model predicts ratings, and its top-N lists often lose to popularity."
 
 
 class Scanned(NamedTuple):
@@ -59,68 +60,44 @@ def scanned(
         yield Scanned(source.name, summary, kept.spill.chunks(), labels, stack.close)
 
 
-def fit_log(
-    source: Source, options: Options, trainer: type[Trainer] | None, given: Arguments
-) -> Trained:
+def fit_log(source: Source, options: Options, able: Methods, given: Arguments) -> Trained:
     with (
         Workers(options.resources.threads) as workers,
         scanned(source, options, labelled=True) as log,
     ):
         sample = log.summary.sampled(options.scan.max_users)
-        advisor = Advisor(sample, workers.threads, _asked_of(sample, trainer))
-        if trainer is None:
-            trainer = default_trainer(advisor.has_ratings, advisor.assumed.task)
-            _warn_of_default(advisor, sample)
-        elif trainer.for_ratings and advisor.assumed.task == "rank":
-            advisor.warn("not_for_ranking", f"{_POOR_LISTS} Drop --method to train for them.")
-        setting = setting_of(trainer, given, advisor, trainer.starting_k(advisor))
-        return fit_scanned(log, advisor, trainer, setting, workers, options.resources.temp_dir)
+        trainer, estimate = chosen_among(able, sample, workers.threads)
+        setting = setting_of(trainer, given, estimate, trainer.starting_k(estimate))
+        return fit_scanned(log, estimate, trainer, setting, workers, options.resources.temp_dir)
 
 
-def _asked_of(summary: Summary, trainer: type[Trainer] | None) -> Assumptions:
-    """Without a task, the likelihood is the method's, or else that of the log's default method."""
-    assumed = summary.assumptions
-    if trainer and trainer.only_ranks:
-        return replace(assumed, task="rank")
-    if assumed.task or assumed.likelihood or summary.statistics.moments.is_constant:
-        return assumed
-    for_ratings = trainer.for_ratings if trainer else lacks_large_counts(summary)
-    likelihood = "gaussian" if for_ratings or assumed.noise_sd is not None else "poisson"
-    return replace(assumed, likelihood=likelihood)
-
-
-def _warn_of_default(advisor: Advisor, summary: Summary) -> None:
-    assumed, kind = advisor.assumed, kind_of(summary)
-    if assumed.task or assumed.likelihood or assumed.noise_sd is not None:
-        return
-    if advisor.has_ratings and kind != "ratings":
-        advisor.warn(
-            "taken_for_ratings",
-            f"Without --task, these {kind} are predicted as ratings are, with a K to suit. To "
-            "rank items by them, give --task rank.",
-        )
-    elif advisor.has_ratings:
-        fix = "Give --task rank for lists, or --task predict for the best predictor."
-        advisor.warn("not_for_ranking", f"{_POOR_LISTS} {fix}")
-    elif advisor.task == "rank":
-        fix = "Give --task rank to train weighted ALS, which ranks real logs far better."
-        advisor.warn("not_for_ranking", f"Without --task, this is a Poisson model. {fix}")
+def warnings_of_start(
+    estimate: Estimate, trainer: type[Trainer], setting: Setting
+) -> list[RunWarning]:
+    """Those that bear on this method. What matters of the priors is for its setting to say."""
+    of_moments = about_k_hat(estimate) if trainer.likelihood else ()
+    return [*about_the_log(estimate), *of_moments, *setting.warnings]
 
 
 def fit_scanned(
     log: Scanned,
-    advisor: Advisor,
+    estimate: Estimate,
     trainer: type[Trainer],
     setting: Setting,
     workers: Workers,
     temp_dir: str | None,
 ) -> Trained:
     summary, labels, log1p = log.summary, log.labels, setting.variant.get("log1p", False)
-    sides = [_census(summary.statistics.users), _census(summary.statistics.items)]
+    sides = [_cells_by_key(summary.statistics.users), _cells_by_key(summary.statistics.items)]
     matrix = lay_out(log.chunks, sides, log1p, workers, temp_dir, log.release)
     with progress(f"Training {trainer.name}") as show:
         factors, sweeps = train(trainer, matrix, setting, workers, show)
-    trainer.review(setting, factors, advisor)
+    warnings = [*warnings_of_start(estimate, trainer, setting), *trainer.review(setting, factors)]
+    if trainer.likelihood or estimate.advice:  # ALS has its settings without a K
+        warnings[:0] = in_the_headline(estimate)
+    are_ratings = bool(trainer.likelihood) and not setting.priors.gives_counts
+    if are_ratings and estimate.problem.task == "rank":
+        warnings.append(NOT_FOR_RANKING)
     users, items = matrix.users, matrix.items
     description = {
         "schema": SCHEMA,
@@ -138,19 +115,23 @@ def fit_scanned(
             "users": len(users),
             "items": len(items),
         },
-        "warnings": [asdict(warning) for warning in advisor.warnings_for(trainer.only_ranks)],
+        "warnings": [asdict(warning) for warning in warnings],
     }
+    values = summary.statistics.moments
+    # Any rating shows that a user had the item. A count or a click does so only above 0.
+    counted = np.broadcast_to(1.0, matrix.size) if are_ratings else users.values
     return Trained(
         description,
         factors,
-        (advisor.moments.minimum, advisor.moments.maximum) if trainer.for_ratings else None,
+        (values.minimum, values.maximum) if are_ratings else None,
         Ids(users.keys, labels.ids("user", users.keys)),
         Ids(items.keys, labels.ids("item", items.keys)),
         users.starts,
         users.columns,
+        count_users(users.starts, users.columns, counted, len(items)),
     )
 
 
-def _census(ids: IdMoments) -> Census:
+def _cells_by_key(ids: IdMoments) -> CellsByKey:
     order = np.argsort(ids.records["key"])
     return ids.records["key"][order], ids.records["n"][order].astype(np.int64)

@@ -15,12 +15,12 @@ from streamppm.training.matrix import Chunk, Matrix, Placed, SparseRows, mapped_
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Ints
 
-Census = tuple[Ints, Ints]  # a side's keys, ascending, and the number of cells of each
+CellsByKey = tuple[Ints, Ints]  # a side's keys, ascending, and the number of cells of each
 
 
 def lay_out(
     chunks: Sequence[Callable[[], tuple[Any, ...]]],
-    sides: Sequence[Census],
+    sides: Sequence[CellsByKey],
     log1p: bool,
     workers: Workers,
     temp_dir: str | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamppm_native.arrays import Floats, Ints
+from streamppm_native.kernels import kernel
 
 BLOCK_CELLS = 1 << 20
 ROW_CELLS = 8  # what a row costs beside its cells
@@ -96,3 +97,16 @@ def locate(sorted_keys: Ints, keys: Ints) -> Ints:
     """Each key's position, or −1 if it is not there."""
     positions = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
     return np.where(sorted_keys[positions] == keys, positions, -1)
+
+
+@kernel
+def count_users(starts: Ints, columns: Positions, values: NDArray[Any], items: int) -> Ints:
+    """For each item, the users who have a value above 0 for it."""
+    users = np.zeros(items, np.int64)
+    for user in range(len(starts) - 1):
+        counted = -1  # a kept pair may repeat
+        for cell in range(starts[user], starts[user + 1]):
+            if values[cell] > 0 and columns[cell] != counted:
+                counted = columns[cell]
+                users[counted] += 1
+    return users

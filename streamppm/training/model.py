@@ -12,11 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm.errors import UsageError
-from streamppm.training.audience import Audience, keys_among
+from streamppm.training.audience import Audience
 from streamppm.training.low_rank import LowRank, low_rank
 from streamppm.training.matrix import locate
 from streamppm.training.recommending import recommendations, schema_of
-from streamppm.training.storage import Ids, Trained, write_model
+from streamppm.training.storage import write_model
+from streamppm.training.trained import Ids, Trained
 from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted, whole
 from streamppm_connectors.users import id_column
@@ -94,7 +95,7 @@ class Model:
         if len(position) != 1 or n < 0:
             raise UsageError("recommend takes one user id, and a number of items of 0 or more.")
         include_seen = converted("include_seen", include_seen or False, SWITCH)
-        items = trained.top_items.of(position, n, include_seen).items
+        items = trained.lists(position, np.zeros(1, bool), n, include_seen).items
         return list(trained.items.ids.take(to_arrow(items[items >= 0])).to_pylist())
 
     def recommend_all(self, n: int = 20, users: Any = None) -> pa.Table:
@@ -135,4 +136,4 @@ class Model:
 
 
 def _positions(known: Ids, ids: Any) -> Ints:
-    return locate(known.keys, keys_among(known, id_column(ids)))
+    return locate(known.keys, known.keys_of(id_column(ids)))

@@ -7,12 +7,9 @@ import pyarrow as pa
 
 from streamppm.progress import progress
 from streamppm.training.audience import Audience
-from streamppm.training.matrix import Positions
-from streamppm.training.storage import Trained
-from streamppm.training.top_items import Lists
+from streamppm.training.trained import Trained
 from streamppm.training.workers import Workers
-from streamppm_native.arrays import Ints, to_arrow
-from streamppm_native.kernels import kernel
+from streamppm_native.arrays import to_arrow
 
 COLUMNS = ["user", "rank", "item", "score"]
 BLOCK_USERS = 256  # enough that a matrix product runs at full speed
@@ -26,18 +23,12 @@ def schema_of(trained: Trained, audience: Audience) -> pa.Schema:
 
 def recommendations(trained: Trained, audience: Audience, n: int) -> Iterator[pa.Table]:
     n, size = min(n, len(trained.items.keys)), len(audience.ids)
-    top = trained.top_items  # before the threads, so that it is built once
-    popular = _most_popular(trained, n) if (audience.positions < 0).any() else None
+    trained.lists(np.zeros(1, np.int64), np.ones(1, bool), 0)  # so that no two threads prepare it
     step = min(BLOCK_USERS, ROUND_ROWS // max(n, 1) + 1)
 
     def block(first: int) -> pa.Table:
         users = audience.positions[first : first + step]
-        known = users >= 0
-        items, scores = np.empty((len(users), n), np.int64), np.empty((len(users), n))
-        lists = top.of(users[known], n)
-        items[known], scores[known] = lists.items, trained.expected(lists.scores)
-        if popular:
-            items[~known], scores[~known] = popular
+        items, scores = trained.lists(users, users < 0, n)
         rows, places = np.nonzero(listed := items >= 0)
         user = audience.ids.take(to_arrow(first + rows))
         item = trained.items.ids.take(to_arrow(items[listed]))
@@ -50,19 +41,3 @@ def recommendations(trained: Trained, audience: Audience, n: int) -> Iterator[pa
             last = min(first + step * blocks, size)
             yield pa.concat_tables(workers.map(block, range(first, last, step)))
             show(last / size)
-
-
-def _most_popular(trained: Trained, n: int) -> Lists:
-    """An item's score is the share of the users who have it."""
-    users = _count_users(trained.seen_starts, trained.seen_items, len(trained.items.keys))
-    best = np.argsort(-users, kind="stable")[:n]
-    return Lists(best, users[best] / len(trained.users.keys))
-
-
-@kernel
-def _count_users(starts: Ints, seen: Positions, items: int) -> Ints:
-    users = np.zeros(items, np.int64)
-    for user in range(len(starts) - 1):
-        for cell in range(starts[user], starts[user + 1]):  # a kept pair may repeat
-            users[seen[cell]] += cell == starts[user] or seen[cell] != seen[cell - 1]
-    return users

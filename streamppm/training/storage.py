@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,45 +24,15 @@ from streamppm.storage.folders import (
 )
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Positions, mapped_array
-from streamppm.training.top_items import TopItems
+from streamppm.training.migration import migrated_manifest, recovered_popularity
+from streamppm.training.trained import Ids, Trained
 from streamppm_connectors.errors import first_line
-from streamppm_native.arrays import Floats, Ints
 
-FORMAT = 1
+FORMAT = 2
 _BATCH_NUMBERS = 1 << 20
 _KIND = "streamppm model"
 # Not manifest.json, by which `estimate` and `update` know a state.
 _MANIFEST = "model.json"
-
-
-class Ids(NamedTuple):
-    """Ascending keys, and the log's own id for each."""
-
-    keys: Ints
-    ids: pa.Array
-
-
-@dataclass(frozen=True)
-class Trained:
-    """User u's logged items are `seen_items[seen_starts[u]:seen_starts[u + 1]]`."""
-
-    description: dict[str, Any]
-    factors: Factors
-    bounds: tuple[float, float] | None
-    users: Ids
-    items: Ids
-    seen_starts: Ints
-    seen_items: Positions
-
-    @cached_property
-    def top_items(self) -> TopItems:
-        return TopItems(self.factors, self.seen_starts, self.seen_items)
-
-    def expected(self, scores: Floats) -> Floats:
-        """Scores on the scale of the log's values."""
-        if self.description["log1p"]:
-            return np.expm1(scores)
-        return scores.clip(*self.bounds) if self.bounds else scores
 
 
 @contextmanager
@@ -101,14 +71,17 @@ def read_model(folder: Path) -> Trained:
         )
     try:
         manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
-        if (manifest["kind"], manifest["format"]) != (_KIND, FORMAT):
+        if manifest["kind"] != _KIND or manifest["format"] > FORMAT:
             raise StateError(
                 f"{folder} holds a model of format {manifest['format']}, and this version reads "
-                f"format {FORMAT}. Upgrade streamppm."
+                f"up to format {FORMAT}. Upgrade streamppm."
             )
-        if "checksum" in manifest or "tables" in manifest:  # the earliest models have neither
-            check_manifest(folder / _MANIFEST, manifest)
-        return _read_files(manifest, folder)
+        if manifest["format"] < FORMAT:
+            trained = _read_files(migrated_manifest(folder / _MANIFEST, manifest), folder)
+            return replace(trained, popularity=recovered_popularity(trained))
+        check_manifest(folder / _MANIFEST, manifest)
+        popularity = _opened("popularity", manifest, folder).read()["users"].to_numpy()
+        return replace(_read_files(manifest, folder), popularity=popularity)
     except (OSError, ValueError, KeyError, TypeError, AttributeError, pa.ArrowException) as error:
         raise damaged(str(folder), first_line(error)) from error
 
@@ -129,6 +102,7 @@ def _write_files(trained: Trained, folder: Path) -> None:
         seen=np.diff(trained.seen_starts),
     )
     write("items", id=items.ids, key=items.keys, factors=item_factors)
+    write("popularity", users=trained.popularity)
     write("seen", item=trained.seen_items)
     write(
         "priors",
@@ -144,17 +118,20 @@ def _write_files(trained: Trained, folder: Path) -> None:
         "offset": factors.offset,
         "noise_variance": factors.noise_variance,
         "bounds": trained.bounds,
+        "bytes_as_text": users.may_be_text,
         "fit": trained.description,
         "tables": tables,
     }
     commit(folder / _MANIFEST, manifest, indent=2)
 
 
-def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
-    def opened(name: str) -> pq.ParquetFile:
-        sha256 = manifest["tables"][name]["sha256"] if "tables" in manifest else None
-        return open_table(folder / f"{name}.parquet", sha256)
+def _opened(name: str, manifest: dict[str, Any], folder: Path) -> pq.ParquetFile:
+    return open_table(folder / f"{name}.parquet", manifest["tables"][name]["sha256"])
 
+
+def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
+    """All but the popularity."""
+    opened = partial(_opened, manifest=manifest, folder=folder)
     description = manifest["fit"]
     draws, k, log = manifest["draws"], description["k"], description["log"]
     files, priors = {name: opened(f"{name}s") for name in ("user", "item")}, opened("priors").read()
@@ -172,10 +149,11 @@ def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
         description,
         Factors(side("user"), side("item"), manifest["offset"], manifest["noise_variance"]),
         tuple(manifest["bounds"]) if manifest["bounds"] else None,
-        Ids(users["key"].to_numpy(), users["id"].combine_chunks()),
-        Ids(items["key"].to_numpy(), items["id"].combine_chunks()),
+        Ids(users["key"].to_numpy(), users["id"].combine_chunks(), manifest["bytes_as_text"]),
+        Ids(items["key"].to_numpy(), items["id"].combine_chunks(), manifest["bytes_as_text"]),
         seen_starts,
         _read_seen(opened("seen"), int(seen_starts[-1])),
+        popularity=np.empty(0, np.int64),
     )
 
 

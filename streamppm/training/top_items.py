@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Positions
-from streamppm_native.arrays import Floats, Ints, frozen
+from streamppm_native.arrays import Floats, Ints, Mask, frozen
 from streamppm_native.kernels import i64, kernel, u64
 
 TILE_SCORES = 1 << 18  # scores at a time, which then stay in cache
@@ -28,7 +28,11 @@ class Lists(NamedTuple):
 
 
 class TopItems:
-    def __init__(self, factors: Factors, seen_starts: Ints, seen_items: Positions) -> None:
+    def __init__(
+        self, factors: Factors, listed: Mask, seen_starts: Ints, seen_items: Positions
+    ) -> None:
+        """Only the `listed` items may enter a list."""
+        self._listed = listed
         self._factors, self._seen_starts, self._seen_items = factors, seen_starts, seen_items
         self._items = self._rough = items = frozen(factors.items.flat)
         self._longest = float(np.einsum("nk,nk->n", items, items).max()) ** 0.5 or 1.0
@@ -50,7 +54,18 @@ class TopItems:
         width = max(TILE_SCORES // max(len(users), 1), _RUN)
         for first in range(0, len(self._items) if n else 0, width):
             tile = rough @ self._rough[first : first + width].T
-            _admit(tile, first, most, exact, self._items, seen, self._seen_items, items, scores)
+            _admit(
+                tile,
+                first,
+                most,
+                exact,
+                self._items,
+                self._listed,
+                seen,
+                self._seen_items,
+                items,
+                scores,
+            )
         order = np.lexsort((items, -scores))
         scores = np.take_along_axis(scores, order, 1) / len(self._factors.items.prior_mean)
         return Lists(np.take_along_axis(items, order, 1), scores - self._factors.offset)
@@ -90,6 +105,7 @@ def _admit(
     most: Floats,
     users: Floats,
     items: NDArray[Any],
+    listed: Mask,
     seen: Ints,
     seen_items: Positions,
     best_items: Ints,
@@ -111,8 +127,8 @@ def _admit(
                     item = first + i64(column)
                     while cell < last and seen_items[cell] < item:
                         cell += 1
-                    is_seen = cell < last and seen_items[cell] == item
-                    score = -np.inf if is_seen else _score(users[row], items[item])
+                    is_out = not listed[item] or (cell < last and seen_items[cell] == item)
+                    score = -np.inf if is_out else _score(users[row], items[item])
                     if score > scores[0]:
                         _replace_worst(heap, scores, item, score)
                         bar = np.float32(scores[0] / most[row] - slack)

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from streamppm.accumulators.hashes import ALL_HASHES, in_sample
 from streamppm.accumulators.populations import PANELS_CELLS
 from streamppm.accumulators.statistics import Statistics
-from streamppm.estimators.results import Interval, PanelFacts, Spectrum
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
 from streamppm.estimators.spectrum.matrix import FOLDS, PanelMatrix
 from streamppm.estimators.spectrum.subspace import Curve, Mapper, cross_validate
@@ -20,6 +20,45 @@ ITERATIONS = {"presence": 4, "values": 8}
 WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
 MOST_GROWTH = 0.6  # as a power of the number of users
+THIN_LINKAGE, THIN_SAMPLE = 15, 100  # a sample must also rule out the factors that all users show
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    level: float
+
+
+@dataclass(frozen=True)
+class PanelFacts:
+    users: int
+    cells: int
+    share: float  # of the log's users
+    k: int
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    of: str  # "presence" or "values"
+    k: int  # for the whole log; 0 if no factors show
+    ending: str  # "cliff", "fades" or "capped"
+    interval: Interval
+    panel: PanelFacts
+    singular_values: list[float] = field(repr=False)
+    held_out: list[float] = field(repr=False)
+    # Not in the JSON. A factor shows if its share of the variance is well above 1 / linkage.
+    linkage: float = field(repr=False)
+
+    @property
+    def baseline(self) -> str:
+        """What explains a log that has no factors."""
+        return "popularity" if self.of == "presence" else "the biases"
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether it could well miss factors that are there."""
+        return self.linkage < (THIN_LINKAGE if self.panel.share == 1 else THIN_SAMPLE)
 
 
 def spectrum_of(

@@ -5,23 +5,27 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamppm.errors import InputError, RunWarning, UsageError
-from streamppm.estimators.advice import is_gaussian
-from streamppm.estimators.als import ClickFacts
-from streamppm.estimators.estimate import estimate_from
-from streamppm.estimators.kinds import lacks_large_counts
-from streamppm.estimators.results import ALS, Advice, Estimate
-from streamppm.predictive.priors import GaussianPriors, Priors
+from streamppm.estimators.als import ALS
+from streamppm.estimators.kinds import kind_of
+from streamppm.estimators.likelihoods import GAUSSIAN, POISSON
+from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.results import Estimate
+from streamppm.estimators.warnings import about_k_hat, about_priors, about_the_log
+from streamppm.predictive.priors import Priors
 from streamppm.report.exports import probabilistic, ranking, values
-from streamppm.report.wording import why_no_advice
 
-_DATA = {"gaussian": "ratings", "poisson": "counts"}
 _RANKERS = {"implicit": ranking.implicit, "spark": ranking.implicit_spark}
 _PREDICTORS = {
-    "surprise": ("gaussian", values.surprise),
-    "spark": ("gaussian", values.explicit_spark),
-    "hpfrec": ("poisson", values.hpfrec),
+    "surprise": (GAUSSIAN, values.surprise),
+    "spark": (GAUSSIAN, values.explicit_spark),
+    "hpfrec": (POISSON, values.hpfrec),
 }
-LANGUAGES = {"pymc": probabilistic.PYMC, "numpyro": probabilistic.NUMPYRO}
+_LANGUAGES = {"pymc": probabilistic.PYMC, "numpyro": probabilistic.NUMPYRO}
+_NEEDS = {
+    "implicit": {"task": "rank"},
+    "surprise": {"task": "predict", "likelihood": GAUSSIAN.name},
+    "hpfrec": {"likelihood": POISSON.name},
+}
 _REMARKS = {
     ("log1p", True): "The pick was trained on log(1 + count).",
     ("absent", "missing"): "The pick left absent cells out, but this library takes them for zeros.",
@@ -33,102 +37,85 @@ class Pick(NamedTuple):
 
     priors: Priors
     variant: Mapping[str, Any]
-    ranks: bool
 
 
-def implied_by(library: str, options: Mapping[str, Any], searches: bool) -> dict[str, str]:
-    """The options that make a run suit a library. Refuses those that rule it out."""
-    if library in _RANKERS and library not in _PREDICTORS:
-        task, implied = "rank", {"task": "rank"}
-    elif searches and library in _PREDICTORS and library not in _RANKERS:
-        task, implied = "predict", {"likelihood": _PREDICTORS[library][0]}
-    else:  # it takes the log as the report does
-        return {}
-    for name, wanted in ({"task": task} | implied).items():
-        if options[name] not in (None, wanted):
-            raise UsageError(f"--export {library} is for --{name} {wanted}. Drop one of the two.")
-    return implied
+class Export(NamedTuple):
+    library: str
+    asked: Mapping[str, Any]  # the user's own options
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """With those that the library needs, so that the one estimate is for its problem."""
+        needs = _NEEDS.get(self.library, {})
+        for name in (name for name in needs if self.asked.get(name) not in (None, needs[name])):
+            raise UsageError(
+                f"--export {self.library} is for --{name} {needs[name]}. Drop one of the two."
+            )
+        return {**self.asked, **needs}
 
-def export_code(estimate: Estimate, library: str, pick: Pick | None = None) -> str:
-    """Python that builds `model`. Refuses a library that does not suit the log."""
-    if library not in (known := _RANKERS | _PREDICTORS | LANGUAGES):
-        raise UsageError(f"--export cannot be {library!r}. Choose from {', '.join(known)}.")
-    if library in LANGUAGES:
-        return _for_language(estimate, LANGUAGES[library], pick)
-    ranks = pick.ranks if pick else _is_implicit_feedback(estimate)
-    if library in _RANKERS and (ranks or library not in _PREDICTORS):
-        return _for_ranking(estimate, library, pick)
-    return _for_values(estimate, library, pick)
+    @property
+    def has_priors(self) -> bool:
+        return self.library == "hpfrec" or self.library in _LANGUAGES
 
+    def warnings(self, estimate: Estimate) -> list[RunWarning]:
+        if self.has_priors:
+            return [*about_the_log(estimate), *about_k_hat(estimate), *about_priors(estimate)]
+        of_priors = list(about_priors(estimate))
+        return [each for each in estimate.warnings if each not in of_priors]
 
-def warnings_beside(estimate: Estimate, library: str) -> list[RunWarning]:
-    has_priors = library in LANGUAGES or library == "hpfrec"
-    return [each for each in estimate.warnings if has_priors or each.code != "prior_misfit"]
+    def code(self, estimate: Estimate, pick: Pick | None = None) -> str:
+        """Python that builds `model`. Refuses a library that does not suit the log."""
+        if self.library in _LANGUAGES:
+            return _for_language(estimate, _LANGUAGES[self.library], pick)
+        # Spark has no model of counts, but it can rank them.
+        may_rank = not (pick or self.asked.get("task")) and estimate.problem.likelihood == POISSON
+        if self.library in _RANKERS and (may_rank or not estimate.problem.has_priors):
+            return _for_ranking(estimate, self.library, pick)
+        self._check_values(estimate)
+        return _for_values(estimate, self.library, pick)
 
-
-def _is_implicit_feedback(estimate: Estimate) -> bool:
-    assumed, advice = estimate.assumptions, estimate.advice
-    if assumed.task or (advice and advice.task == "rank"):
-        return assumed.task != "predict"
-    return not (is_gaussian(estimate.summary, None) or lacks_large_counts(estimate.summary))
+    def _check_values(self, estimate: Estimate) -> None:
+        likelihood, kind = _PREDICTORS[self.library][0], kind_of(estimate.summary)
+        is_told = self.asked.get("likelihood") or self.asked.get("noise_sd") is not None
+        if estimate.problem.likelihood != likelihood or not (is_told or kind in likelihood.kinds):
+            suited = [name for name, (each, _) in _PREDICTORS.items() if each != likelihood]
+            raise InputError(
+                f"{self.library} models {likelihood.kinds[0]}, but this log holds {kind}. Give "
+                f"--export {' or '.join(suited)}, or --likelihood {likelihood.name} if the values "
+                f"are {likelihood.kinds[0]}. For ALS that ranks, give --export implicit."
+            )
 
 
 def _for_ranking(estimate: Estimate, library: str, pick: Pick | None) -> str:
     if estimate.summary.statistics.moments.maximum <= 0:
         raise InputError("No value is above 0, so none is a click. Give --count if each row is.")
-    if estimate.spectrum and estimate.spectrum.of != "presence":
-        assumed = replace(estimate.assumptions, task="rank")
-        estimate = estimate_from(replace(estimate.summary, assumptions=assumed))
-    clicks = ClickFacts.of(estimate.summary, estimate.spectrum)
-    als = clicks.als(estimate.assumptions.k)
+    als = estimate.clicks.als(estimate.assumptions.k)
     if pick and isinstance(priors := pick.priors, GaussianPriors):
         als = ALS(priors.k, priors.user.regularization, pick.variant["alpha"])
-    return _RANKERS[library](als, clicks)
+    return _RANKERS[library](als, estimate.clicks)
 
 
 def _for_values(estimate: Estimate, library: str, pick: Pick | None) -> str:
-    likelihood, write = _PREDICTORS[library]
-    reported, estimate = estimate, estimate if pick else _suited_to(likelihood, estimate)
-    advice = _advice_of(estimate)
-    if advice.likelihood != likelihood:
-        suited = [name for name, (each, _) in _PREDICTORS.items() if each == advice.likelihood]
-        raise InputError(
-            f"{library} models {_DATA[likelihood]}, but this log holds {_DATA[advice.likelihood]}. "
-            f"Give --export {' or '.join(suited)}, or --likelihood {likelihood} if the values "
-            f"are {_DATA[likelihood]}. For ALS that ranks, give --task rank."
-        )
+    if (advice := estimate.advice) is None:
+        raise _nothing_to_export(estimate)
     if pick:
         advice = replace(advice, k=pick.priors.k, k_source="given", priors=pick.priors)
-        remarks = (text for key, text in _REMARKS.items() if key in pick.variant.items())
-        return write(estimate, advice) + "".join(f"# {text}\n" for text in remarks)
-    other = f"# This takes the values for {_DATA[likelihood]}, so K is not that of the report.\n"
-    return write(estimate, advice) + other * (estimate is not reported)
+    remarks = (text for key, text in _REMARKS.items() if pick and key in pick.variant.items())
+    return _PREDICTORS[library][1](estimate, advice) + "".join(f"# {text}\n" for text in remarks)
 
 
 def _for_language(estimate: Estimate, language: probabilistic.Language, pick: Pick | None) -> str:
-    if pick is None:
-        advice, kind = _advice_of(estimate), "Exact: the advised K, likelihood and priors."
-        priors, exposed, log1p = advice.priors, advice._exposed, False
-    else:
+    if pick:
         kind = "Heuristic: the pick's K, with the priors that its training started from."
         priors, log1p = pick.priors, pick.variant.get("log1p", False)
         exposed = 1.0 if pick.variant.get("absent") == "zero" else None
+    elif advice := estimate.advice:
+        kind = "Exact: the advised K, likelihood and priors."
+        priors, exposed, log1p = advice.priors, advice.exposed, False
+    else:
+        raise _nothing_to_export(estimate)
     return f"# {kind}\n{probabilistic.model_code(language, estimate, priors, exposed, log1p)}"
 
 
-def _advice_of(estimate: Estimate) -> Advice:
-    if estimate.advice is None:
-        raise InputError(f"There is nothing to export. {why_no_advice(estimate)}")
-    return estimate.advice
-
-
-def _suited_to(likelihood: str, estimate: Estimate) -> Estimate:
-    """Where the values could be taken either way, the choice of a library says which is meant."""
-    summary, assumed, advice = estimate.summary, estimate.assumptions, estimate.advice
-    is_settled = assumed.task or assumed.likelihood or assumed.noise_sd is not None
-    if is_settled or (advice and advice.likelihood == likelihood):
-        return estimate
-    if lacks_large_counts(summary) != (likelihood == "gaussian"):
-        return estimate
-    return estimate_from(replace(summary, assumptions=replace(assumed, likelihood=likelihood)))
+def _nothing_to_export(estimate: Estimate) -> InputError:
+    return InputError(f"There is nothing to export. {estimate.why_no_advice}")

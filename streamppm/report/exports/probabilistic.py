@@ -1,19 +1,11 @@
 """The advised model in a probabilistic language."""
 
-import math
 import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamppm.estimators.advice import TINY_SHAPE
 from streamppm.estimators.results import Estimate
-from streamppm.predictive.priors import (
-    GammaPrior,
-    GammaPriors,
-    GaussianPrior,
-    GaussianPriors,
-    Priors,
-)
+from streamppm.predictive.priors import Priors
 
 
 class Language(NamedTuple):
@@ -59,12 +51,12 @@ def model_code(
     exposed: float | None,
     log1p: bool,
 ) -> str:
-    """`exposed` is as in `Advice`."""
-    log, is_poisson = estimate.log, isinstance(priors, GammaPriors)
+    """`exposed` is as in `Match`."""
+    log, are_counts = estimate.log, priors.gives_counts
     # A Gaussian value is never exactly 0, so if some cells went unexposed, all absent ones did.
-    exposed = exposed if is_poisson or exposed == 1 else None
-    is_dense = exposed is not None and not (is_poisson and exposed == 1)
-    preparing = "\n".join(_preparing(estimate, is_poisson, is_dense, log1p))
+    exposed = exposed if are_counts or exposed == 1 else None
+    is_dense = exposed is not None and not (are_counts and exposed == 1)
+    preparing = "\n".join(_preparing(estimate, are_counts, is_dense, log1p))
     body = "\n".join(_statements(language, priors, exposed, is_dense))
     if language.context:
         body = f"with {language.context} as built:\n{_indented(body)}\nreturn built"
@@ -73,7 +65,7 @@ def model_code(
         "You supply three NumPy arrays with an entry for each logged pair: `users` and `items`, as",
         "codes from 0 (pandas.factorize gives them), and `values`, as logged. Then fit it with",
         *map(_indented, language.fitting),
-        *_cautions(estimate, priors, is_dense),
+        *_remarks(estimate, is_dense),
     ]
     is_counted = estimate.assumptions.shape or not estimate.summary.statistics.users.is_sample
     if not is_counted:
@@ -105,7 +97,7 @@ def _assumption(exposed: float | None) -> str:
     return f"It models every cell: an absent one is unexposed (chance {1 - exposed:.3g}) or a zero."
 
 
-def _cautions(estimate: Estimate, priors: Priors, is_dense: bool) -> Iterator[str]:
+def _remarks(estimate: Estimate, is_dense: bool) -> Iterator[str]:
     scope = estimate.summary.scope
     if scope.counted and scope.repeats == "sum":
         yield "A pair's value is its number of rows."
@@ -113,16 +105,14 @@ def _cautions(estimate: Estimate, priors: Priors, is_dense: bool) -> Iterator[st
         yield f"Combine the rows of a pair first, as --repeats {scope.repeats} did."
     if is_dense:
         yield f"It holds all {estimate.log.users * estimate.log.items:,} cells in memory."
-    if isinstance(priors, GammaPriors) and min(priors.user.shape, priors.item.shape) < TINY_SHAPE:
-        yield "Gamma shapes this small make sampling slow, and often train badly."
 
 
-def _preparing(estimate: Estimate, is_poisson: bool, is_dense: bool, log1p: bool) -> Iterator[str]:
+def _preparing(estimate: Estimate, are_counts: bool, is_dense: bool, log1p: bool) -> Iterator[str]:
     cells = estimate.summary.statistics.moments
     yield "np.ravel_multi_index((users, items), shape)  # refuses a code that is out of range"
-    if is_poisson and cells.minimum < 0:
+    if are_counts and cells.minimum < 0:
         yield "values = np.ones(len(users), int)  # some are negative, so each pair counts 1"
-    elif log1p or (is_poisson and cells.fractional):
+    elif log1p or (are_counts and cells.fractional):
         yield f"values = np.rint({'np.log1p(values)' if log1p else 'values'})  # counts are whole"
     if is_dense:
         yield "values, logged = np.zeros(shape), values"
@@ -133,28 +123,15 @@ def _statements(
     language: Language, priors: Priors, exposed: float | None, is_dense: bool
 ) -> Iterator[str]:
     for side, (name, prior) in enumerate({"user": priors.user, "item": priors.item}.items()):
-        kind, arguments = _distribution(prior)
+        kind, arguments = prior.code()
         terms = {"name": f"{name}_factors", "ids": f"shape[{side}]"}
         yield f"{'pq'[side]} = " + language.factors.format(kind=kind, arguments=arguments, **terms)
     product = "p @ q.T" if is_dense else "(p[users] * q[items]).sum(axis=1)"
-    if isinstance(priors, GaussianPriors):
-        yield f"offset = {float(priors.offset)!r}  # the product describes value + offset"
-        yield f"mean = {product} - offset"
-        noise_sd = math.sqrt(priors.noise_variance)
-        yield language.observed.format(kind="Normal", arguments=f"mean, {noise_sd:.6g}")
-        return
-    yield f"mean = {product}"
-    if is_dense:
-        arguments = language.zero_inflated.format(exposed=exposed)
-        yield language.observed.format(kind="ZeroInflatedPoisson", arguments=arguments)
-        return
-    yield language.observed.format(kind="Poisson", arguments="mean")
-    if exposed:
+    lines, kind, arguments = priors.code(product)
+    yield from lines
+    if priors.gives_counts and is_dense:
+        kind, arguments = f"ZeroInflated{kind}", language.zero_inflated.format(exposed=exposed)
+    yield language.observed.format(kind=kind, arguments=arguments)
+    if exposed and not is_dense:
         yield "# A Poisson zero has log-likelihood -mean, so the absent cells need only their sum."
         yield language.potential.format(term="mean.sum() - p.sum(axis=0) @ q.sum(axis=0)")
-
-
-def _distribution(prior: GammaPrior | GaussianPrior) -> tuple[str, str]:
-    if isinstance(prior, GammaPrior):
-        return "Gamma", f"{prior.shape:#.6g}, {prior.rate:#.6g}"
-    return "Normal", f"{prior.mean:#.8g}, {math.sqrt(prior.variance):#.6g}"

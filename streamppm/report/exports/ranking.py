@@ -1,7 +1,6 @@
 """Code for libraries that train weighted ALS."""
 
-from streamppm.estimators.als import SWEEPS, ClickFacts
-from streamppm.estimators.results import ALS
+from streamppm.estimators.als import ALS, SWEEPS, ClickFacts
 
 
 def implicit(als: ALS, clicks: ClickFacts) -> str:

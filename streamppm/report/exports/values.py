@@ -2,9 +2,9 @@
 
 import math
 
-from streamppm.estimators.advice import TINY_SHAPE
-from streamppm.estimators.results import Advice, Estimate
-from streamppm.predictive.priors import GammaPriors
+from streamppm.estimators.advice import Advice
+from streamppm.estimators.likelihoods.poisson import TINY_SHAPE, GammaPriors
+from streamppm.estimators.results import Estimate
 
 
 def surprise(estimate: Estimate, advice: Advice) -> str:
@@ -61,7 +61,7 @@ def hpfrec(estimate: Estimate, advice: Advice) -> str:
     assert isinstance(advice.priors, GammaPriors)
     user, item = advice.priors.user, advice.priors.item
     caution = ""
-    if min(user.shape, item.shape) < TINY_SHAPE:
+    if advice.priors.least_shape < TINY_SHAPE:
         caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
     if estimate.summary.statistics.moments.minimum < 0:
         caution += "# Some values are negative: give every logged pair a count of 1 instead.\n"

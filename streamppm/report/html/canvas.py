@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from streamppm.report.wording import number
+from streamppm.phrases import number
 
 K_HAT = r"$\hat{K}$"
 INK, GREY = "#1f2933", "#66707a"

@@ -5,8 +5,10 @@ import html
 import re
 from collections.abc import Mapping
 
-from streamppm.estimators.check import DRAWS, STATISTICS, is_outside, shown, which_cells
-from streamppm.estimators.results import Estimate, History, ModelEstimate
+from streamppm.estimators.check import DRAWS, Comparison, which_cells
+from streamppm.estimators.evidence import ModelEstimate
+from streamppm.estimators.results import Estimate, History
+from streamppm.phrases import counted, number, printable
 from streamppm.report.html.canvas import Plot, svg
 from streamppm.report.html.plots import plots
 from streamppm.report.html.style import STYLE
@@ -14,15 +16,11 @@ from streamppm.report.wording import (
     about_models,
     advice_terms,
     change_terms,
-    counted,
     days_of,
     further_warnings,
     headline,
-    number,
-    printable,
     segment_rows,
     span,
-    why_no_advice,
 )
 from streamppm.version import __version__
 
@@ -33,7 +31,6 @@ ASSUMPTIONS = {
     "hidden_zeros": "independent exposures, with zero counts not logged",
     "observed": "exposure is unrelated to relevance, with any popularity skew",
 }
-_PARTED = ' class="ppm-parted"'
 
 
 def page(estimate: Estimate, source: str, history: History, step: tuple[str, str]) -> str:
@@ -101,7 +98,7 @@ def _terms(terms: Mapping[str, str]) -> str:
 def _advice(estimate: Estimate) -> str:
     advice = estimate.advice
     if advice is None:
-        cause = _prose(why_no_advice(estimate))
+        cause = _prose(str(estimate.why_no_advice))
         return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
     terms = {label: _prose(text) for label, text in advice_terms(estimate, advice).items()}
     return f'<div class="ppm-box"><h1>{headline(estimate, advice)}</h1>{_terms(terms)}</div>'
@@ -133,22 +130,24 @@ def _figure(plot: Plot) -> str:
 
 
 def _check(estimate: Estimate) -> str:
-    if not (estimate.check and estimate.advice):
+    if not (estimate.check and estimate.advice and estimate.problem.has_priors):
         return ""
-    rows = [
-        f"<tr{_PARTED * is_outside(each)}><td>{STATISTICS[each.statistic]}</td>"
-        f"<td>{shown(each, each.log)}</td><td>{shown(each, each.predicted)}</td>"
-        f"<td>{shown(each, each.low)} to {shown(each, each.high)}"
-        f"{': <b>the log is outside</b>' * is_outside(each)}</td></tr>"
-        for each in estimate.check
-    ]
+    rows = list(map(_compared, estimate.check))
     return (
         "<h2>Do the priors predict this log?</h2>"
-        f"<p>Over {which_cells(estimate.advice)}. The range is that of {DRAWS} logs drawn from the "
-        "advised priors, and for ratings also of those logs rounded to the scale. Had the priors "
-        "made this log too, all five figures would lie inside about nine times in ten.</p>"
+        f"<p>Over {which_cells(estimate.advice.exposed)}. The range is that of {DRAWS} logs drawn "
+        "from the advised priors, and for ratings also of those logs rounded to the scale. Had the "
+        "priors made this log too, all five figures would lie inside about nine times in ten.</p>"
         f"{_table(['Statistic', 'The log', 'Predicted', 'Range'], rows)}"
     )
+
+
+def _compared(each: Comparison) -> str:
+    log, predicted, low, high = map(each.shown, (each.log, each.predicted, each.low, each.high))
+    cells = f"<td>{each.label}</td><td>{log}</td><td>{predicted}</td><td>{low} to {high}"
+    if each.is_outside:
+        return f'<tr class="ppm-outside">{cells}: <b>the log is outside</b></td></tr>'
+    return f"<tr>{cells}</td></tr>"
 
 
 def _table(headings: list[str], rows: list[str]) -> str:
@@ -177,20 +176,22 @@ def _outcome(model: ModelEstimate) -> str:
 
 def _size(estimate: Estimate) -> str:
     log = estimate.log
-    about = "about " * (
-        estimate.summary.statistics.users.is_sample and not estimate.assumptions.shape
-    )
+    is_estimated = estimate.summary.statistics.users.is_sample and not estimate.assumptions.shape
+    about = "about " if is_estimated else ""
     shape = f"{counted(log.users, 'user')} × {counted(log.items, 'item')}"
     return f"{counted(log.rows, 'row')}, {about}{shape}"
 
 
 def _log(estimate: Estimate) -> str:
     log, summary, cells = estimate.log, estimate.summary, estimate.summary.statistics.moments
-    combined = f", with repeats combined by {summary.scope.repeats}" * (log.cells != log.rows)
+    combined = (
+        f", with repeats combined by {summary.scope.repeats}" if log.cells != log.rows else ""
+    )
     columns = [
         f"{role} = <code>{_text(name)}</code>" for role, name in summary.scope.columns.items()
     ]
-    columns += ["each row counts 1"] * summary.scope.counted
+    if summary.scope.counted:
+        columns.append("each row counts 1")
     zeros = counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
         "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",

@@ -7,17 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamppm.estimators.results import Estimate, History
-from streamppm.predictive.priors import GammaPrior, GaussianPrior, GaussianPriors
+from streamppm.phrases import number
+from streamppm.predictive.priors import GammaPrior
 from streamppm.report.html import plots_history, plots_k
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
-from streamppm.report.wording import number
-from streamppm_native.arrays import Floats
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
 
 
 def plots(estimate: Estimate, history: History) -> list[Plot]:
     makers = [plots_k.spectrum, plots_k.by_model, variance, activity, plots_k.against_theta, priors]
+    if estimate.advice and not estimate.problem.has_priors:
+        makers = [plots_k.spectrum, activity, plots_k.by_model]
     of_state = [plots_history.advice_over_time, plots_history.over_time] if history else []
     return [make(estimate) for make in makers] + [make(history) for make in of_state]
 
@@ -29,10 +30,7 @@ def variance_parts(estimate: Estimate) -> dict[str, float]:
     user, item, rest = model.user_variance, model.item_variance, model.residual_variance
     if user is None or item is None or rest is None or user + item + rest <= 0:
         return {}
-    noise = None
-    if advice:
-        matched = advice.priors
-        noise = matched.noise_variance if isinstance(matched, GaussianPriors) else model.mean
+    noise = advice.priors.noise if advice and not advice.trust.plain_priors else None
     if noise is None or noise > rest:
         return {"users": user, "items": item, "interaction\nand noise": rest}
     return {"users": user, "items": item, "interaction": rest - noise, "noise": noise}
@@ -63,7 +61,7 @@ def variance(estimate: Estimate) -> Plot:
         caption += " A negative share means that the log is too small for the model, or defies it."
     elif advice and "noise" in parts and advice.k_source == "estimate":
         caption += " K̂ comes from the first three, so a tiny share among them makes it fragile."
-    elif advice and advice.likelihood == "gaussian":
+    elif advice and "noise" in parts and not advice.priors.gives_counts:
         caption += f" The split of interaction from noise follows from K = {advice.k:,}."
     spoken = ", ".join(f"{name} {part / total:.1%}" for name, part in parts.items())
     return Plot(title, caption, draw, spoken)
@@ -81,13 +79,15 @@ def activity(estimate: Estimate) -> Plot:
             axes.plot(steps[-1], shares[-1], "o", color=colour, markersize=4)
         log_axis(axes, "x", [cells[end] for cells in counts for end in (0, -1)])
         log_axis(axes, "y", [1 / max(map(len, counts)), 1])
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{100 * y:g}%" * int(y <= 1)))
+        axes.yaxis.set_major_formatter(
+            FuncFormatter(lambda y, _: f"{100 * y:g}%" if y <= 1 else "")
+        )
         axes.set(xlabel="n, a number of logged cells", ylabel="share with n or more")
         legend(axes)
 
     facts = [
         f"Cells per {name}: median {number(cells[len(cells) // 2])}, maximum {number(cells[-1])}"
-        + f", in a sample of {len(cells):,}" * table.is_sample
+        + (f", in a sample of {len(cells):,}" if table.is_sample else "")
         for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
     ]
     caption = ". ".join([*facts, "Only `observed` allows for exposure that is uneven."])
@@ -115,7 +115,7 @@ def priors(estimate: Estimate) -> Plot:
         # One prior can be far narrower than the other, and fall between the points.
         narrow = mean + math.sqrt(min(prior.variance for prior in sides)) * np.linspace(-4, 4, 100)
         x = np.union1d(x, narrow[narrow > x[0]])
-        densities = [density(prior, x) for prior in sides]
+        densities = [np.exp(prior.log_density(x)) for prior in sides]
         for (name, colour, line), y in zip(_SIDES, densities, strict=True):
             axes.plot(x, y, line, color=colour, label=name)
         axes.axvline(mean, color=INK, linestyle=":", label="their mean")
@@ -134,13 +134,3 @@ def priors(estimate: Estimate) -> Plot:
     if spiked:
         caption += " With a shape under 1, most factors are near zero and a few are large."
     return Plot(title, caption, draw)
-
-
-def density(prior: GammaPrior | GaussianPrior, x: Floats) -> Floats:
-    # Importing scipy.stats would take longer than drawing the whole page.
-    if isinstance(prior, GammaPrior):
-        scaled = prior.rate * x
-        logs = prior.shape * np.log(scaled) - scaled - math.lgamma(prior.shape) - np.log(x)
-    else:
-        logs = -((x - prior.mean) ** 2 / prior.variance + math.log(math.tau * prior.variance)) / 2
-    return np.asarray(np.exp(logs))

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.results import Estimate
+from streamppm.phrases import number
 from streamppm.predictive.forward import Components
 from streamppm.report.html.canvas import (
     GREY,
@@ -19,7 +20,6 @@ from streamppm.report.html.canvas import (
     legend,
     log_axis,
 )
-from streamppm.report.wording import number
 
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
 
@@ -46,7 +46,8 @@ def spectrum(estimate: Estimate) -> Plot:
         f"The main directions in {subject}, for {found.panel.users:,} users. A direction counts as "
         "a factor while it keeps about a tenth of its strength on cells that were held out."
     )
-    caption += " The biases take one more." * (count < found.panel.k)
+    if count < found.panel.k:
+        caption += " The biases take one more."
     if found.k > found.panel.k:
         caption += f" The count is projected to {found.k} for all users."
     return Plot(title, caption, draw, f"The spectrum, with the count marked at {count}")
@@ -80,15 +81,15 @@ def by_model(estimate: Estimate) -> Plot:
         log_axis(axes, "x", span, max(1.3, (max(span) / min(span)) ** 0.12))
         axes.set_yticks(range(len(models)), list(models))
         axes.set(ylim=(len(models) - 0.5, -0.7), xlabel=K_HAT)
-        if advice and advice.k_source == "estimate":
+        if advice and estimate.uses_k_hat:
             axes.get_yticklabels()[list(models).index(advice.model)].set_fontweight("bold")
 
     caption = "Each model explains the absent cells in its own way, so they need not agree."
     if models["observed"].interval:
         caption += " The bar is the 90% interval, which only `observed` has."
-    if advice and advice.likelihood == "gaussian" and estimate.assumptions.noise_sd is None:
+    if advice and not advice.priors.gives_counts and estimate.assumptions.noise_sd is None:
         caption = "These take the values for Poisson counts, so the Gaussian advice ignores them."
-    elif advice and advice.k_source != "estimate":
+    elif advice and not estimate.uses_k_hat:
         caption += " The advised K is none of these."
     return Plot(title, caption, draw)
 
@@ -98,11 +99,7 @@ def clipped(low: float, high: float, k: float) -> list[float]:
 
 
 def against_theta(estimate: Estimate) -> Plot:
-    title, original = "K̂ against the exposure rate θ", estimate.models["original"]
-    parts = [original.mean, original.user_variance, original.item_variance]
-    logged = Components(
-        *(math.nan if x is None else x for x in [*parts, original.residual_variance])
-    )
+    title, logged = "K̂ against the exposure rate θ", estimate.evidence.components["original"]
     used, poles = estimate.models["dependent"].theta or 1.0, sorted(exposure.poles(logged))
     least = min([used, estimate.log.density, *poles]) / 1.5
     # K̂ climbs without limit just past a pole, where an even grid would have no point.
@@ -114,12 +111,12 @@ def against_theta(estimate: Estimate) -> Plot:
         curves[name] = np.array([_valid_k(model(logged, theta), noise_sd) for theta in thetas])
     valid = np.concatenate(list(curves.values()))
     valid = valid[np.isfinite(valid)]
-    bad_values = original.reason and original.reason.code in ("constant_values", "negative_values")
+    bad_values = matching.fault_of_values(estimate.summary.statistics.moments, noise_sd)
     where = " or ".join(dict.fromkeys(number(pole, 4) for pole in poles))
     at_poles = f" Do not trust `dependent` (Model 1) near its pole, θ₀ = {where}." if poles else ""
     if bad_values or not len(valid):
         nowhere = "No θ makes `dependent` or `independent` valid on this log."
-        return Plot(title, nowhere + at_poles * (not bad_values))
+        return Plot(title, nowhere if bad_values else nowhere + at_poles)
 
     def draw(axes: Axes) -> None:
         for name, curve in curves.items():

@@ -25,7 +25,7 @@ STYLE = """
 .streamppm table {width: 100%; margin: 0; border-collapse: collapse; table-layout: auto;
   font-size: 14px; color: inherit}
 .streamppm table tbody tr {background: #fff}
-.streamppm table tbody tr.ppm-parted {background: #fff7e6}
+.streamppm table tbody tr.ppm-outside {background: #fff7e6}
 .streamppm table :is(th, td) {padding: 6px 10px 6px 0; border-bottom: 1px solid #dde2e6;
   color: #1f2933; text-align: left; vertical-align: top; overflow-wrap: normal}
 @media (max-width: 480px) {

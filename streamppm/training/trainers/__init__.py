@@ -8,8 +8,9 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from streamppm.errors import InputError, UsageError
+from streamppm.estimators.results import Estimate
 from streamppm.memory import check_memory
-from streamppm.training.advised import Advisor
+from streamppm.training.advised import about_start
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Matrix
 from streamppm.training.trainers.adaptive import AdaptivePMF
@@ -40,15 +41,6 @@ METHOD = Domain("NAME", f"one of {', '.join(TRAINERS)}", holds=TRAINERS.__contai
 _CHECK_EVERY = 10  # an objective can cost more than a sweep
 
 
-def default_trainer(for_ratings: bool, task: str | None) -> type[Trainer]:
-    """Those without a task must stay: what `predict` means and which options apply hang on them."""
-    if task == "rank":
-        return WeightedALS
-    if not for_ratings:
-        return PoissonMF
-    return BayesianPMF if task else PMF
-
-
 def methods_with(option: str) -> list[str]:
     return [name for name, trainer in TRAINERS.items() if option in trainer.options.declared()]
 
@@ -62,20 +54,23 @@ def options_of(trainer: type[Trainer], given: Arguments) -> TrainerOptions:
     return trainer.options.of(given)
 
 
-def setting_of(trainer: type[Trainer], given: Arguments, advisor: Advisor, k: int) -> Setting:
+def setting_of(trainer: type[Trainer], given: Arguments, estimate: Estimate, k: int) -> Setting:
     options = options_of(trainer, given)
-    if fault := trainer.fault_of(advisor.moments):
-        able = [name for name, other in TRAINERS.items() if not other.fault_of(advisor.moments)]
-        able = [] if trainer.only_ranks else able
-        fix = f"Give --count, or --method {' or '.join(able)}" if able else "Give --count"
+    values = estimate.summary.statistics.moments
+    if fault := trainer.fault_of(values):
+        able = [name for name, other in TRAINERS.items() if not other.fault_of(values)]
+        others = f", or --method {' or '.join(able)}" if able and trainer.likelihood else ""
         raise InputError(
-            f"{trainer.name} cannot learn from this log: {fault}. {fix}, or choose other values "
-            "with --value or --where."
+            f"{trainer.name} cannot learn from this log: {fault}. Give --count{others}, or choose "
+            "other values with --value or --where."
         )
     with suppress(ArithmeticError):
-        setting = options.setting(advisor, k)
+        setting = options.setting(estimate, k)
         if np.isfinite([astuple(setting.priors.user), astuple(setting.priors.item)]).all():
-            return replace(setting, sweeps=options.sweeps, seed=options.seed)
+            warnings = setting.warnings
+            if trainer.likelihood and not (options.user_prior and options.item_prior):
+                warnings += tuple(about_start(estimate, trainer.likelihood, k))
+            return replace(setting, sweeps=options.sweeps, seed=options.seed, warnings=warnings)
     raise _breakdown(trainer)
 
 

@@ -5,11 +5,11 @@ Their joint MAP estimate, solved exactly, shrinks the prior variances toward zer
 shrunken factors for true ones. So each factor keeps a posterior variance too: variational EM.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamppm.training.advised import Advisor
+from streamppm.estimators.results import Estimate
 from streamppm.training.trainers.base import Setting
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer, RatingOptions
 from streamppm_connectors.options import choice
@@ -23,9 +23,9 @@ _ADVICE_WEIGHT = 2.0
 class AdaptiveOptions(RatingOptions):
     covariance: str | None = choice("spherical", "diagonal", "full", help="Of the learned priors.")
 
-    def setting(self, advisor: Advisor, k: int) -> Setting:
+    def setting(self, estimate: Estimate, k: int) -> Setting:
         variant = {"covariance": self.covariance or "diagonal"}
-        return Setting(super().setting(advisor, k).priors, variant)
+        return replace(super().setting(estimate, k), variant=variant)
 
 
 class AdaptivePMF(GaussianTrainer):

@@ -9,9 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from streamppm.accumulators.moments import Moments
+from streamppm.errors import RunWarning
+from streamppm.estimators.likelihoods import Likelihood
+from streamppm.estimators.results import Estimate
 from streamppm.options import NUMBER
 from streamppm.predictive.priors import Priors
-from streamppm.training.advised import Advisor
+from streamppm.training.advised import advised_k
 from streamppm.training.factors import Factors
 from streamppm.training.matrix import Matrix
 from streamppm.training.workers import Workers
@@ -38,7 +41,8 @@ class Setting:
     sweeps: int | None = None
     seed: int = 0
     is_advised: bool = False  # the user chose no prior, so the method may reshape them
-    even_factors: int = 1  # as the advisor says, for a method that starts the others weaker
+    even_factors: int = 1  # for a method that starts the others weaker
+    warnings: tuple[RunWarning, ...] = ()  # of where it starts
 
 
 class Point(NamedTuple):
@@ -64,7 +68,7 @@ class TrainerOptions(Record, ABC):
     item_prior: tuple[float, float] | None = option(PRIOR, "The prior of an item's factors.")
 
     @abstractmethod
-    def setting(self, advisor: Advisor, k: int) -> Setting:
+    def setting(self, estimate: Estimate, k: int) -> Setting:
         """Where the method starts: the advice, overruled by these options."""
 
 
@@ -72,14 +76,14 @@ class Trainer(ABC):
     name: ClassVar[str]
     description: ClassVar[str]
     options: ClassVar[type[TrainerOptions]]
-    for_ratings: ClassVar[bool]  # if not, for counts and clicks
-    only_ranks: ClassVar[bool] = False  # its scores are not values
+    likelihood: ClassVar[Likelihood | None]  # None for a model of clicks, which only ranks
+    is_default: ClassVar[bool] = False  # among the methods of its likelihood
     samples_posterior: ClassVar[bool] = False
     default_sweeps: ClassVar[int]
     tolerance: ClassVar[float | None] = 1e-4
     """Training stops once a sweep lowers the loss by less than this. None never stops early."""
 
-    # How `verify` searches from it, if it is a task's default.
+    # How `verify` searches from it, if it is a default.
     dials: ClassVar[Mapping[str, float]] = {}  # options other than K, each with a step's ratio
     most_k: ClassVar[int] = 256
     trial_sweeps: ClassVar[int | None] = None  # if fewer serve to compare settings
@@ -89,20 +93,20 @@ class Trainer(ABC):
     @classmethod
     def fault_of(cls, values: Moments) -> str | None:
         """Why it cannot learn from a log, if it cannot."""
-        if cls.for_ratings:
-            return f"every value is {values.maximum:g}" if values.is_constant else None
+        if cls.likelihood:
+            return cls.likelihood.fault_of(values)
         return "no value is above 0" if values.maximum <= 0 else None
 
     @classmethod
-    def starting_k(cls, advisor: Advisor) -> int:
-        return advisor.k
+    def starting_k(cls, estimate: Estimate) -> int:
+        return advised_k(estimate)
 
     @classmethod
-    def first_trial_k(cls, advisor: Advisor) -> int:
-        return cls.starting_k(advisor)
+    def first_trial_k(cls, estimate: Estimate) -> int:
+        return cls.starting_k(estimate)
 
     @classmethod
-    def arguments(cls, advisor: Advisor, point: Point, part: Matrix | None) -> Arguments:
+    def arguments(cls, estimate: Estimate, point: Point, part: Matrix | None) -> Arguments:
         """Its own options at a point of the search, for a part of the log or else for all."""
         return {}
 
@@ -112,7 +116,7 @@ class Trainer(ABC):
 
     @classmethod
     def alternatives(
-        cls, advisor: Advisor, searched: type["Trainer"]
+        cls, estimate: Estimate, searched: type["Trainer"]
     ) -> Iterator[tuple[str, Arguments]]:
         """What `verify` should try once at the best K, each with a label."""
         return iter(())
@@ -127,9 +131,9 @@ class Trainer(ABC):
         return cls.model_bytes(ids, k := setting.priors.k) + 16 * k * k
 
     @classmethod
-    def review(cls, setting: Setting, factors: Factors, advisor: Advisor) -> None:
+    def review(cls, setting: Setting, factors: Factors) -> list[RunWarning]:
         """Warns of a model that the user is about to rely on, or refuses a useless one."""
-        return
+        return []
 
     def __init__(self, matrix: Matrix, setting: Setting, workers: Workers) -> None:
         self.matrix = matrix

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamppm.training.advised import Advisor
+from streamppm.estimators.choice import DEFAULT_K
+from streamppm.estimators.results import Estimate
+from streamppm.training.advised import advised_k
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.trainers.base import Setting
 from streamppm.training.trainers.gaussian import GaussianSide, GaussianTrainer, RatingOptions
@@ -19,40 +21,40 @@ _FEWEST_DRAWS = 10
 _DRAW_BYTES = 1 << 30  # a large log keeps fewer draws
 _ADVICE_WEIGHT = 2.0  # the advised means and noise count as this many observations
 _COVARIANCE_WEIGHT = 20  # and the advised covariance as this many
-_FEWEST_FACTORS, _MOST_FACTORS = 32, 64
 _STRONGEST = 0.004  # the share of the residual variance that the first true factor starts with
 
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianOptions(RatingOptions):
-    def setting(self, advisor: Advisor, k: int) -> Setting:
-        setting = super().setting(advisor, k)
-        return (
-            replace(setting, even_factors=advisor.even_factors) if setting.is_advised else setting
-        )
+    def setting(self, estimate: Estimate, k: int) -> Setting:
+        setting = super().setting(estimate, k)
+        if not setting.is_advised:
+            return setting
+        # Matched priors describe factors that are about equally strong: all before a cliff, and of
+        # a fading spectrum only the one for the biases.
+        if (spectrum := estimate.evidence.spectrum("values")) is None:
+            return replace(setting, even_factors=DEFAULT_K)
+        return replace(setting, even_factors=spectrum.k if spectrum.ending == "cliff" else 1)
 
 
 class BayesianPMF(GaussianTrainer):
     name, description = "bayesian", "Gibbs sampling"
-    options, samples_posterior = BayesianOptions, True
+    options, samples_posterior, is_default = BayesianOptions, True, True
     default_sweeps = 150
     tolerance = None
     most_k, trial_sweeps = 128, 60
 
     @classmethod
-    def starting_k(cls, advisor: Advisor) -> int:
-        """Past a count that fades lie factors too weak to count, which a posterior mean can use.
-        Past 64 they gain little for a cost that grows as K²."""
-        spectrum, advice = advisor.estimate.spectrum, advisor.estimate.advice
-        is_counted = advice and advice.k_source in ("spectrum", "projected")
-        if not (is_counted and spectrum and spectrum.k) or spectrum.ending == "cliff":
-            return advisor.k
-        return min(max(spectrum.k, _FEWEST_FACTORS), _MOST_FACTORS, advisor.narrower_side)
+    def starting_k(cls, estimate: Estimate) -> int:
+        advice = estimate.advice
+        return (
+            advice.k_to_train if advice and advice.k_to_train != advice.k else advised_k(estimate)
+        )
 
     @classmethod
-    def first_trial_k(cls, advisor: Advisor) -> int:
-        """The count, which is what `estimate` advises."""
-        return min(advisor.k, cls.starting_k(advisor))
+    def first_trial_k(cls, estimate: Estimate) -> int:
+        """The count, without the spare factors."""
+        return min(advised_k(estimate), cls.starting_k(estimate))
 
     @classmethod
     def model_bytes(cls, ids: int, k: int) -> int:

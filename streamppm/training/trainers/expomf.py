@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamppm.errors import UsageError
-from streamppm.predictive.priors import GaussianPriors
-from streamppm.training.advised import Advisor
+from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.results import Estimate
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import exposure_rows
 from streamppm.training.matrix import RowBlock
@@ -18,7 +18,7 @@ from streamppm.training.trainers.gaussian import GaussianOptions, GaussianSide, 
 from streamppm_native.arrays import Floats
 
 # The advised priors describe values, not clicks. The noise is the most that a click can vary; λ was
-# chosen on the count logs of docs/advice.md.
+# chosen on the real logs of counts that the benchmarks use.
 _CLICK_NOISE, _CLICK_REGULARIZATION = 0.25, 4.0
 
 
@@ -29,14 +29,14 @@ class ExposureOptions(GaussianOptions):
         if any(prior and prior[0] for prior in (self.user_prior, self.item_prior)):
             raise UsageError("The priors of expomf are centred. Give a mean of 0.")
 
-    def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
+    def advised(self, estimate: Estimate, k: int) -> GaussianPriors:
         prior = (0.0, _CLICK_NOISE / _CLICK_REGULARIZATION)
         return GaussianPriors.with_moments(k, prior, prior, _CLICK_NOISE)
 
 
 class ExposureMF(GaussianTrainer):
     name, description = "expomf", "clicks, with an exposure rate for each item"
-    options, for_ratings = ExposureOptions, False
+    options, likelihood = ExposureOptions, None
     default_sweeps = 6  # ranking peaks long before the loss levels off
     why_untried = "a sweep visits every absent cell, and it seldom ranks better"
 

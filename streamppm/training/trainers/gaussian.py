@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from streamppm.errors import UsageError
-from streamppm.estimators.matching import plain_gaussian_priors
+from streamppm.estimators.likelihoods import Likelihood
+from streamppm.estimators.likelihoods.gaussian import GAUSSIAN, GaussianPriors
+from streamppm.estimators.results import Estimate
 from streamppm.options import NUMBER
-from streamppm.predictive.priors import GaussianPrior, GaussianPriors
-from streamppm.training.advised import Advisor
+from streamppm.predictive.priors import GaussianPrior
+from streamppm.training.advised import about_k
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import ridge_rows
 from streamppm.training.matrix import ROW_CELLS, RowBlock, SparseRows
@@ -41,10 +43,10 @@ class GaussianOptions(TrainerOptions):
             raise UsageError(f"{other} and a prior of your own set the same thing. Give one.")
 
     @abstractmethod
-    def advised(self, advisor: Advisor, k: int) -> GaussianPriors: ...
+    def advised(self, estimate: Estimate, k: int) -> GaussianPriors: ...
 
-    def setting(self, advisor: Advisor, k: int) -> Setting:
-        advised, noise_sd = self.advised(advisor, k), advisor.assumed.noise_sd
+    def setting(self, estimate: Estimate, k: int) -> Setting:
+        advised, noise_sd = self.advised(estimate, k), estimate.assumptions.noise_sd
         if noise_sd is not None and noise_sd**2 == 0:
             raise UsageError(f"No method can train with --noise-sd {noise_sd:g}. Drop it.")
         noise = advised.noise_variance if noise_sd is None else noise_sd**2
@@ -55,7 +57,7 @@ class GaussianOptions(TrainerOptions):
         )
         priors = GaussianPriors.with_moments(k, user, item, noise, advised.offset)
         is_own = variance or noise_sd or self.user_prior or self.item_prior
-        return Setting(priors, is_advised=not is_own)
+        return Setting(priors, is_advised=not is_own, warnings=tuple(about_k(estimate, k)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,17 +65,17 @@ class RatingOptions(GaussianOptions):
     offset: float | None = option(FINITE, "Add X to every rating before training.")
     zero_mean: bool = option(SWITCH, "Centre the ratings, and shrink toward zero.", False)
 
-    def advised(self, advisor: Advisor, k: int) -> GaussianPriors:
-        values = advisor.moments
+    def advised(self, estimate: Estimate, k: int) -> GaussianPriors:
+        values = estimate.summary.statistics.moments
         farthest = _FARTHEST_MEAN * math.sqrt(values.variance)
         if self.offset is not None and abs(values.mean + self.offset) > farthest:
             raise UsageError(
                 f"--offset {self.offset:g} puts the values so far from 0 that rounding would hide "
                 f"their differences. Drop it, or give one near {-values.mean:g}."
             )
-        priors = advisor.priors("gaussian", k, not (self.user_prior and self.item_prior))
+        priors = estimate.priors_for(GAUSSIAN, k)
         if not isinstance(priors, GaussianPriors):
-            priors = plain_gaussian_priors(values.mean, values.variance, k)
+            priors = GAUSSIAN.plain(values.mean, values.variance, k)
         mean, noise = math.sqrt(priors.k / k) * priors.user.mean, priors.noise_variance
         user, item, offset = priors.user.variance, priors.item.variance, priors.offset
         if self.zero_mean:
@@ -112,7 +114,7 @@ class GaussianSide:
 
 class GaussianTrainer(Trainer):
     options: ClassVar[type[TrainerOptions]] = RatingOptions
-    for_ratings = True
+    likelihood: ClassVar[Likelihood | None] = GAUSSIAN
 
     @classmethod
     def least_bytes(cls, ids: int, setting: Setting) -> int:

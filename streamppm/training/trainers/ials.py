@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import aligned_zeros
-from streamppm.errors import InputError, UsageError
+from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.estimators.als import SWEEPS, rounded
-from streamppm.predictive.priors import GaussianPrior, GaussianPriors
-from streamppm.training.advised import Advisor
+from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.results import Estimate
+from streamppm.predictive.priors import GaussianPrior
 from streamppm.training.conjugate import Singles, improve_rows
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Matrix, RowBlock, SparseRows
@@ -46,12 +47,12 @@ class WeightedOptions(TrainerOptions):
         if self.user_prior or self.item_prior:
             raise UsageError("ials takes no priors. Give --regularization and --alpha.")
 
-    def setting(self, advisor: Advisor, k: int) -> Setting:
-        if advisor.assumed.noise_sd is not None:
+    def setting(self, estimate: Estimate, k: int) -> Setting:
+        if estimate.assumptions.noise_sd is not None:
             raise UsageError("ials cannot train with --noise-sd. Drop it.")
-        if advisor.assumed.task == "predict":
-            raise UsageError("ials ranks items, and predicts no values. Drop --task or --method.")
-        clicks = advisor.clicks
+        if estimate.assumptions.task == "predict":
+            raise UsageError("ials ranks items, and predicts no values. Drop --task predict.")
+        clicks = estimate.clicks
         alpha = self.alpha or clicks.alpha
         penalty = self.regularization or rounded(clicks.regularization(alpha))
         prior = GaussianPrior(0.0, 1 / penalty, penalty)
@@ -61,19 +62,19 @@ class WeightedOptions(TrainerOptions):
 
 class WeightedALS(Trainer):
     name, description = "ials", "weighted ALS, for top-N lists"
-    options, for_ratings, only_ranks = WeightedOptions, False, True
+    options, likelihood, is_default = WeightedOptions, None, True
     default_sweeps, tolerance = SWEEPS, None
     dials: ClassVar = {"regularization": 1.35, "alpha": 2.0}
     most_k, trial_sweeps, warm_sweeps = 512, 10, 4
     why_untried = "it only ranks, and has no priors"
 
     @classmethod
-    def starting_k(cls, advisor: Advisor) -> int:
-        return advisor.assumed.k or advisor.clicks.factors
+    def starting_k(cls, estimate: Estimate) -> int:
+        return estimate.assumptions.k or estimate.clicks.factors
 
     @classmethod
-    def arguments(cls, advisor: Advisor, point: Point, part: Matrix | None) -> Arguments:
-        clicks = advisor.clicks
+    def arguments(cls, estimate: Estimate, point: Point, part: Matrix | None) -> Arguments:
+        clicks = estimate.clicks
         if part:
             clicks = clicks.of_part(part.users.counts, part.items.counts)
         alpha = rounded(clicks.alpha * point.multiples.get("alpha", 1))
@@ -89,12 +90,13 @@ class WeightedALS(Trainer):
         return 4 * ids * k
 
     @classmethod
-    def review(cls, setting: Setting, factors: Factors, advisor: Advisor) -> None:
+    def review(cls, setting: Setting, factors: Factors) -> list[RunWarning]:
         if np.vdot(factors.users.prior_mean, factors.items.prior_mean) < _VANISHED:
             raise InputError(
                 "Every factor shrank to zero, so this model would rank at random. Give a smaller "
                 "--regularization, or a larger --alpha."
             )
+        return []
 
     def start(self) -> None:
         priors = self.setting.priors

@@ -5,7 +5,7 @@ The model of Mnih and Salakhutdinov, "Probabilistic Matrix Factorization", with 
 
 from collections.abc import Iterator
 
-from streamppm.training.advised import Advisor
+from streamppm.estimators.results import Estimate
 from streamppm.training.trainers.base import Arguments, Trainer
 from streamppm.training.trainers.point import PointTrainer
 
@@ -15,7 +15,7 @@ class PMF(PointTrainer):
 
     @classmethod
     def alternatives(
-        cls, advisor: Advisor, searched: type[Trainer]
+        cls, estimate: Estimate, searched: type[Trainer]
     ) -> Iterator[tuple[str, Arguments]]:
         yield cls.name, {}
 

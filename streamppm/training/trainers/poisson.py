@@ -11,12 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from streamppm.accumulators.moments import Moments
-from streamppm.errors import UsageError
-from streamppm.estimators.advice import TINY_SHAPE
-from streamppm.estimators.matching import SAFE_SHAPE, plain_gamma_priors
-from streamppm.predictive.priors import GammaPrior, GammaPriors
-from streamppm.training.advised import Advisor
+from streamppm.errors import RunWarning, UsageError
+from streamppm.estimators.likelihoods.poisson import POISSON, SAFE_SHAPE, TINY_SHAPE, GammaPriors
+from streamppm.estimators.results import Estimate
+from streamppm.predictive.priors import GammaPrior
+from streamppm.training.advised import about_k, absent_is_missing
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.kernels import allocate_counts, geometric_means
 from streamppm.training.matrix import Matrix, RowBlock, SparseRows
@@ -45,12 +44,12 @@ class PoissonOptions(TrainerOptions):
         if any(prior and prior[0] <= 0 for prior in (self.user_prior, self.item_prior)):
             raise UsageError("A Gamma prior's mean is positive. Give a mean above 0.")
 
-    def setting(self, advisor: Advisor, k: int) -> Setting:
-        if advisor.assumed.noise_sd is not None:
+    def setting(self, estimate: Estimate, k: int) -> Setting:
+        if estimate.assumptions.noise_sd is not None:
             raise UsageError("poisson cannot train with --noise-sd. Drop it.")
-        priors = advisor.priors("poisson", k, not (self.user_prior and self.item_prior))
+        priors = estimate.priors_for(POISSON, k)
         if not isinstance(priors, GammaPriors):
-            priors = plain_gamma_priors(advisor.moments.mean, k)
+            priors = POISSON.plain(estimate.log.mean, estimate.log.variance, k)
         mean, shapes = priors.user.mean, (priors.user.shape, priors.item.shape)
         mean = math.sqrt(math.log1p(k * mean * mean) / k) if self.log1p else mean
         user, item = (
@@ -59,8 +58,9 @@ class PoissonOptions(TrainerOptions):
             )
             for own, shape in zip((self.user_prior, self.item_prior), shapes, strict=True)
         )
-        absent = self.absent or ("missing" if advisor.absent_is_missing else "zero")
-        return Setting(GammaPriors(k, user, item), {"absent": absent, "log1p": self.log1p})
+        absent = self.absent or ("missing" if absent_is_missing(estimate) else "zero")
+        variant = {"absent": absent, "log1p": self.log1p}
+        return Setting(GammaPriors(k, user, item), variant, warnings=tuple(about_k(estimate, k)))
 
 
 class GammaSide:
@@ -94,29 +94,24 @@ class GammaSide:
 
 class PoissonMF(Trainer):
     name, description = "poisson", "Gamma-Poisson"
-    options, for_ratings = PoissonOptions, False
+    options, likelihood, is_default = PoissonOptions, POISSON, True
     default_sweeps = 60
     why_untried = "it ranks real logs worse; --task predict tests it"
 
     @classmethod
-    def fault_of(cls, values: Moments) -> str | None:
-        negative = f"it holds {values.minimum:g}, and counts cannot be negative"
-        return negative if values.minimum < 0 else super().fault_of(values)
-
-    @classmethod
-    def arguments(cls, advisor: Advisor, point: Point, part: Matrix | None) -> Arguments:
-        is_implied = advisor.moments.zeros or not advisor.absent_is_missing
+    def arguments(cls, estimate: Estimate, point: Point, part: Matrix | None) -> Arguments:
+        is_implied = estimate.summary.statistics.moments.zeros or not absent_is_missing(estimate)
         return {} if is_implied else {"absent": "missing"}
 
     @classmethod
     def alternatives(
-        cls, advisor: Advisor, searched: type[Trainer]
+        cls, estimate: Estimate, searched: type[Trainer]
     ) -> Iterator[tuple[str, Arguments]]:
         if searched is not cls:
             return
         floored = f"shapes ≥ {SAFE_SHAPE}"
         yield floored, {"min_shape": SAFE_SHAPE}
-        if not advisor.moments.is_constant:
+        if not estimate.summary.statistics.moments.is_constant:
             yield "log1p", {"log1p": True}
             yield f"{floored}, log1p", {"min_shape": SAFE_SHAPE, "log1p": True}
 
@@ -125,11 +120,12 @@ class PoissonMF(Trainer):
         return 3 * cls.model_bytes(ids, k := setting.priors.k) + 16 * k * k
 
     @classmethod
-    def review(cls, setting: Setting, factors: Factors, advisor: Advisor) -> None:
+    def review(cls, setting: Setting, factors: Factors) -> list[RunWarning]:
         assert isinstance(setting.priors, GammaPriors)
-        if min(setting.priors.user.shape, setting.priors.item.shape) < TINY_SHAPE:
-            fix = f"Try --min-shape {SAFE_SHAPE}, or let `streamppm verify` choose."
-            advisor.warn("tiny_shapes", f"Gamma shapes this small often train badly. {fix}")
+        if setting.priors.least_shape >= TINY_SHAPE:
+            return []
+        fix = f"Try --min-shape {SAFE_SHAPE}, or let `streamppm verify` choose."
+        return [RunWarning("tiny_shapes", f"Gamma shapes this small often train badly. {fix}")]
 
     def start(self) -> None:
         priors = self.setting.priors

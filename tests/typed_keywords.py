@@ -1,0 +1,31 @@
+"""Prints streamppm/api/typed.pyi, from the records in which the options are declared."""
+
+import inspect
+import re
+
+from streamppm.api.keywords import type_of
+from streamppm.options import DECLARED
+from streamppm.training.trainers import OPTIONS
+
+HEAD = """\
+# Written by `make keywords`, from the records of options.
+from datetime import date
+from os import PathLike
+from typing import Literal, TypedDict
+"""
+
+
+def fields(declared):
+    for name, option in declared.items():
+        text = re.sub(r"\b(typing|datetime|os)\.", "", inspect.formatannotation(type_of(option)))
+        text = re.sub(r"^Optional\[(.*)\]$", r"\1 | None", text).replace("'", '"')
+        yield f"    {name}: {text}\n"
+
+
+def stub():
+    lines = [HEAD, "\nclass Keywords(TypedDict, total=False):\n", *fields(DECLARED)]
+    return "".join([*lines, "\nclass FitKeywords(Keywords, total=False):\n", *fields(OPTIONS)])
+
+
+if __name__ == "__main__":
+    print(stub(), end="")
