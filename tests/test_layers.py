@@ -15,8 +15,8 @@ from streamppm.options import DECLARED
 from streamppm.training.trainers import OPTIONS, TRAINERS
 
 ROOT = Path(__file__).parents[1]
-CONNECTORS = "urls errors forks options values schema formats sources census "
-CONNECTORS += "tally omissions bad_rows cells log users"
+CONNECTORS = "urls errors forks options values schema formats sources row_counts "
+CONNECTORS += "read_result omissions bad_rows cells log users"
 PRODUCT = "version errors options progress memory accumulators predictive estimators storage "
 PRODUCT += "engine state training evaluation report api __init__ cli __main__"
 LAYERS = [("streamppm_native", name) for name in ("__init__", "arrays", "kernel_cache", "kernels")]

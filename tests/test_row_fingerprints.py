@@ -9,13 +9,13 @@ from click_logs import clicks
 
 from streamppm.engine.copies.file_ends import joints
 from streamppm.engine.copies.hashing import row_hashes
-from streamppm.engine.copies.sink import PrintSink
+from streamppm.engine.copies.sink import FingerprintSink
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.values.stamps import Stamps
 
 
 def sighting_of(rows, batch):
-    sink = PrintSink({"a"})
+    sink = FingerprintSink({"a"})
     sink.open()
     for start in range(0, len(rows), batch):
         sink.add(cells_of(rows[start : start + batch]))
@@ -34,8 +34,8 @@ def test_fingerprints_against_brute_force(seed):
     rows = clicks(draw.choice([1, 5, 130, 900]), seed, draw.choice([2, 50]), 3)
     plain, stamped = (each.tolist() for each in row_hashes(cells_of(rows)))
     seen = sighting_of(rows, draw.choice([1, 7, 200, 1000]))
-    assert seen.print.rows == dict(sorted(Counter(plain).items())[:16])
-    assert (seen.print.total, seen.ends.total) == (sum(plain) % 2**64, sum(stamped) % 2**64)
+    assert seen.fingerprint.rows == dict(sorted(Counter(plain).items())[:16])
+    assert (seen.fingerprint.total, seen.ends.total) == (sum(plain) % 2**64, sum(stamped) % 2**64)
     lower = [[h, n] for n, h in enumerate(stamped) if all(h < other for other in stamped[:n])]
     no_higher = [[h, n] for n, h in enumerate(stamped) if h <= min(stamped[n:])]
     assert [record[:2] for record in seen.ends.first] == lower

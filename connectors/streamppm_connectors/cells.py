@@ -10,11 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.bad_rows import LARGEST_VALUE, NO_NUMBER, ROUNDED_ID, no_time, time_after
-from streamppm_connectors.census import UNDATED, census_of, day_of
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import NO_TIME, Reading, Selection
+from streamppm_connectors.read_result import ReadResult, larger_shape
+from streamppm_connectors.row_counts import UNDATED, count_rows, day_of
 from streamppm_connectors.schema.columns import (
     OR_BY_ORDER,
     Columns,
@@ -23,7 +24,6 @@ from streamppm_connectors.schema.columns import (
     missed_role,
 )
 from streamppm_connectors.schema.names import is_placeholder, simplified
-from streamppm_connectors.tally import Tally, larger_shape
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import id_keys, read_ids
@@ -79,11 +79,16 @@ class Cells(NamedTuple):
 
 class CellReader:
     def __init__(
-        self, table: Table, reading: Reading, selection: Selection, timed: bool, tally: Tally
+        self, table: Table, reading: Reading, selection: Selection, timed: bool, result: ReadResult
     ) -> None:
-        self.table, self.reading, self.selection, self.tally = table, reading, selection, tally
+        self.table, self.reading, self.selection, self.result = (
+            table,
+            reading,
+            selection,
+            result,
+        )
         self.all_names = [*table.header.names, *table.folder_columns]
-        self.roles, self.doubts, self.time_is_guessed = self._columns(timed)
+        self.roles, self.ambiguities, self.time_is_guessed = self._columns(timed)
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
         self.as_format_2 = False
@@ -106,7 +111,7 @@ class CellReader:
         table = self.table
         if self.time_is_guessed and "time" not in expected:
             del self.roles["time"]
-            self.doubts = self.doubts - {"guessed_time"} | {"unused_time"}
+            self.ambiguities = self.ambiguities - {"guessed_time"} | {"unused_time"}
         for role in ("value", "time"):
             ours, theirs = self.names.get(role), expected.get(role)
             if ours is not None and theirs is None:
@@ -154,13 +159,13 @@ class CellReader:
         needed = sorted({*roles.values(), *(condition.indices if condition else [])})
         stored = [index for index in needed if index < len(self.table.header.names)]
         for batch in self.table.batches(stored or [0]):
-            self.tally.counts["bad"] += batch.malformed
+            self.result.skipped["bad"] += batch.malformed
             if batch.late:
                 self._check_late(batch.late)
             columns = dict(zip(stored, batch.columns, strict=False))
             size = len(batch.columns[0])
             if size or batch.malformed:
-                self.tally.with_rows.add(self.table.name)
+                self.result.with_rows.add(self.table.name)
             for index in needed[len(stored) :]:
                 text = self.table.folder_columns[self.all_names[index]]
                 columns[index] = pa.repeat(pa.scalar(text, pa.string()), size)
@@ -168,13 +173,13 @@ class CellReader:
                 columns, batch = self._filter(condition, columns, batch)
             if len(columns[needed[0]]):
                 cells = self._check({role: columns[n] for role, n in roles.items()}, batch)
-                self.tally.rows += len(cells.user)
+                self.result.rows += len(cells.user)
                 yield cells, batch.done
         shape = table.sizes.get(self.roles["user"], 0), table.sizes.get(self.roles["item"], 0)
-        self.tally.shape = larger_shape(self.tally.shape, shape)
-        self.tally.counts.update([*self.doubts, *table.doubts.elements()])
+        self.result.shape = larger_shape(self.result.shape, shape)
+        self.result.ambiguities.update([*self.ambiguities, *table.ambiguities.elements()])
         if self.table.bookmark:
-            self.tally.bookmarks[self.table.name] = self.table.bookmark()
+            self.result.bookmarks[self.table.name] = self.table.bookmark()
 
     def _check_late(self, late: LateColumns) -> None:
         for column, name in zip(late.header.sample, late.header.names, strict=True):
@@ -207,7 +212,7 @@ class CellReader:
                     *(fix, mask, fix),
                 )
             bad |= mask
-        self.tally.counts["bad"] += int(bad.sum())
+        self.result.skipped["bad"] += int(bad.sum())
         keep = keep & ~bad
         kept = {index: rows_where(column, keep) for index, column in columns.items()}
         return kept, Batch([], lambda row: batch.place(np.flatnonzero(keep)[row]), batch.done)
@@ -217,7 +222,7 @@ class CellReader:
         for role, column in columns.items():
             self._check_type(role, column.type)
         for role in (role for role in ("user", "item") if is_bytes(columns[role].type)):
-            self.doubts.add("byte_ids")
+            self.ambiguities.add("byte_ids")
             columns[role] = as_stored_text(columns[role]) if self.as_format_2 else columns[role]
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
         if "value" in columns:
@@ -260,7 +265,7 @@ class CellReader:
         if forgotten is None:
             return as_read
         cells = _without(cells, _either(dropped, forgotten))
-        self.tally.forgotten += len(as_read.user) - len(cells.user)
+        self.result.forgotten += len(as_read.user) - len(cells.user)
         return cells._replace(as_read=as_read)
 
     def _undated(self, time: Ints) -> Mask | None:
@@ -280,24 +285,24 @@ class CellReader:
         time: Ints | None,
         undated: Mask | None,
     ) -> Segments | None:
-        """Adds a batch's rows to the tally, and returns their segments."""
-        tally, name, days = self.tally, self.table.name, None
+        """Adds a batch's rows to the result, and returns their segments."""
+        result, name, days = self.result, self.table.name, None
         if by is None and not self.selection.window:
-            tally.counts.update({kind: int(rows.sum()) for kind, rows in skipped.items()})
+            result.skipped.update({kind: int(rows.sum()) for kind, rows in skipped.items()})
             return None
         if self.selection.window and time is not None:
             days = time // DAY if undated is None else np.where(undated, UNDATED, time // DAY)
         segments = None if by is None else read_segments(by, name)
-        census = census_of(skipped, uncounted, segments, days)
-        tally.date(name, census.by_day())
-        tally.census = tally.census.joined(census, self.selection.days, name)
+        counts = count_rows(skipped, uncounted, segments, days)
+        result.date(name, counts.by_day())
+        result.counts = result.counts.joined(counts, self.selection.days, name)
         return segments.keyed() if segments else None
 
     def _read_times(self, column: pa.Array) -> Ints:
         reader = TimeReader(self.table.learned, self.names["time"], self.as_format_2)
         times = reader.read(column)
         if reader.has_digit_dates:
-            self.doubts.add("digit_dates")
+            self.ambiguities.add("digit_dates")
         return times
 
     def _check_type(self, role: str, kind: pa.DataType) -> None:

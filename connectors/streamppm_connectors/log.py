@@ -9,9 +9,9 @@ from streamppm_connectors.cells import CellReader, Cells
 from streamppm_connectors.errors import BadSplit, InputError, NoRows, RemoteError
 from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import Reading, Selection
+from streamppm_connectors.read_result import ReadResult
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
-from streamppm_connectors.tally import Tally
 from streamppm_native.arrays import Ints, Mask
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
@@ -55,16 +55,16 @@ class Log:
             room -= part.weight
         return [replace(self, parts=group) for group in groups if group]
 
-    def read(self, deliver: Callable[[Cells], None], report: Callable[[float], None]) -> Tally:
+    def read(self, deliver: Callable[[Cells], None], report: Callable[[float], None]) -> ReadResult:
         """Delivers every row as a cell, and reports the share done."""
-        tally, total, done = Tally(), self.weight or 1, 0
+        result, total, done = ReadResult(), self.weight or 1, 0
         for part in self.parts:
-            with suppress(NoRows), closing(self._cells_of(part, tally)) as batches:
+            with suppress(NoRows), closing(self._cells_of(part, result)) as batches:
                 for cells, share in batches:
                     deliver(cells)
                     report((done + share * part.weight) / total)
             done += part.weight
-        return tally
+        return result
 
     def read_again(
         self, part: Part, deliver: Callable[[Cells], None], kept: range | None = None
@@ -73,11 +73,13 @@ class Log:
         rows = {} if kept is None else {part.origin: kept}
         replace(self, parts=[part], kept=rows, is_forgotten=None).read(deliver, lambda share: None)
 
-    def _cells_of(self, part: Part, tally: Tally) -> Generator[tuple[Cells, float], None, None]:
+    def _cells_of(
+        self, part: Part, result: ReadResult
+    ) -> Generator[tuple[Cells, float], None, None]:
         reading = _as_before(part, self.reading)
         try:
             with part.open(reading, self.selection) as table:
-                reader = CellReader(table, reading, self.selection, self.timed, tally)
+                reader = CellReader(table, reading, self.selection, self.timed, result)
                 reader.as_format_2 = self.as_format_2
                 reader.check_columns(self.columns)
                 reader.omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
@@ -89,7 +91,7 @@ class Log:
                 # Only a read from the top knows the line, and whether the cut itself is at fault.
                 raise BadSplit(part.origin) from None
             raise
-        tally.learn(part.origin, table.learned | {"options": reading.lasting()})
+        result.learn(part.origin, table.learned | {"options": reading.lasting()})
 
 
 def _as_before(part: Part, given: Reading) -> Reading:
@@ -105,7 +107,7 @@ def _as_before(part: Part, given: Reading) -> Reading:
 def open_log(source: Source, reading: Reading, selection: Selection, timed: bool) -> Log:
     for number, part in enumerate(source.parts):
         with suppress(NoRows), part.open(own := _as_before(part, reading), selection) as table:
-            columns = CellReader(table, own, selection, timed, Tally()).names
+            columns = CellReader(table, own, selection, timed, ReadResult()).names
             return Log(source.name, source.parts[number:], reading, selection, timed, columns)
     skipped = " below the lines that --skip-rows leaves out" * (reading.skip_rows > 0)
     raise NoRows(f"{source.name} is empty{skipped}. Give a log with at least one row.")

@@ -10,8 +10,8 @@ import numpy as np
 from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.id_table import ID_RECORD, IdTable, Records, sampled
 from streamppm.accumulators.ordered_ids import added, by_key, is_in_order, removed
+from streamppm.accumulators.packed_sums import PackedSums
 from streamppm.accumulators.scope import Scope
-from streamppm.accumulators.stars import StarTable
 from streamppm.accumulators.statistic import Accumulator, Saved, Statistic
 from streamppm_connectors.cells import Cells
 
@@ -98,19 +98,19 @@ OfRole = TypeVar("OfRole", bound=IdMoments)
 
 class _ById(Generic[OfRole]):
     def __init__(self, like: OfRole) -> None:
-        self._like, self._table, self._stars = like, IdTable(like.limit), StarTable()
+        self._like, self._table, self._packed = like, IdTable(like.limit), PackedSums()
 
     def update(self, cells: Cells) -> None:
         keys = getattr(cells, self._like.role)
-        if self._like.limit or not self._stars.update(keys, cells.value):
+        if self._like.limit or not self._packed.update(keys, cells.value):
             self._table.update(keys, cells.value)
-        elif self._stars.is_due:
-            self._table.absorb(self._stars.take_full())
+        elif self._packed.is_due:
+            self._table.absorb(self._packed.take_full())
 
     def freeze(self, shards: int) -> list[OfRole]:
-        self._table.absorb(self._stars.take_full())
-        if len(stars := self._stars.take_rest()) and shards == 1:
-            return [replace(self._like, records=added(stars, by_key(self._table.freeze()[0])))]
-        self._table.absorb(stars)
+        self._table.absorb(self._packed.take_full())
+        if len(packed := self._packed.take_rest()) and shards == 1:
+            return [replace(self._like, records=added(packed, by_key(self._table.freeze()[0])))]
+        self._table.absorb(packed)
         pieces = self._table.freeze(shards)
         return [replace(self._like, records=each, ceiling=self._table.ceiling) for each in pieces]

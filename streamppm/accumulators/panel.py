@@ -124,19 +124,19 @@ class Keeper:
                 if self._size > (self._limit + self._room) // 2:
                     self._lower_exactly()
 
-    def _tally(self) -> tuple[Ints, int]:
+    def _findings(self) -> tuple[Ints, int]:
         """The cells in each of many ranges of users' hashes, and the bits that a range spans."""
         shift = max(self._ceiling.bit_length() - BUCKET_BITS, 0)
-        return _tally(self._columns[0][: self._size], u64(shift)), shift
+        return _findings(self._columns[0][: self._size], u64(shift)), shift
 
     def _lower_roughly(self) -> None:
         """Never below the exact ceiling: a range counts for no more than one user could keep."""
-        tallies, shift = self._tally()
+        tallies, shift = self._findings()
         last = np.searchsorted(np.cumsum(tallies.clip(max=USER_CELLS)), self._limit, "right")
         self._lower_to((int(last) + 1 << shift) - 1)
 
     def _lower_exactly(self) -> None:
-        if self._tally()[0].max() > USER_CELLS:
+        if self._findings()[0].max() > USER_CELLS:
             self._cap_users()
         if self._max_users:
             users = np.unique(self._columns[0][: self._size])
@@ -210,7 +210,7 @@ def _keep(users: Ints, items: Ints, values: Floats, kept: NDArray[np.bool_]) -> 
 
 
 @kernel
-def _tally(users: Ints, shift: np.uint64) -> Ints:
+def _findings(users: Ints, shift: np.uint64) -> Ints:
     tallies = np.zeros(1 << BUCKET_BITS, np.int64)
     for row in range(len(users)):
         tallies[id_hash(users[row]) >> shift] += 1

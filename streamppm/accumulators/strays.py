@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamppm.errors import InputError
-from streamppm_connectors.census import date_of
+from streamppm_connectors.row_counts import date_of
 from streamppm_native.arrays import Ints
 
 WEEK = 7

@@ -12,12 +12,12 @@ from streamppm.accumulators.populations import WHOLE, Populations, merged, withi
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import doubtful_leap
-from streamppm.errors import InputError, UsageError
+from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.options import Assumptions, Options, ScanOptions
-from streamppm_connectors.census import UNDATED, USED, Census, day_of
 from streamppm_connectors.options import Reading, flag
+from streamppm_connectors.read_result import larger_shape
+from streamppm_connectors.row_counts import UNDATED, RowCounts, day_of
 from streamppm_connectors.schema.conditions import both, is_named
-from streamppm_connectors.tally import larger_shape
 from streamppm_connectors.values.segments import segment_key
 
 MOST_REPEATS = 0.01
@@ -36,12 +36,14 @@ class Summary:
     assumptions: Assumptions = field(default_factory=Assumptions)
     reading: Reading = field(default_factory=Reading)
     shape: tuple[int, int] = (0, 0)  # as far as the files declare one
-    irregular: Mapping[str, int] = field(default_factory=dict)  # as in `Tally.counts`
-    census: Census = field(default_factory=Census)
+    # These three are as in `ReadResult`.
+    skipped: Counter[str] = field(default_factory=Counter)
+    ambiguities: Counter[str] = field(default_factory=Counter)
+    counts: RowCounts = field(default_factory=RowCounts)
     of_segments: Populations = field(default_factory=dict)
     rows_by_day: Counter[int] = field(default_factory=Counter)  # under a window, and before it too
     believed_since: int = UNDATED  # the day to which --last-day last let the window leap
-    about_files: Sequence[tuple[str, str]] = ()  # warnings of copies: their codes and messages
+    about_files: Sequence[RunWarning] = ()  # that hold the same rows
 
     @property
     def populations(self) -> Populations:
@@ -56,14 +58,14 @@ class Summary:
         if not self.scope.by:
             return {}
         scope, found = self.scope.without_segments(), {}
-        for name, census in sorted(self.census.by_segment().items()):
+        for name, counts in sorted(self.counts.by_segment().items()):
             where = both(scope.where, is_named(self.scope.columns["by"], name))
             found[name] = replace(
                 self,
                 statistics=self.of_segments[segment_key(name)],
-                rows=census.by_kind()[USED],
+                rows=counts.used,
                 scope=replace(scope, where=where),
-                census=census,
+                counts=counts,
                 of_segments={},
                 about_files=(),
             )
@@ -72,7 +74,7 @@ class Summary:
     @property
     def days(self) -> range:
         """Those of its window."""
-        return self.census.window(self.scope.days or 0)
+        return self.counts.window(self.scope.days or 0)
 
     def believed(self, spans: Mapping[str, range]) -> Summary:
         """Refuses a window that strays would move. `spans` are the days of its newest inputs."""
@@ -85,9 +87,8 @@ class Summary:
         return replace(self, believed_since=self.days[-1])
 
     @property
-    def skipped(self) -> Counter[str]:
-        counts = Counter(self.irregular) + self.census.by_kind()
-        return Counter({kind: counts[kind] for kind in ("empty", "bad")})
+    def all_skipped(self) -> Counter[str]:
+        return self.skipped + self.counts.skipped
 
     @property
     def pairs(self) -> PairSample:
@@ -95,7 +96,7 @@ class Summary:
 
     @property
     def skipped_rows(self) -> int:
-        return self.skipped.total()
+        return self.all_skipped.total()
 
     @property
     def repeat_share(self) -> float:
@@ -136,18 +137,19 @@ class Summary:
             rows=self.rows + other.rows,
             scope=self.scope.joined_with(other.scope, place),
             shape=larger_shape(self.shape, other.shape),
-            irregular=dict(Counter(self.irregular) + Counter(other.irregular)),
+            skipped=self.skipped + other.skipped,
+            ambiguities=self.ambiguities + other.ambiguities,
             rows_by_day=self.rows_by_day + other.rows_by_day,
             believed_since=max(self.believed_since, other.believed_since),
             about_files=[*self.about_files, *other.about_files],
         )
-        return joined.counted_with(other.census, place)
+        return joined.counted_with(other.counts, place)
 
-    def counted_with(self, more: Census, place: str) -> Summary:
+    def counted_with(self, more: RowCounts, place: str) -> Summary:
         """Only the rows within the window count."""
-        census = self.census.joined(more, self.scope.days, place)
-        rows = census.by_kind()[USED] if self.scope.window else self.rows
-        return replace(self, census=census, rows=rows)
+        counts = self.counts.joined(more, self.scope.days, place)
+        rows = counts.used if self.scope.window else self.rows
+        return replace(self, counts=counts, rows=rows)
 
     def sampled(self, max_users: int | None) -> Summary:
         """As if it had been made with this limit, which must be no higher than its own."""

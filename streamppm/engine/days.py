@@ -14,7 +14,7 @@ from streamppm.engine.runner import Runner
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.census import UNDATED
+from streamppm_connectors.row_counts import UNDATED
 from streamppm_connectors.values.segments import Segments
 from streamppm_connectors.values.times import DAY
 from streamppm_native.arrays import Ints

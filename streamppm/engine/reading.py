@@ -11,10 +11,10 @@ from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.errors import BadSplit, InputError
 from streamppm_connectors.log import Log
-from streamppm_connectors.tally import Tally
+from streamppm_connectors.read_result import ReadResult
 
 
-def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> Tally:
+def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> ReadResult:
     """Each row goes to the sinks as a cell of its own."""
     unsplit: set[str] = set()
     # A task holds all the values computed for it, so each of a Dask frame's gets its own.
@@ -25,7 +25,9 @@ def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> Tally:
         else:
             shares = log.divide(runner.tasks, unsplit)
         try:
-            return sum(run_tasks("read", "Reading", [*map(_task, shares)], sinks, runner), Tally())
+            return sum(
+                run_tasks("read", "Reading", [*map(_task, shares)], sinks, runner), ReadResult()
+            )
         except BadSplit as split:
             if split.table in unsplit or is_computed:
                 raise InputError(
@@ -41,6 +43,8 @@ def _task(log: Log) -> Task:
     return Task(partial(_read, replace(log, parts=parts)), log.weight, inputs)
 
 
-def _read(log: Log, deliver: Callable[[Cells], None], beat: Heartbeat, *computed: Any) -> Tally:
+def _read(
+    log: Log, deliver: Callable[[Cells], None], beat: Heartbeat, *computed: Any
+) -> ReadResult:
     values = iter(computed)
     return replace(log, parts=[part.attached(values) for part in log.parts]).read(deliver, beat)

@@ -21,8 +21,8 @@ from streamppm.engine.spill import SpillSink, extras_for
 from streamppm.errors import InputError, UsageError
 from streamppm.options import Options, Resources
 from streamppm_connectors.log import Log, open_log
+from streamppm_connectors.read_result import ReadResult
 from streamppm_connectors.sources.source import Source
-from streamppm_connectors.tally import Tally
 
 
 @contextmanager
@@ -56,12 +56,12 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
         targets: Sequence[Sink] = [spilled] if scope.combines else gathering
         read = partial(read_once, log, runner=runner, may_repeat=scope.repeats == "last")
         if scope.days:
-            tally, skipped = read([filed := DaySink(scratch, scope)])
-            summary = with_times_checked(summary_of(tally, scope, options, log.name), tally)
+            result, skipped = read([filed := DaySink(scratch, scope)])
+            summary = with_times_checked(summary_of(result, scope, options, log.name), result)
             filed.rows.feed(summary.days, runner, targets)
         else:
-            tally, skipped = read([*targets, *early])
-            summary = summary_of(tally, scope, options, log.name)
+            result, skipped = read([*targets, *early])
+            summary = summary_of(result, scope, options, log.name)
         if scope.combines:
             later = [sink for sink in sinks if sink not in early]
             for level, sink in zip(levels_of(scope), gathering, strict=True):
@@ -88,14 +88,15 @@ def open_workspace(
         yield runner, scratch
 
 
-def summary_of(tally: Tally, scope: Scope, given: Options, place: str) -> Summary:
+def summary_of(result: ReadResult, scope: Scope, given: Options, place: str) -> Summary:
     """With no statistics yet."""
     how = (scope, given.assumptions, given.reading)
-    summary = Summary(Statistics.empty(scope), tally.rows, *how, tally.shape, dict(+tally.counts))
-    return replace(summary, rows_by_day=tally.rows_by_day).counted_with(tally.census, place)
+    facts = (result.shape, +result.skipped, +result.ambiguities)
+    summary = Summary(Statistics.empty(scope), result.rows, *how, *facts)
+    return replace(summary, rows_by_day=result.rows_by_day).counted_with(result.counts, place)
 
 
-def with_times_checked(summary: Summary, new: Tally, before: range | None = None) -> Summary:
+def with_times_checked(summary: Summary, new: ReadResult, before: range | None = None) -> Summary:
     """`before` is the window that a state had without the new rows."""
     window = summary.days
     if summary.reading.bad_rows == "error":

@@ -30,7 +30,7 @@ from streamppm.estimators.spectrum.measure import spectrum_of
 from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
 from streamppm_connectors.bad_rows import LARGEST_VALUE
-from streamppm_connectors.census import date_of
+from streamppm_connectors.row_counts import date_of
 
 
 def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:

@@ -9,7 +9,7 @@ from streamppm.estimators.results import Estimate
 
 # What the readers took one way and could have taken another.
 CONFIRM = "If the columns are right, give their positions with --user, --item and --value."
-DOUBTS = {
+AMBIGUITIES = {
     "ids_like_times": f"A column taken for ids could hold times instead. {CONFIRM}",
     "users_like_rows": f"The column taken for the user could be a row index instead. {CONFIRM}",
     "values_like_ids": "The column taken for the value spreads evenly, as ids or categories do. If "
@@ -78,20 +78,20 @@ def _has_a_share(estimate: Estimate) -> bool:
 
 def about_rows(estimate: Estimate) -> Iterator[RunWarning]:
     summary = estimate.summary
-    yield from (RunWarning(*each) for each in summary.about_files)
+    yield from summary.about_files
     causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
     skipped = [
         f"{count:,} row{'s' * (count > 1)} {cause}"
         for kind, cause in causes.items()
-        if (count := summary.skipped[kind])
+        if (count := summary.all_skipped[kind])
     ]
     if skipped:
         yield RunWarning("skipped_rows", f"Skipped {' and '.join(skipped)}.")
     if summary.scope.spectrum and not summary.statistics.panel.limit:
         yield RunWarning(
             "no_panel",
-            "Some of these rows were summarized without a panel of users, by an earlier release or "
-            "under --no-spectrum, so the advice is from the moments alone. To count the factors, "
+            "Some of these rows were summarized without a panel of users, as under "
+            "--no-spectrum, so the advice is from the moments alone. To count the factors, "
             "read the logs again into a new state.",
         )
     if summary.scope.where and _has_a_share(estimate):
@@ -107,15 +107,16 @@ def about_rows(estimate: Estimate) -> Iterator[RunWarning]:
             f"The window ends on {estimate.window.last}, since the times were taken for seconds "
             "after 1970. If they are days or years, write them as dates, such as 2024-01-31.",
         )
-    for doubt in (doubt for doubt in DOUBTS if doubt in summary.irregular):
-        yield RunWarning("doubtful_reading", DOUBTS[doubt])
-    if summary.irregular.get("numbered_tables", 0) > 1:
+    for name, message in AMBIGUITIES.items():
+        if name in summary.ambiguities:
+            yield RunWarning("doubtful_reading", message)
+    if summary.ambiguities["numbered_tables"] > 1:
         yield RunWarning(
             "doubtful_reading",
             "Several tables have no ids for their rows, so the first row of each was taken for one "
             "user, and so on. If they hold different users, join them into one table first.",
         )
-    if summary.irregular.get("rounded"):  # in a state, from before these were refused
+    if summary.ambiguities["rounded"]:
         yield RunWarning(
             "rounded_ids",
             "Some ids are floats too large to be exact, or written like 1.23E+11, so different "

@@ -20,7 +20,7 @@ from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import Files, State
 from streamppm.state.statistics_files import Record, load_statistics, save_statistics
 from streamppm.state.window import totalled
-from streamppm_connectors.census import UNDATED, USED, Census, date_of
+from streamppm_connectors.row_counts import UNDATED, USED, RowCounts, date_of
 from streamppm_connectors.values.segments import segment_key
 from streamppm_native.arrays import Ints, Mask
 
@@ -139,16 +139,16 @@ class Eraser:
             self._rows_in_cells += int(rows.sum())
 
     def _recounted(self, state: State) -> State:
-        old, removed = state.summary, Census()
+        old, removed = state.summary, RowCounts()
         if self._scope.combines and self.rows and self._rows_in_cells < old.rows:
             self._still_in[OLD_REPEATS] = None
-        for group, rows in old.census.items():
+        for group, rows in old.counts.items():
             key = segment_key(group.segment) if self._scope.by else WHOLE
             removed[group] = min(self._removed[group.day, key], rows) * (group.kind == USED)
-        census = Census(old.census - removed)
-        rows = census.by_kind()[USED] if old.census else old.rows - self.rows
+        counts = RowCounts(old.counts - removed)
+        rows = counts.used if old.counts else old.rows - self.rows
         by_day = old.rows_by_day - removed.by_day()
-        new = replace(old, rows=rows, census=census, rows_by_day=by_day)
+        new = replace(old, rows=rows, counts=counts, rows_by_day=by_day)
         if not rows:
             raise StateError(f"{self._folder} holds no other users. Delete the folder instead.")
         if self._scope.window and any(by_day[day] for day in new.days if day < old.days.start):
@@ -156,6 +156,6 @@ class Eraser:
                 f"The last rows were theirs, so the window ends on {date_of(new.days[-1])} now, "
                 f"and lacks its days before {date_of(old.days.start)}."
             )
-        names = {"", *(f"={name}" for name in census.by_segment())}
+        names = {"", *(f"={name}" for name in counts.by_segment())}
         baselines = {name: each for name, each in state.baselines.items() if name in names}
         return replace(state, summary=new, baselines=baselines)

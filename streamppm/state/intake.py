@@ -9,7 +9,7 @@ from typing import IO, Any
 from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.copies.once import refuse_streams
-from streamppm.engine.copies.sink import PrintSink
+from streamppm.engine.copies.sink import FingerprintSink
 from streamppm.engine.days import DayRows, DaySink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner
@@ -19,21 +19,21 @@ from streamppm.engine.sinks import levels_of, populations_in, sink_for
 from streamppm.engine.spill import Spill, SpillSink, extras_for
 from streamppm.errors import RunWarning
 from streamppm.options import Options, UpdateOptions
+from streamppm.state.ledger.arrivals import arrival_of
 from streamppm.state.ledger.entries import PIPED, Inputs
-from streamppm.state.ledger.fingerprints import stamp_of
-from streamppm.state.ledger.lineage import arrival_of
+from streamppm.state.ledger.identity import stamp_of
 from streamppm.state.ledger.plan import Plan
-from streamppm.state.ledger.review import Review
+from streamppm.state.ledger.review import Review, judge_replacements
 from streamppm.state.ledger.tables import unread_versions
 from streamppm.state.manifest import State
-from streamppm_connectors.census import UNDATED
 from streamppm_connectors.errors import NoRows
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
+from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.row_counts import UNDATED
 from streamppm_connectors.sources.files import part_of
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
-from streamppm_connectors.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class NewRows:
 
     log: Log
     scope: Scope
-    tally: Tally
+    result: ReadResult
     runner: Runner
     by_day: DayRows | None = None
     spill: Spill | None = None
@@ -75,30 +75,38 @@ def take_in(
     plan = Plan(inputs, [file for file in files if file], by_path)
     unread = {each.file.path: part_of(each.file) for each in plan.assignments.values()}
 
-    def read(prints: PrintSink, kept: Mapping[str, range]) -> tuple[list[Part], NewRows | None]:
+    def read(
+        fingerprints: FingerprintSink, kept: Mapping[str, range]
+    ) -> tuple[list[Part], NewRows | None]:
         found = (unread.get(f.path) if f else part for part, f in zip(offered, files, strict=True))
         parts = [part for part in found if part is not None]
-        return parts, _read(Source(source.name, parts), old, options, prints, kept, stack)
+        return parts, _read(Source(source.name, parts), old, options, fingerprints, kept, stack)
 
-    prints = PrintSink({part.origin for part in unread.values()}, inputs.keys)
-    parts, rows = read(prints, {})
+    fingerprints = FingerprintSink({part.origin for part in unread.values()}, inputs.keys)
+    parts, rows = read(fingerprints, {})
+    result, seen = rows.result if rows else ReadResult(), fingerprints.sightings
+    plan.note_reading(result, seen)
     has_new_id = own.batch_id is not None and not is_replay
-    review = Review(plan, rows.tally if rows else Tally(), prints.sightings, has_new_id)
+    warnings += judge_replacements(plan, seen, result.with_rows, has_new_id)
+    counted = {}
     if rows:
-        review.cut_overlaps(rows.log)
-    if review.recounted or review.kept:
-        refuse_streams(parts, min([*review.recounted, *review.kept]))
-        unread = {path: part for path, part in unread.items() if path not in review.recounted}
-        parts, rows = read(prints := PrintSink(review.kept, inputs.keys), review.kept)
-    review.conclude(rows.log if rows else None, prints.sightings, options.scan.repeats == "last")
+        (review := Review(plan, rows.log, seen, result.with_rows)).find_repeated_rows()
+        if review.recounted or review.kept:
+            refuse_streams(parts, min([*review.recounted, *review.kept]))
+            unread = {path: part for path, part in unread.items() if path not in review.recounted}
+            fingerprints = FingerprintSink(review.kept, inputs.keys)
+            parts, rows = read(fingerprints, review.kept)
+        counted = review.conclude(fingerprints.sightings, options.scan.repeats == "last")
+        warnings += review.warnings
+    plan.enter(counted, result.with_rows)
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)
-    blank = {part.origin for part in unread.values()} - (rows.tally.with_rows if rows else set())
+    blank = {part.origin for part in unread.values()} - (rows.result.with_rows if rows else set())
     gave_rows = {part.origin for part in parts} - blank
     gave_rows |= {t.folder.name for t in source.tables if any(map(t.holds, gave_rows))}
     read_names, skipped = ([n for n in names if (n in gave_rows) == was] for was in (True, False))
-    return Intake(rows, inputs, tables, read_names, skipped, warnings + plan.warnings)
+    return Intake(rows, inputs, tables, read_names, skipped, plan.warnings + warnings)
 
 
 def _is_forgotten(part: Part, old: State | None) -> bool:
@@ -144,7 +152,7 @@ def _read(
     source: Source,
     old: State | None,
     options: Options,
-    prints: PrintSink,
+    fingerprints: FingerprintSink,
     kept: Mapping[str, range],
     stack: ExitStack,
 ) -> NewRows | None:
@@ -161,11 +169,13 @@ def _read(
     runner, scratch = stack.enter_context(open_workspace(scope, options.resources, log))
     if scope.window:
         days = DaySink(scratch, scope, old.summary.days.start if old else UNDATED)
-        tally = read_log(log, [days, prints], runner)
-        return NewRows(log, scope, tally, runner, by_day=days.rows)
+        result = read_log(log, [days, fingerprints], runner)
+        return NewRows(log, scope, result, runner, by_day=days.rows)
     if scope.combines:
-        tally = read_log(log, [spilled := SpillSink(scratch, extras_for(scope)), prints], runner)
-        return NewRows(log, scope, tally, runner, spill=spilled.spill)
+        result = read_log(
+            log, [spilled := SpillSink(scratch, extras_for(scope)), fingerprints], runner
+        )
+        return NewRows(log, scope, result, runner, spill=spilled.spill)
     sinks = [sink_for(level) for level in levels_of(scope)]
-    tally = read_log(log, [*sinks, prints], runner)
-    return NewRows(log, scope, tally, runner, populations=populations_in(sinks))
+    result = read_log(log, [*sinks, fingerprints], runner)
+    return NewRows(log, scope, result, runner, populations=populations_in(sinks))

@@ -17,7 +17,7 @@ from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
-from streamppm_connectors.census import UNDATED, Census, Group
+from streamppm_connectors.row_counts import UNDATED, Group, RowCounts
 
 FORMAT = 5
 FORMAT_2_READINGS = {  # by the readers' name for what they met
@@ -78,7 +78,7 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
         document |= {"days": {}, "wear": 0.0, "baselines": {}}
         document["log"]["census"], document["ledger"]["older_inputs"] = [], None
     if version < 5:
-        census = Census({Group(*group): rows for *group, rows in document["log"]["census"]})
-        document["log"] |= {"rows_by_day": census.by_day().items(), "believed_since": UNDATED}
+        counts = RowCounts({Group(*group): rows for *group, rows in document["log"]["census"]})
+        document["log"] |= {"rows_by_day": counts.by_day().items(), "believed_since": UNDATED}
         document["forgotten"] = None
     return document

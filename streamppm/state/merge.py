@@ -21,7 +21,7 @@ from streamppm.state.erasing import Eraser
 from streamppm.state.folder import LOCK, MANIFEST
 from streamppm.state.forgotten import Forgotten, forgotten_warning
 from streamppm.state.ledger.entries import Inputs
-from streamppm.state.ledger.traces import read_by_both
+from streamppm.state.ledger.row_matches import read_by_both
 from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.store import read_state, steadily, write_state, writing
 from streamppm.state.window import answer_for, late_warning, with_days_of, without_narrower
@@ -119,7 +119,7 @@ def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) 
     paths += [entry.path] if entry else []
     newer = theirs if ours.as_format_2 else ours
     for kind, how in FORMAT_2_READINGS.items():
-        if ours.as_format_2 != theirs.as_format_2 and kind in newer.summary.irregular:
+        if ours.as_format_2 != theirs.as_format_2 and kind in newer.summary.ambiguities:
             raise StateError(
                 f"{both} may not match: the older was begun by a release that took {how}. "
                 "Build it again."

@@ -24,11 +24,11 @@ from streamppm.state.statistics_files import Record, load_statistics, names_in, 
 from streamppm.storage.access import OWNER_ONLY, create
 from streamppm.storage.folders import NOT_SUPPORTED, commit
 from streamppm.version import __version__
-from streamppm_connectors.census import Census, Group, date_of, day_of
 from streamppm_connectors.options import Reading
+from streamppm_connectors.row_counts import SKIPPED, Group, RowCounts, date_of, day_of
 
 Read = TypeVar("Read")
-LOG_KEYS = ("rows", "shape", "irregular", "believed_since")
+LOG_KEYS = ("rows", "shape", "believed_since")
 LEDGER_KEYS = ("tables", "batch_ids", "origins")
 PLAIN_KEYS = ("base", "delta", "wear", "baselines", "as_format_2")
 
@@ -81,8 +81,11 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         scope,
         reading=Reading.of(options),
         shape=tuple(log["shape"]),
-        irregular=log["irregular"],
-        census=Census({Group(*group): rows for *group, rows in log["census"]}),
+        skipped=Counter({kind: n for kind, n in log["irregular"].items() if kind in SKIPPED}),
+        ambiguities=Counter(
+            {kind: n for kind, n in log["irregular"].items() if kind not in SKIPPED}
+        ),
+        counts=RowCounts({Group(*group): rows for *group, rows in log["census"]}),
         rows_by_day=Counter(dict(log["rows_by_day"])),
         believed_since=log["believed_since"],
     )
@@ -167,7 +170,7 @@ def _sweep(path: Path) -> None:
 def write_state(folder: str, state: State, statistics: Record | None = None) -> None:
     """`statistics` names their files, if they have been saved already."""
     summary = state.summary
-    census = [[*group, rows] for group, rows in summary.census.items()]
+    counts = [[*group, rows] for group, rows in summary.counts.items()]
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "hash": HASH,
@@ -175,7 +178,8 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "options": state.options
         | {"repeats": summary.scope.repeats, "spectrum": summary.scope.spectrum},
         "log": {name: getattr(summary, name) for name in LOG_KEYS}
-        | {"columns": summary.scope.columns, "census": census}
+        | {"columns": summary.scope.columns, "census": counts}
+        | {"irregular": summary.skipped + summary.ambiguities}
         | {"rows_by_day": sorted(summary.rows_by_day.items())},
         **(statistics or save_statistics(folder, summary.populations)),
         "days": {date_of(day): state.days[day] for day in sorted(state.days)},

@@ -22,7 +22,7 @@ from streamppm.state.manifest import FORMAT_2_READINGS, State
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import answer_for, late_warning, reopened_to_write, with_days
-from streamppm_connectors.census import USED, Census
+from streamppm_connectors.row_counts import RowCounts
 
 
 def update_state(
@@ -70,7 +70,7 @@ def _manifest_if_any(folder: str) -> bytes | None:
 
 def _bookkeeping(state: State) -> list[Any]:
     summary, scope = state.summary, state.summary.scope
-    counts = (summary.irregular, summary.census, state.tables, state.batch_ids)
+    counts = (summary.skipped, summary.ambiguities, summary.counts, state.tables, state.batch_ids)
     return [scope.repeats, scope.spectrum, summary.statistics.panel.limit, *counts]
 
 
@@ -80,17 +80,17 @@ def _extended(
     """The new state, and how many rows it has gained."""
     state, rows, added = old, intake.rows, 0
     if rows:
-        summary = summary_of(rows.tally, rows.scope, options, rows.log.name)
+        summary = summary_of(rows.result, rows.scope, options, rows.log.name)
         if old is None:
             stored = rows.scope.given() | options.reading.lasting()
             state = State(stored, summary, intake.inputs)
         else:
             state = replace(old, summary=old.summary.followed_by(summary, rows.log.name))
-        added = rows.tally.rows
+        added = rows.result.rows
         if rows.scope.window:
-            added = rows.tally.census.since(state.summary.days.start).by_kind()[USED]
+            added = rows.result.counts.since(state.summary.days.start).used
             before = old.summary.days if old else None
-            state = replace(state, summary=with_times_checked(state.summary, rows.tally, before))
+            state = replace(state, summary=with_times_checked(state.summary, rows.result, before))
         state = _with_rows(folder, state, rows, old is None) if added else state
     assert state is not None
     is_new_id = own.batch_id not in (None, *state.batch_ids)
@@ -100,8 +100,10 @@ def _extended(
 
 def _by_segment(state: State, intake: Intake) -> dict[str, int]:
     """The rows added."""
-    census = intake.rows.tally.census.since(state.summary.days.start) if intake.rows else Census()
-    return {name: own.by_kind()[USED] for name, own in census.by_segment().items()}
+    counts = (
+        intake.rows.result.counts.since(state.summary.days.start) if intake.rows else RowCounts()
+    )
+    return {name: own.used for name, own in counts.by_segment().items()}
 
 
 def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> State:
@@ -114,12 +116,12 @@ def _with_rows(folder: str, state: State, rows: NewRows, is_first: bool) -> Stat
 
 
 def _about_rows(state: State, rows: NewRows | None, added: int) -> Iterator[RunWarning]:
-    if rows and (late := rows.tally.rows - added):
+    if rows and (late := rows.result.rows - added):
         yield late_warning(late, state)
-    if rows and rows.tally.forgotten:
-        yield forgotten_warning(rows.tally.forgotten)
+    if rows and rows.result.forgotten:
+        yield forgotten_warning(rows.result.forgotten)
     for kind, how in FORMAT_2_READINGS.items():
-        if rows and state.as_format_2 and kind in rows.tally.counts:
+        if rows and state.as_format_2 and kind in rows.result.ambiguities:
             yield RunWarning(
                 "old_keys", f"This state was begun by a release that took {how}. It goes on so."
             )

@@ -31,7 +31,7 @@ from streamppm.state.statistics_files import (
     save_statistics,
     side_by_side,
 )
-from streamppm_connectors.census import Census, date_of
+from streamppm_connectors.row_counts import RowCounts, date_of
 
 # Taking a day out of a total leaves rounding behind: about 1e-16 of the squares that have passed
 # through it, which is its wear. The days are merged afresh before that is 1e-12 of the window's M2.
@@ -41,7 +41,7 @@ DAY_RANGE_SCALE = 1 / 8  # a day's row groups are small, since all days' are com
 
 
 def with_days(folder: str, state: State, rows: DayRows, runner: Runner) -> State:
-    """With these rows added and the expired days gone. Its census already says so."""
+    """With these rows added and the expired days gone. Its counts already say so."""
     scope, window = state.summary.scope, state.summary.days
     days = {day: record for day, record in state.days.items() if day in window}
     expired = [record for day, record in state.days.items() if day not in window]
@@ -92,7 +92,7 @@ def _day_of_statistics(
 def with_days_of(
     folder: str, state: State, others: Mapping[str, State], runner: Runner, scratch: SharedFolder
 ) -> State:
-    """With the days of other states, by their folders. Its census already says so."""
+    """With the days of other states, by their folders. Its counts already say so."""
     scope, days = state.summary.scope, {}
     for day in state.summary.days:
         parts = [(place, other.days[day]) for place, other in others.items() if day in other.days]
@@ -196,7 +196,7 @@ def narrowed(folder: str, state: State, window: str | None, resources: Resources
     if window in (None, summary.scope.window):
         return summary
     summary = replace(summary, scope=replace(summary.scope, window=window))
-    state = replace(state, summary=summary.counted_with(Census(), folder))
+    state = replace(state, summary=summary.counted_with(RowCounts(), folder))
     with open_workspace(summary.scope, resources) as workspace:
         return totalled(folder, state, *workspace).summary
 

@@ -161,11 +161,11 @@ class _Sample:
             if not self.reading.no_header and len(top.cells) == width:
                 verdict = judge_first_row(name, top.cells, self._header(names, first + 1).sample)
             if verdict != "header":
-                doubts = frozenset(
+                ambiguities = frozenset(
                     ["numbered_row"] * (verdict != "data" and self.separator != b" ")
                 )
                 filled = max(r.filled for r in (top, *below) if r.filled <= width or r is top)
-                header = replace(self._header(names, first), doubts=doubts)
+                header = replace(self._header(names, first), ambiguities=ambiguities)
                 return Dialect(self.separator, header, top.start, min(width, filled))
         names = [re.sub(r"^(#|%|//)+\s*", "", top.cells[0]), *top.cells[1:]]
         if self.separator == b" ":

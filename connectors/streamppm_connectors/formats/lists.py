@@ -95,11 +95,11 @@ def text_lists(
     names = [*["user"] * spelling.has_first, "item", *["count"] * spelling.has_pairs, ROW_NUMBER]
     has_users = spelling.has_first and not spelling.is_counted
     has_header = any(names_the_user(row[0]) for row in rows[:above])
-    doubts: list[str] = []
+    ambiguities: list[str] = []
     if has_users and asked.user is None and spelling.has_pairs:
         firsts = Header(["user"], head.select(slice(above, above + SAMPLE_ROWS)).column).sample[0]
         has_users, is_doubtful = evidence.first_fields_are_users(name, firsts)
-        doubts += ["users_or_labels"] * is_doubtful
+        ambiguities += ["users_or_labels"] * is_doubtful
     elif (
         has_users and asked.user is None and not (spelling.inner or spelling.bracket or has_header)
     ):
@@ -120,7 +120,7 @@ def text_lists(
             chosen = [columns[names[index]] for index in wanted]
             yield replace(batch, columns=chosen, place=by_row(batch.place, found.rows))
 
-    header = Header(names, roles=roles, doubts=frozenset(doubts))
+    header = Header(names, roles=roles, ambiguities=frozenset(ambiguities))
     table = replace(reader.table(), header=header, batches=batches)
     return table
 

@@ -53,7 +53,7 @@ class Table:
     # These three are complete once the batches have been read.
     sizes: dict[int, int] = field(default_factory=dict)  # how many ids a column declares
     learned: Learned = field(default_factory=dict)
-    doubts: Counter[str] = field(default_factory=Counter)  # to warn of
+    ambiguities: Counter[str] = field(default_factory=Counter)  # to warn of
 
 
 def batch_rows(columns: int) -> int:
@@ -106,5 +106,5 @@ def numbered_rows(table: Table, count: int, are_ids: bool) -> Ints:
     """The numbers of a table's next rows, from 1. They go on where the last update stopped."""
     before = table.learned.get("rows", 0)
     table.learned["rows"] = before + count
-    table.doubts["numbered_tables"] += are_ids and count > 0 and not before
+    table.ambiguities["numbered_tables"] += are_ids and count > 0 and not before
     return np.arange(before + 1, before + count + 1)

@@ -122,8 +122,8 @@ def _melted(
             place = _by_cell(block.batch.place, row, item, labels)
             yield replace(block.batch, columns=[columns[n] for n in wanted], place=place)
         table.sizes.update({0: table.learned.get("rows", 0), 1: len(set(labels))})
-        table.doubts.update(absence.doubts())
-        table.doubts["margins"] += not MARGINS.isdisjoint(ends)
+        table.ambiguities.update(absence.ambiguities())
+        table.ambiguities["margins"] += not MARGINS.isdisjoint(ends)
 
     table = replace(source, header=_cells_header(header, sides, asked), batches=batches)
     return table
@@ -134,10 +134,10 @@ def _cells_header(header: Header, sides: _Sides, asked: Selection) -> Header:
     corner = ROW_NUMBER if sides.ids is None else header.names[sides.ids]
     if role_of(corner) == "item" and corner != asked.user:
         roles = {"user": 1, "item": 0, "value": 2}
-        return Header([corner, "user", "value"], roles=roles, doubts=header.doubts)
+        return Header([corner, "user", "value"], roles=roles, ambiguities=header.ambiguities)
     is_telling = sides.ids is None or corner == asked.user or role_of(corner) == "user"
     names = [corner if is_telling else "user", "item", "value"]
-    return Header(names, roles={"user": 0, "item": 1, "value": 2}, doubts=header.doubts)
+    return Header(names, roles={"user": 0, "item": 1, "value": 2}, ambiguities=header.ambiguities)
 
 
 def _sides(table: Table, asked: Selection) -> _Sides:
@@ -228,8 +228,8 @@ def _dialect(name: str, text: bytes, at_end: bool, reading: Reading) -> Dialect:
     below = header(numbered[:SAMPLED_COLUMNS], first + 1).sample
     if reading.no_header or not (lacks_corner or has_levels or names_the_items(top, below)):
         width = int(records.filled.max()) if separator == b" " else width  # less trailing spaces
-        doubts = ["ids_or_values"] * (not reading.no_header and may_name_the_items(top, below))
-        unnamed = replace(header(numbered[:width], first), doubts=frozenset(doubts))
+        ambiguities = ["ids_or_values"] * (not reading.no_header and may_name_the_items(top, below))
+        unnamed = replace(header(numbered[:width], first), ambiguities=frozenset(ambiguities))
         return Dialect(separator, unnamed, int(records.start[first]), width, "wide")
     first += 1
     if is_filled(first, 1):

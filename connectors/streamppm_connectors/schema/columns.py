@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.options import NO_TIME, ROLES, Selection
-from streamppm_connectors.schema.evidence import DOUBTS, FEW_ROWS, SIGNS, Guess, shown
+from streamppm_connectors.schema.evidence import AMBIGUITIES, FEW_ROWS, SIGNS, Guess, shown
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_no_log, likely_layout
 from streamppm_connectors.schema.names import (
@@ -26,7 +26,7 @@ BY_POSITION = "Give each its position with --user, --item and --value, or --coun
 
 class Columns(NamedTuple):
     roles: dict[str, int]  # among the table's columns, followed by those held in folder names
-    doubts: set[str]
+    ambiguities: set[str]
     time_is_guessed: bool  # from its entries alone
 
 
@@ -61,7 +61,7 @@ def choose_columns(
         fix = "Name the time with --time, or leave --window out"
         chooser.stop("--window needs a time, and no column seems to hold one", fix, False)
     roles |= {} if chooser.by is None else {"by": chooser.by}
-    return Columns(roles, chooser.doubts, time_is_guessed)
+    return Columns(roles, chooser.ambiguities, time_is_guessed)
 
 
 def choose_user(place: str, header: Header) -> int:
@@ -118,7 +118,7 @@ class _Chooser:
     def __init__(self, place: str, header: Header, names: list[str], layout: str | None) -> None:
         self.place, self.header, self.names, self.layout = place, header, names, layout
         self.chosen: dict[str, int] = {}
-        self.doubts = set(header.doubts)
+        self.ambiguities = set(header.ambiguities)
         self.by: int | None = None  # not among the chosen, since it may play a role as well
         self.has_window = False
 
@@ -236,7 +236,7 @@ class _Chooser:
             for says, role in shown(SIGNS, guess, roles):
                 column = self.chosen[role] + 1
                 self.stop(f"column {column} {says}, so it may not be the {role}", BY_POSITION)
-            self.doubts |= {doubt for doubt, _ in shown(DOUBTS, guess, roles)}
+            self.ambiguities |= {name for name, _ in shown(AMBIGUITIES, guess, roles)}
 
     def time_by_entries(self, folders: Mapping[str, str | None]) -> bool:
         """So that the order of the rows never stands in for a time that they have."""
@@ -259,11 +259,13 @@ class _Chooser:
                     self.stop(f"column {column.index + 1} may not be the time", fix, is_guess=False)
         if not timely:
             if self.header.is_unordered or any(hints_at_time(names[c.index]) for c in free):
-                self.doubts.add("unordered_rows" if self.header.is_unordered else "passed_time")
+                self.ambiguities.add(
+                    "unordered_rows" if self.header.is_unordered else "passed_time"
+                )
             return False
         self.chosen["time"] = (time := timely[0]).index
         if not (is_unnamed or time.is_written_time or hints_at_time(names[time.index], True)):
-            self.doubts.add("guessed_time")
+            self.ambiguities.add("guessed_time")
         return True
 
     def _timely(self, columns: list[SampledColumn]) -> list[SampledColumn]:

@@ -1,7 +1,7 @@
 """The evidence against taking columns by their position.
 
 A table without names is read as user, item, value, time. One of the SIGNS stops that. One of the
-DOUBTS, which ordinary logs show too, is worth a warning.
+AMBIGUITIES, which ordinary logs show too, is worth a warning.
 """
 
 import math
@@ -191,7 +191,7 @@ SIGNS = [
     Sign(VALUE, "is less like ratings than a later column", _has_better),
     Sign(VALUE, "spreads like ids, beside columns that nothing explains", _has_rival),
 ]
-DOUBTS = [
+AMBIGUITIES = [
     Sign(IDS, "ids_like_times", _may_be_time),
     Sign(("user",), "users_like_rows", lambda c, g: c.counts_rows and _may_be_row_index(c, g)),
     Sign(VALUE, "fixed_values", _follows_an_id),

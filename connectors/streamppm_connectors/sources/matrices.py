@@ -75,7 +75,7 @@ class DensePart(Part):
                 yield Batch(
                     [cells[n] for n in wanted], self._namer(row + start, column), start / rows
                 )
-            table.doubts.update(absence.doubts())
+            table.ambiguities.update(absence.ambiguities())
 
         header = Header(COLUMNS, roles=ROWS_ARE_USERS)
         yield (table := Table(self.name, header, batches, sizes={0: rows, 1: columns}))

@@ -68,7 +68,7 @@ class Absence:
                 self._learned[subject] = True
         return ~(blank | zero) if self._drops_zeros else ~blank
 
-    def doubts(self) -> Counter[str]:
+    def ambiguities(self) -> Counter[str]:
         if "has zeros" not in self._learned or REFUSES_ZERO.search(self._where):
             return Counter()
         if "has blanks" in self._learned:

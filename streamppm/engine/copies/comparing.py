@@ -9,8 +9,8 @@ from itertools import chain
 import numpy as np
 
 from streamppm.engine.copies.file_ends import FileEnds
-from streamppm.engine.copies.row_prints import FEW_ROWS, NEARLY_ALL, WITNESSES, RowPrint
-from streamppm.errors import InputError
+from streamppm.engine.copies.fingerprints import FEW_ROWS, NEARLY_ALL, WITNESSES, Fingerprint
+from streamppm.errors import InputError, RunWarning
 from streamppm_connectors.sources.part import Part
 
 MOST_HOLDERS = 32  # of one hash. A row that more files hold is a habit of the log.
@@ -22,7 +22,7 @@ Folders = Mapping[str, str | None]
 @dataclass(frozen=True, eq=False)
 class ReadFile:
     name: str
-    print: RowPrint
+    fingerprint: Fingerprint
     ends: FileEnds
     folders: Folders
     part: Part | None  # if it can be read again
@@ -31,6 +31,9 @@ class ReadFile:
         return folders_agree(
             self.folders, other.folders, self.ends.has_times and other.ends.has_times
         )
+
+
+Resembling = Mapping[ReadFile, Sequence[ReadFile]]  # by file, the counted files that are like it
 
 
 def folders_agree(ours: Folders, theirs: Folders, have_times: bool = False) -> bool:
@@ -68,24 +71,28 @@ def copies_among(files: Sequence[ReadFile]) -> dict[ReadFile, list[ReadFile]]:
     copies: dict[ReadFile, list[ReadFile]] = {}
     originals: dict[tuple[int, int], list[ReadFile]] = defaultdict(list)
     for file in files:
-        alike = originals[file.print.count, file.print.total]
+        alike = originals[file.fingerprint.count, file.fingerprint.total]
         if same := [each for each in alike if each.fits(file) and _adds_up(file, [each])]:
             copies[file] = same[:1]
         else:
             alike.append(file)
     rest = [file for file in files if file not in copies]
-    others = related(rest, lambda file: (witness[0] for witness in file.print.witnesses))
-    rows = sum(file.print.count for file in rest)
-    for file in sorted(others, key=lambda file: -file.print.count):
-        parts = rest if 2 * file.print.count == rows else others[file]
-        parts = [each for each in parts if each.print.count < file.print.count and each.fits(file)]
-        if file.print.count >= FEW_ROWS and _adds_up(file, parts):
+    others = related(rest, lambda file: (witness[0] for witness in file.fingerprint.witnesses))
+    rows = sum(file.fingerprint.count for file in rest)
+    for file in sorted(others, key=lambda file: -file.fingerprint.count):
+        parts = rest if 2 * file.fingerprint.count == rows else others[file]
+        parts = [
+            each
+            for each in parts
+            if each.fingerprint.count < file.fingerprint.count and each.fits(file)
+        ]
+        if file.fingerprint.count >= FEW_ROWS and _adds_up(file, parts):
             copies[file] = parts
     return copies
 
 
 def _adds_up(whole: ReadFile, parts: Sequence[ReadFile]) -> bool:
-    if sum(part.print.total for part in parts) % 2**64 != whole.print.total:
+    if sum(part.fingerprint.total for part in parts) % 2**64 != whole.fingerprint.total:
         return False
     have_times = all(part.ends.clock == whole.ends.clock for part in parts)
     return not have_times or sum(part.ends.total for part in parts) % 2**64 == whole.ends.total
@@ -93,18 +100,20 @@ def _adds_up(whole: ReadFile, parts: Sequence[ReadFile]) -> bool:
 
 def sharing_among(files: Sequence[ReadFile]) -> InputError | None:
     """The refusal of two that hold the same rows, beyond chance, among others."""
-    others = related(files, lambda file: (witness[0] for witness in file.print.witnesses))
-    holders = Counter(stamp for file in others for stamp in file.print.stamps)
+    others = related(files, lambda file: (witness[0] for witness in file.fingerprint.witnesses))
+    holders = Counter(stamp for file in others for stamp in file.fingerprint.stamps)
     for file, near in others.items():
-        rows, in_parts = file.print, Counter[int]()
-        near = [each for each in near if not each.print.is_repeated_by(rows)]
-        found = [each for each in near if rows.shares_runs(each.print.rows, each.print.runs)]
+        rows, in_parts = file.fingerprint, Counter[int]()
+        near = [each for each in near if not each.fingerprint.is_repeated_by(rows)]
+        found = [
+            each for each in near if rows.shares_runs(each.fingerprint.rows, each.fingerprint.runs)
+        ]
         rare = {stamp for stamp in rows.stamps if holders[stamp] <= 3 and not rows.recur}
-        found += [each for each in near if 2 * len(rare & {*each.print.stamps}) >= WITNESSES]
-        for part in (each for each in near if each.print.count <= rows.count):
-            in_parts.update(part.print.rows)
-            shared = sum(rows.rows[row] == times for row, times in part.print.rows.items())
-            if min(shared, part.print.witnesses_within(rows)) >= 0.75 * WITNESSES:
+        found += [each for each in near if 2 * len(rare & {*each.fingerprint.stamps}) >= WITNESSES]
+        for part in (each for each in near if each.fingerprint.count <= rows.count):
+            in_parts.update(part.fingerprint.rows)
+            shared = sum(rows.rows[row] == times for row, times in part.fingerprint.rows.items())
+            if min(shared, part.fingerprint.witnesses_within(rows)) >= 0.75 * WITNESSES:
                 found.append(part)
         if len(rows.rows) == WITNESSES and rows.share_among(in_parts) >= NEARLY_ALL:
             found += near
@@ -121,10 +130,11 @@ def shared_rows(file: ReadFile, other: ReadFile) -> InputError:
     )
 
 
-def resemblance(name: str, others: str) -> str:
-    return (
+def resemblance(name: str, others: str) -> RunWarning:
+    return RunWarning(
+        "overlapping_file",
         f"{name} resembles {others}, as it may by chance, and all its rows were counted. If "
-        "some are copies, take them out."
+        "some are copies, take them out.",
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from streamppm.engine.copies.row_prints import FEW_ROWS, SEGMENTS
+from streamppm.engine.copies.fingerprints import FEW_ROWS, SEGMENTS
 
 CONTEXT, CONTEXT_BITS = 16, 4  # the rows that a record's context sums, each shifted so much further
 TELLING_DEPTH = 8  # rows before a record, which do not match by chance

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import Hashes, pair_hash
 from streamppm.engine.copies.file_ends import CONTEXT, CONTEXT_BITS, MOST_TIES, TIE_BREAKS
-from streamppm.engine.copies.row_prints import RUN, WITNESSES
+from streamppm.engine.copies.fingerprints import RUN, WITNESSES
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, frozen
 from streamppm_native.kernels import brief_kernel, inline, kernel, mix, u64

@@ -7,62 +7,69 @@ from dataclasses import replace
 from streamppm.engine.copies.comparing import (
     COUNT_ALL,
     ReadFile,
+    Resembling,
     copies_among,
     sharing_among,
     some_of,
 )
 from streamppm.engine.copies.overlaps import Overlaps
-from streamppm.engine.copies.periods import Periods
-from streamppm.engine.copies.sink import PrintSink
+from streamppm.engine.copies.periods import compare_periods
+from streamppm.engine.copies.sink import FingerprintSink
 from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner
 from streamppm.engine.sinks import Sink
-from streamppm.errors import InputError
+from streamppm.errors import InputError, RunWarning, StreamPPMError
 from streamppm_connectors.log import Log
+from streamppm_connectors.read_result import ReadResult
 from streamppm_connectors.sources.part import Part
-from streamppm_connectors.tally import Tally
 
-Skipped = list[tuple[str, str]]  # a warning's code and message
+REPEATED = "Some files share rows. The latest row of a pair decides, so only `rows` has them twice."
 
 
 def read_once(
     log: Log, sinks: Sequence[Sink], runner: Runner, may_repeat: bool
-) -> tuple[Tally, Skipped]:
+) -> tuple[ReadResult, list[RunWarning]]:
     """It is read again only if files share rows. `may_repeat` allows those that cannot be cut."""
     parts = _files_of(log)
     if len(parts) < 2 or log.reading.identity == "path":
         return read_log(log, sinks, runner), []
-    log, prints = replace(log, stamped=True), PrintSink(parts)
-    tally = read_log(log, [*sinks, prints], runner)
-    copies = copies_among(files := _seen(parts, prints))
+    log, fingerprints = replace(log, stamped=True), FingerprintSink(parts)
+    result = read_log(log, [*sinks, fingerprints], runner)
+    copies = copies_among(files := _seen(parts, fingerprints))
     overlaps = Overlaps(log, files := [file for file in files if file not in copies], {})
-    skipped = [
-        (
-            "duplicate_file" if len(sources) == 1 else "compacted_file",
-            f"{file.name} holds exactly the rows of {some_of([each.name for each in sources])}, "
-            f"and was skipped. {COUNT_ALL}",
-        )
-        for file, sources in copies.items()
-    ]
-    skipped += overlaps.warnings
     if (copies or overlaps.proved) and (may_repeat or not overlaps.refusal):
         refuse_streams(log.parts, [*copies, *(each.file for each in overlaps.proved)][0].name)
         left_out = {file.name for file in copies}
         rest = [part for part in log.parts if part.origin not in left_out]
         log = replace(log, parts=rest, kept=overlaps.kept)
-        tally = read_log(log, [*sinks, prints], runner)
-        files = _seen(parts, prints)
-    if not (refusal := overlaps.refusal or sharing_among(files)):
-        periods = Periods(log, files, {})
-        refusal, skipped = periods.refusal, skipped + periods.warnings
-    if refusal:
-        if not may_repeat:
-            raise refusal
-        skipped.append(("overlapping_file", REPEATED))
-    return tally, skipped
+        result = read_log(log, [*sinks, fingerprints], runner)
+        files = _seen(parts, fingerprints)
+    uncut = judge_uncut(log, files, {}, overlaps.refusal, may_repeat)
+    return result, [*map(_skipped, copies, copies.values()), *overlaps.warnings, *uncut]
 
 
-REPEATED = "Some files share rows. The latest row of a pair decides, so only `rows` has them twice."
+def judge_uncut(
+    log: Log,
+    files: Sequence[ReadFile],
+    counted: Resembling,
+    refusal: StreamPPMError | None,
+    may_repeat: bool,
+) -> list[RunWarning]:
+    """Refuses files that still share rows, once all has been left out that can be."""
+    warnings: list[RunWarning] = []
+    if not (refusal := refusal or sharing_among(files)):
+        refusal, warnings = compare_periods(log, files, counted)
+    if refusal and not may_repeat:
+        raise refusal
+    return [*warnings, RunWarning("overlapping_file", REPEATED)] if refusal else warnings
+
+
+def _skipped(copy: ReadFile, sources: list[ReadFile]) -> RunWarning:
+    return RunWarning(
+        "duplicate_file" if len(sources) == 1 else "compacted_file",
+        f"{copy.name} holds exactly the rows of {some_of([each.name for each in sources])}, and "
+        f"was skipped. {COUNT_ALL}",
+    )
 
 
 def refuse_streams(parts: Sequence[Part], name: str) -> None:
@@ -80,9 +87,9 @@ def _files_of(log: Log) -> dict[str, Part]:
     return {part.origin: part for part in files if names[part.origin] == 1}
 
 
-def _seen(parts: dict[str, Part], prints: PrintSink) -> list[ReadFile]:
+def _seen(parts: dict[str, Part], fingerprints: FingerprintSink) -> list[ReadFile]:
     return [
-        ReadFile(name, seen.print, seen.ends, part.stored_in.folder_columns, part)
+        ReadFile(name, seen.fingerprint, seen.ends, part.stored_in.folder_columns, part)
         for name, part in parts.items()
-        if (seen := prints.sightings.get(name)) and part.stored_in
+        if (seen := fingerprints.sightings.get(name)) and part.stored_in
     ]

@@ -1,15 +1,22 @@
 """Cuts from a file the rows with which it goes on from another, once they are proved the same."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from streamppm.engine.copies.comparing import COUNT_ALL, ReadFile, related, resemblance, shared_rows
+from streamppm.engine.copies.comparing import (
+    COUNT_ALL,
+    ReadFile,
+    Resembling,
+    related,
+    resemblance,
+    shared_rows,
+)
 from streamppm.engine.copies.file_ends import Joint, joints
+from streamppm.engine.copies.fingerprints import FEW_ROWS
 from streamppm.engine.copies.hashing import row_hashes
-from streamppm.engine.copies.row_prints import FEW_ROWS
-from streamppm.errors import InputError
+from streamppm.errors import InputError, RunWarning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.log import Log
 
@@ -29,13 +36,14 @@ class Overlap(NamedTuple):
         return self.joint.rows == self.file.ends.count
 
     @property
-    def note(self) -> str:
+    def warning(self) -> RunWarning:
         own, theirs = ("starts", "last") if self.is_at_start else ("ends", "first")
         rows = "row" if self.joint.rows == 1 else f"{self.joint.rows:,} rows"
         shared = f"the {theirs} {rows} of {self.other.name}"
+        done = f"{own} with {shared}, so only the rest was counted"
         if self.is_all_of_file:
-            return f"{self.file.name} holds only {shared}, and was skipped. {COUNT_ALL}"
-        return f"{self.file.name} {own} with {shared}, so only the rest was counted. {COUNT_ALL}"
+            done = f"holds only {shared}, and was skipped"
+        return RunWarning("continued_file", f"{self.file.name} {done}. {COUNT_ALL}")
 
     @property
     def may_be_chance(self) -> bool:
@@ -56,13 +64,11 @@ class Overlap(NamedTuple):
 class Overlaps:
     """Among the files of a run, and with the `counted` files that each is known to resemble."""
 
-    def __init__(
-        self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
-    ) -> None:
+    def __init__(self, log: Log, files: Sequence[ReadFile], counted: Resembling) -> None:
         self._log = log
         self.proved: list[Overlap] = []
         self.refusal: InputError | None = None
-        self._doubts: list[str] = []
+        self._by_chance: list[RunWarning] = []
         others = related(files, lambda file: file.ends.keys)
         repeated: set[ReadFile] = set()  # wholly, so that their rows are counted elsewhere
         place = {file: number for number, file in enumerate(files)}
@@ -83,7 +89,8 @@ class Overlaps:
             has_times = file.ends.has_times and overlap.other.ends.has_times
             is_same = self._is_same(overlap)
             if overlap.may_be_chance:
-                self._doubts += [resemblance(file.name, overlap.other.name)] * bool(is_same)
+                if is_same:
+                    self._by_chance.append(resemblance(file.name, overlap.other.name))
                 return
             # Without times, only a whole file is surely a copy: people do repeat themselves.
             is_whole = overlap.joint.rows in (file.ends.count, overlap.other.ends.count)
@@ -117,9 +124,8 @@ class Overlaps:
         return total % 2**64 if done >= rows.stop else None
 
     @property
-    def warnings(self) -> list[tuple[str, str]]:
-        cut = [("continued_file", overlap.note) for overlap in self.proved]
-        return cut + [("overlapping_file", doubt) for doubt in self._doubts[:1]]
+    def warnings(self) -> list[RunWarning]:
+        return [overlap.warning for overlap in self.proved] + self._by_chance[:1]
 
     @property
     def kept(self) -> dict[str, range]:

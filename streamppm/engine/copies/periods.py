@@ -1,15 +1,21 @@
 """Finds files that hold the same rows for some period, in whatever order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamppm.engine.copies.comparing import ReadFile, related, resemblance, shared_rows
+from streamppm.engine.copies.comparing import (
+    ReadFile,
+    Resembling,
+    related,
+    resemblance,
+    shared_rows,
+)
 from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.fingerprints import SOME_RUNS
 from streamppm.engine.copies.hashing import NO_HASHES, row_hashes
-from streamppm.engine.copies.row_prints import SOME_RUNS
-from streamppm.errors import InputError
+from streamppm.errors import InputError, RunWarning
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.log import Log
 
@@ -18,67 +24,59 @@ MOST_READ = 8  # pairs of files. If so many share rows only by chance, that is a
 BEYOND_CHANCE = 1e-6
 
 
-class Periods:
-    """Among the rows that a run counts, and with the `counted` files that each file resembles."""
+def compare_periods(
+    log: Log, files: Sequence[ReadFile], counted: Resembling
+) -> tuple[InputError | None, list[RunWarning]]:
+    """The refusal of two files that share rows, and a warning if two may."""
+    others, warnings = related([file for file in files if file.ends.latest], _keys), []
+    pairs = [(file, each) for file in others for each in others[file] if each.name < file.name]
+    pairs += [(file, each) for file in counted for each in counted[file]]
+    pairs = [(file, other) for file, other in pairs if common_period(file.ends, other.ends)]
+    pairs.sort(key=lambda pair: (pair[1].part is None, -len(_keys(pair[0]) & _keys(pair[1]))))
+    for file, other in pairs[:MOST_READ]:
+        if (is_shared := _is_shared(log, file, other)) is None:
+            warnings = [resemblance(file.name, other.name)]
+        elif is_shared:
+            return shared_rows(file, other), warnings
+    return None, warnings
 
-    def __init__(
-        self, log: Log, files: Sequence[ReadFile], counted: Mapping[ReadFile, Sequence[ReadFile]]
-    ) -> None:
-        self._log = log
-        self.refusal: InputError | None = None
-        self.warnings: list[tuple[str, str]] = []
-        others = related([file for file in files if file.ends.latest], _keys)
-        pairs = [(file, each) for file in others for each in others[file] if each.name < file.name]
-        pairs += [(file, each) for file in counted for each in counted[file]]
-        pairs = [(file, other) for file, other in pairs if common_period(file.ends, other.ends)]
-        pairs.sort(key=lambda pair: (pair[1].part is None, -len(_keys(pair[0]) & _keys(pair[1]))))
-        for file, other in pairs[:MOST_READ]:
-            if (is_shared := self._is_shared(file, other)) is None:
-                self.warnings = [("overlapping_file", resemblance(file.name, other.name))]
-            elif is_shared:
-                self.refusal = shared_rows(file, other)
-                return
 
-    def _is_shared(self, file: ReadFile, other: ReadFile) -> bool | None:
-        """None if it cannot be told."""
-        period = common_period(file.ends, other.ends)
-        theirs = self._sample(other, period)
-        if theirs is None or (ours := self._sample(file, period)) is None:
-            return surely_overlap(file.ends, other.ends) or None
-        ceiling = min(max(each) if each.total() == SAMPLE else 2**64 for each in (ours, theirs))
-        both = (
-            Counter({row: n for row, n in each.items() if row < ceiling}) for each in (ours, theirs)
-        )
-        few, many = sorted(both, key=Counter.total)
-        # The chance that one more row would be a new one, as Good and Turing estimate it.
-        novelty = sum(times == 1 for times in many.values()) / (many.total() + 1)
-        if not few or (few - many).total() > novelty / 4 * few.total():
-            return False
-        return (1 - novelty) ** len(few & many) < BEYOND_CHANCE or (
-            None if novelty > 0.6 else False
-        )
+def _is_shared(log: Log, file: ReadFile, other: ReadFile) -> bool | None:
+    """None if it cannot be told."""
+    period = common_period(file.ends, other.ends)
+    theirs = _sample(log, other, period)
+    if theirs is None or (ours := _sample(log, file, period)) is None:
+        return surely_overlap(file.ends, other.ends) or None
+    ceiling = min(max(each) if each.total() == SAMPLE else 2**64 for each in (ours, theirs))
+    both = (Counter({row: n for row, n in of.items() if row < ceiling}) for of in (ours, theirs))
+    few, many = sorted(both, key=Counter.total)
+    # The chance that one more row would be a new one, as Good and Turing estimate it.
+    novelty = sum(times == 1 for times in many.values()) / (many.total() + 1)
+    if not few or (few - many).total() > novelty / 4 * few.total():
+        return False
+    return (1 - novelty) ** len(few & many) < BEYOND_CHANCE or (None if novelty > 0.6 else False)
 
-    def _sample(self, file: ReadFile, period: range) -> Counter[int] | None:
-        if file.part is None:
-            return None
-        lowest = NO_HASHES
 
-        def add(cells: Cells) -> None:
-            nonlocal lowest
-            if cells.stamps:
-                within = (cells.stamps.keys >= period.start) & (cells.stamps.keys < period.stop)
-                lowest = np.sort(np.append(lowest, row_hashes(cells)[1][within]))[:SAMPLE]
+def _sample(log: Log, file: ReadFile, period: range) -> Counter[int] | None:
+    if file.part is None:
+        return None
+    lowest = NO_HASHES
 
-        kept = self._log.kept.get(file.name, range(file.ends.count))
-        try:
-            self._log.read_again(file.part, add, kept)
-        except InputError:
-            return None
-        return Counter(lowest.tolist()) or None
+    def add(cells: Cells) -> None:
+        nonlocal lowest
+        if cells.stamps:
+            within = (cells.stamps.keys >= period.start) & (cells.stamps.keys < period.stop)
+            lowest = np.sort(np.append(lowest, row_hashes(cells)[1][within]))[:SAMPLE]
+
+    try:
+        log.read_again(file.part, add, log.kept.get(file.name, range(file.ends.count)))
+    except InputError:
+        return None
+    return Counter(lowest.tolist()) or None
 
 
 def _keys(file: ReadFile) -> set[int]:
-    return file.ends.edge_keys.union(file.print.stamps)
+    return file.ends.edge_keys.union(file.fingerprint.stamps)
 
 
 def common_period(one: FileEnds, other: FileEnds) -> range:

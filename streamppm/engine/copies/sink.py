@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import Hashes
 from streamppm.engine.copies.file_ends import CONTEXT, EARLY, LATE, FileEnds
+from streamppm.engine.copies.fingerprints import RUN, SEGMENTS, Fingerprint
 from streamppm.engine.copies.hashing import (
     FILTER_SIZE,
     NO_HASHES,
@@ -22,7 +23,6 @@ from streamppm.engine.copies.hashing import (
     survey,
     witnesses_of,
 )
-from streamppm.engine.copies.row_prints import RUN, SEGMENTS, RowPrint
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.values.stamps import SECONDS, Stamps
@@ -33,7 +33,7 @@ from streamppm_native.arrays import frozen
 class Sighting:
     """The rows read from a file, and the witnesses of earlier files that were among them."""
 
-    print: RowPrint = field(default_factory=RowPrint)
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
     ends: FileEnds = field(default_factory=FileEnds)
     rows: Counter[int] = field(default_factory=Counter)
     runs: set[int] = field(default_factory=set)
@@ -41,10 +41,10 @@ class Sighting:
 
     def __add__(self, later: Self) -> "Sighting":
         found = (self.rows + later.rows, self.runs | later.runs, self.stamps | later.stamps)
-        return Sighting(self.print + later.print, self.ends + later.ends, *found)
+        return Sighting(self.fingerprint + later.fingerprint, self.ends + later.ends, *found)
 
 
-class PrintSink(Sink):
+class FingerprintSink(Sink):
     def __init__(self, names: Collection[str], known: Hashes = NO_HASHES) -> None:
         """`known` is in ascending order, and holds every witness of the earlier files."""
         self._names, self._known = set(names), known
@@ -70,7 +70,7 @@ class PrintSink(Sink):
         pairs = opening_pairs(frozen(cells.user), frozen(cells.item)).tolist()
         opening, count = plain[start : start + RUN].tolist(), len(cells.user)
         witnesses, stamps = found[:, :3].tolist(), found[:, 3].tolist() if clock else []
-        rows = RowPrint(count, total, opening, pairs, witnesses, clock, stamps, echoes)
+        rows = Fingerprint(count, total, opening, pairs, witnesses, clock, stamps, echoes)
         total, echoes, minima = survey(stamped, start) if clock else surveyed
         first, last = (each.tolist() for each in records_of(stamped, start, minima))
         closing = stamped[start:][-CONTEXT:].tolist()

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes
-from streamppm.engine.copies.comparing import folders_agree
+from streamppm.engine.copies.comparing import folders_agree, some_of
 from streamppm.engine.copies.file_ends import FileEnds
-from streamppm.engine.copies.row_prints import RowPrint
+from streamppm.engine.copies.fingerprints import Fingerprint
 from streamppm.state.files import File, load_table, save_table
-from streamppm.state.ledger.fingerprints import PREFIX_SIZES
+from streamppm.state.ledger.identity import PREFIX_SIZES
 from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.urls import public, stored
@@ -35,12 +35,16 @@ def name_of(path: str) -> str:
     return "an earlier piped log" if path.endswith(f"/{PIPED}") else public(path)
 
 
+def names_of(paths: Iterable[str]) -> str:
+    return some_of(list(map(name_of, paths)))
+
+
 def keys_of_ends(ends: FileEnds) -> list[int]:
     """Unlike those of witnesses, which may be the same rows."""
     return [key ^ 2**64 - 1 for key in ends.edge_keys.union(ends.keys)]
 
 
-WITHOUT_PRINT = key_of("without a print")
+NO_FINGERPRINT = key_of("without a print")
 
 
 @dataclass(eq=False)
@@ -56,22 +60,22 @@ class Entry:
     learned: dict[str, Any] = field(default_factory=dict)  # from the rows above the bookmark
     head: str | None = None  # the digest of HEAD_SIZE bytes
     inode: list[Any] | None = None
-    print: RowPrint | None = None  # of the rows counted through it; None before format 4
-    ends: FileEnds | None = None  # of all its rows; None before format 5
+    fingerprint: Fingerprint | None = None  # of the rows counted through it, if known
+    ends: FileEnds | None = None  # of all its rows, if known
     copy_of: str | None = None  # the path of the file for whose sake it was skipped
     has_left: bool = False  # another file has taken its path
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
-        kinds = {"print": RowPrint, "ends": FileEnds}
-        prints = {name: kind(**saved[name]) for name, kind in kinds.items() if saved.get(name)}
-        return cls(**{**saved, **prints})
+        rest = dict(saved)
+        rows, ends = rest.pop("print", None), rest.pop("ends", None)
+        return cls(**rest, fingerprint=rows and Fingerprint(**rows), ends=ends and FileEnds(**ends))
 
     def saved(self) -> dict[str, Any]:
-        prints = {"print": self.print, "ends": self.ends}
-        return vars(self) | {
+        rest = dict(vars(self))
+        return rest | {
             name: each and {key.name: getattr(each, key.name) for key in fields(each)}
-            for name, each in prints.items()
+            for name, each in {"print": rest.pop("fingerprint"), "ends": self.ends}.items()
         }
 
     def forget_secrets(self) -> bool:
@@ -84,9 +88,14 @@ class Entry:
             self.has_left = True
         return (self.path, self.copy_of) != before
 
+    def extend(self, rows: Fingerprint, ends: FileEnds) -> None:
+        """A fingerprint that is unknown stays so."""
+        self.fingerprint = self.fingerprint and self.fingerprint + rows
+        self.ends = self.ends and self.ends + ends
+
     @property
     def name(self) -> str:
-        return f"{'an earlier ' * self.has_left}{name_of(self.path)}"
+        return f"an earlier {name_of(self.path)}" if self.has_left else name_of(self.path)
 
     @property
     def size(self) -> int:
@@ -100,7 +109,7 @@ class Entry:
         return folders_agree(self.folders, other.folders)
 
     def may_share_rows_with(self, other: Self) -> bool:
-        have_times = all(each.print and each.print.has_times for each in (self, other))
+        have_times = all(each.fingerprint and each.fingerprint.has_times for each in (self, other))
         return folders_agree(self.folders, other.folders, have_times)
 
     def starts_like(self, other: Self) -> bool:
@@ -111,7 +120,7 @@ class Entry:
 
     def opens_like(self, other: Self) -> bool:
         """True too if it is not known."""
-        openings = (each.print.opening if each.print else [] for each in (self, other))
+        openings = (each.fingerprint.opening if each.fingerprint else [] for each in (self, other))
         return all(ours == theirs for ours, theirs in zip(*openings, strict=False))
 
     def keys(self) -> list[int]:
@@ -125,8 +134,8 @@ class Entry:
                 keys.append(key_of(self.path, self.stamp))
         if self.bookmark and not (self.head or self.marks):
             keys.append(self.size)  # too short for a hash of its start, and smaller than any hash
-        rows = self.print
-        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [WITHOUT_PRINT]
+        rows = self.fingerprint
+        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [NO_FINGERPRINT]
         return keys + (keys_of_ends(self.ends) if self.ends else [])
 
 

@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from streamppm.engine.copies.row_prints import FEW_ROWS, RowPrint
+from streamppm.engine.copies.file_ends import FileEnds
+from streamppm.engine.copies.fingerprints import FEW_ROWS, Fingerprint
+from streamppm.engine.copies.sink import Sighting
 from streamppm.errors import RunWarning, StateError
-from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
-from streamppm.state.ledger.fingerprints import inode_of, stamp_of
-from streamppm.state.ledger.lineage import (
+from streamppm.state.ledger.arrivals import (
     Arrival,
     Kinship,
     arrival_of,
@@ -17,28 +17,29 @@ from streamppm.state.ledger.lineage import (
     kinship,
     turn_of,
 )
+from streamppm.state.ledger.entries import NO_FINGERPRINT, Entry, Inputs, key_of, name_of, names_of
+from streamppm.state.ledger.identity import inode_of, stamp_of
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.read_result import ReadResult
 
 COUNT_IT = "If its rows are new, give it alone, with --identity path."
 
 
-@dataclass(eq=False)
 class Assignment:
     """A file to read, and the entry that it adds to."""
 
-    arrival: Arrival
-    entry: Entry
-    from_elsewhere: bool = False  # the entry was another file's, which this one begins with
+    def __init__(self, arrival: Arrival, entry: Entry, from_elsewhere: bool = False) -> None:
+        self.arrival, self.entry, self.is_new = arrival, entry, entry is arrival.now
+        self.from_elsewhere = from_elsewhere  # the entry was another file's, which this begins with
+        bookmark = Bookmark(*entry.bookmark or ())
+        self.file = replace(arrival.file, bookmark=bookmark, learned=entry.learned)
 
-    @property
-    def is_new(self) -> bool:
-        return self.entry is self.arrival.now
-
-    @property
-    def file(self) -> LogFile:
-        bookmark = Bookmark(*self.entry.bookmark or ())
-        return replace(self.arrival.file, bookmark=bookmark, learned=self.entry.learned)
+    def skip(self, ends: FileEnds, copy_of: str | None) -> None:
+        """Its rows count through other entries."""
+        self.entry.extend(Fingerprint(), ends)
+        if self.is_new:
+            self.entry.fingerprint, self.entry.copy_of = Fingerprint(), copy_of
 
 
 class Plan:
@@ -83,7 +84,7 @@ class Plan:
                 entry.versions, entry.marks, entry.bookmark = {}, {}, None  # it was never counted
                 arrivals.append(arrival_of(file, stamp, self.inputs))
             elif entry.copy_of in self.listed:
-                self.warn_of_copy(file.name, entry.copy_of)
+                self._warn_of_copy(file.name, entry.copy_of)
             elif file.filesystem is None:
                 entry.inode = inode_of(file.path)
         return arrivals
@@ -126,13 +127,11 @@ class Plan:
         if not (now.inode and entry.inode) or now.stamp[:2] == entry.stamp[:2]:
             return
         if now.size == entry.size or _is_tiny(entry):
-            self.warnings.append(
-                RunWarning(
-                    "duplicate_file",
-                    f"{name} is a new file that holds all that the old one of its name did, and "
-                    "those rows were skipped. If they are new, give them under another name, "
-                    "with --identity path.",
-                )
+            self._warn(
+                "duplicate_file",
+                f"{name} is a new file that holds all that the old one of its name did, and "
+                "those rows were skipped. If they are new, give them under another name, "
+                "with --identity path.",
             )
 
     def _follow(self, arrival: Arrival, entry: Entry, from_elsewhere: bool = False) -> None:
@@ -168,12 +167,10 @@ class Plan:
                     f"{name} and {rival.file.name} both continue one file, each with other rows. "
                     f"Take the rows that were already counted out of {name}, or leave it out."
                 )
-            self.warnings.append(
-                RunWarning(
-                    "continued_file",
-                    f"{name} begins with all of {name_of(match.path)}, so only the rest was read. "
-                    "Under --identity path, all of such a file is.",
-                )
+            self._warn(
+                "continued_file",
+                f"{name} begins with all of {name_of(match.path)}, so only the rest was read. "
+                "Under --identity path, all of such a file is.",
             )
             if self.is_in_place(match):  # so that the shorter file is not hashed again and again
                 self.inputs.add(_without_content(match))
@@ -190,19 +187,63 @@ class Plan:
                 return other.entry
         return None
 
-    def enter_copy(self, arrival: Arrival, original: Entry) -> None:
-        self.warn_of_copy(arrival.file.name, original.path)
-        self.inputs.add(replace(_without_content(arrival.now), copy_of=original.path))
+    def note_reading(self, result: ReadResult, sightings: Mapping[str, Sighting]) -> None:
+        """Of each file, how far it was read and what rows it gave."""
+        for entry, assignment in self.assignments.items():
+            name = assignment.file.name
+            assignment.arrival.now.fingerprint = sightings.get(name, Sighting()).fingerprint
+            if name in result.bookmarks:
+                entry.bookmark = list(result.bookmarks[name])
+                if entry.learned or name in result.with_rows:
+                    entry.learned = result.learned[name]
+            if entry.waiting:
+                self._warn(
+                    "unfinished_line",
+                    f"The last line of {name} has no line end and may be half written. It will "
+                    "count once it ends, or once the file has been still for a minute.",
+                )
 
-    def warn_of_copy(self, name: str, original: str) -> None:
+    def enter(self, counted: Mapping[Assignment, Sighting], with_rows: set[str]) -> None:
+        """Brings the ledger up to date."""
+        new = {e: each.file.name for e, each in self.assignments.items() if each.is_new}
+        # A header alone is the start of many files, so it identifies none.
+        blank = {entry for entry, name in new.items() if name not in with_rows}
+        for entry in (entry for entry in new if entry not in blank):
+            self.inputs.add(entry)
+        for own, seen in counted.items():
+            own.entry.extend(Fingerprint() if own.is_new else seen.fingerprint, seen.ends)
+        for arrival, original in (each for each in self.copies if each[1] not in blank):
+            self._warn_of_copy(arrival.file.name, original.path)
+            self.inputs.add(replace(_without_content(arrival.now), copy_of=original.path))
+        if any(seen.fingerprint.count for seen in counted.values()):
+            self._warn_of_vanished()
+
+    def _warn_of_vanished(self) -> None:
+        unknown = self.inputs.having([NO_FINGERPRINT])
+        if gone := [entry for entry in unknown if not self.is_in_place(entry)]:
+            self._warn(
+                "overlapping_file",
+                f"The state has no fingerprint of the rows of {names_of(e.path for e in gone)}, "
+                "now gone. If they were compacted into a file that was read just now, they count "
+                "twice.",
+            )
+        for entry in gone:
+            entry.fingerprint = Fingerprint()
+
+    def _warn(self, code: str, message: str) -> None:
+        self.warnings.append(RunWarning(code, message))
+
+    def _warn_of_copy(self, name: str, original: str) -> None:
         message = f"{name} holds only what {name_of(original)} does, or did, and was skipped."
-        self.warnings.append(RunWarning("duplicate_file", f"{message} {COUNT_IT}"))
+        self._warn("duplicate_file", f"{message} {COUNT_IT}")
 
 
 def _without_content(entry: Entry) -> Entry:
-    return Entry(entry.path, entry.stamp, {}, {}, {}, inode=entry.inode, print=RowPrint())
+    return Entry(entry.path, entry.stamp, {}, {}, {}, inode=entry.inode, fingerprint=Fingerprint())
 
 
 def _is_tiny(entry: Entry) -> bool:
     lines = Bookmark(*entry.bookmark or ()).lines
-    return (entry.print.count if entry.print and entry.print.count else lines) < FEW_ROWS
+    return (
+        entry.fingerprint.count if entry.fingerprint and entry.fingerprint.count else lines
+    ) < FEW_ROWS

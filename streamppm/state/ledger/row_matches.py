@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamppm.engine.copies.file_ends import joints
-from streamppm.engine.copies.periods import surely_overlap
-from streamppm.engine.copies.row_prints import (
+from streamppm.engine.copies.fingerprints import (
     FEW_ROWS,
     MOST_RUNS,
     NEARLY_ALL,
     WITNESSES,
-    RowPrint,
+    Fingerprint,
     often_recur,
 )
+from streamppm.engine.copies.periods import surely_overlap
 from streamppm.engine.copies.sink import Sighting
+from streamppm.state.ledger.arrivals import starts_of
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, keys_of_ends
-from streamppm.state.ledger.lineage import starts_of
 from streamppm.state.ledger.plan import Plan
 
-MOST_DOUBTFUL = 10  # traces, of which every subset is tried
+MOST_DOUBTFUL = 10  # matches, of which every subset is tried
 
 
-class Trace(NamedTuple):
+class RowMatch(NamedTuple):
     """An earlier file, some of whose witnesses are among the rows just read."""
 
     entry: Entry
-    print: RowPrint
+    fingerprint: Fingerprint
     is_gone: bool
     runs: int  # found
     has_all_rows: bool
@@ -34,15 +34,17 @@ class Trace(NamedTuple):
 
     @property
     def is_in_order(self) -> bool:
-        return self.runs >= max(MOST_RUNS * len(self.print.runs), 1)
+        return self.runs >= max(MOST_RUNS * len(self.fingerprint.runs), 1)
 
 
-def traces_in(seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan) -> list[Trace]:
+def matches_in(
+    seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan
+) -> list[RowMatch]:
     """Each reader is the entry that a file adds to, and that file as it is now."""
-    own, traces = {entry for entry, _ in readers}, []
+    own, matches = {entry for entry, _ in readers}, []
     for entry in plan.inputs.having(seen.rows):
-        rows = entry.print
-        if not rows or rows.is_at_other_times(seen.print.clock, seen.rows, seen.stamps):
+        rows = entry.fingerprint
+        if not rows or rows.is_at_other_times(seen.fingerprint.clock, seen.rows, seen.stamps):
             continue
         if (
             rows.count
@@ -51,49 +53,52 @@ def traces_in(seen: Sighting, readers: Sequence[tuple[Entry, Entry]], plan: Plan
         ):
             runs, has_all_rows = len(rows.runs & seen.runs), rows.rows.keys() <= seen.rows.keys()
             is_gone, share = not plan.is_in_place(entry), rows.share_among(seen.rows)
-            traces.append(Trace(entry, rows, is_gone, runs, has_all_rows, share))
-    return traces
+            matches.append(RowMatch(entry, rows, is_gone, runs, has_all_rows, share))
+    return matches
 
 
-def exact_sources(rows: RowPrint, traces: list[Trace]) -> list[Trace]:
+def exact_sources(rows: Fingerprint, matches: list[RowMatch]) -> list[RowMatch]:
     """Earlier files whose rows add up to just these. The smallest may be there by chance."""
-    whole = (each for each in traces if each.has_all_rows and each.print.count <= rows.count)
-    ascending = sorted(whole, key=lambda trace: trace.print.count)
+    whole = (each for each in matches if each.has_all_rows and each.fingerprint.count <= rows.count)
+    ascending = sorted(whole, key=lambda match: match.fingerprint.count)
     for candidates in (
-        [trace for trace in ascending if trace.is_gone],
-        [trace for trace in ascending if trace.is_in_order or not trace.print.runs],
+        [match for match in ascending if match.is_gone],
+        [match for match in ascending if match.is_in_order or not match.fingerprint.runs],
         ascending,
     ):
         rest = candidates[MOST_DOUBTFUL:]
-        sums = {sum(trace.print.total for trace in rest) % 2**64: rest}
-        for trace in candidates[:MOST_DOUBTFUL]:
-            more = {(total + trace.print.total) % 2**64: [*of, trace] for total, of in sums.items()}
+        sums = {sum(match.fingerprint.total for match in rest) % 2**64: rest}
+        for match in candidates[:MOST_DOUBTFUL]:
+            more = {
+                (total + match.fingerprint.total) % 2**64: [*of, match]
+                for total, of in sums.items()
+            }
             sums = more | sums
         if sources := sums.get(rows.total):
             return sources
     return []
 
 
-def overlapping(seen: Sighting, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+def overlapping(seen: Sighting, matches: list[RowMatch]) -> tuple[list[RowMatch], list[RowMatch]]:
     """The earlier files that surely lie among these rows, if only in part, and those that may."""
     # Rows that recur within a file also recur from file to file.
     recur = often_recur(seen.rows)
-    sure, likely = list[Trace](), list[Trace]()
-    for trace in (each for each in traces if each.print.count >= FEW_ROWS):
-        rows, is_likely = trace.print, trace.share >= (0.75 if recur else 0.5)
-        have_times = rows.has_times and rows.clock == seen.print.clock
-        is_whole = trace.share >= NEARLY_ALL and len(rows.rows) >= FEW_ROWS
-        is_compacted = trace.is_gone and trace.share == 1 and rows.count <= seen.print.count
+    sure, likely = list[RowMatch](), list[RowMatch]()
+    for match in (each for each in matches if each.fingerprint.count >= FEW_ROWS):
+        rows, is_likely = match.fingerprint, match.share >= (0.75 if recur else 0.5)
+        have_times = rows.has_times and rows.clock == seen.fingerprint.clock
+        is_whole = match.share >= NEARLY_ALL and len(rows.rows) >= FEW_ROWS
+        is_compacted = match.is_gone and match.share == 1 and rows.count <= seen.fingerprint.count
         if is_whole or is_compacted or rows.shares_runs(seen.rows, seen.runs):
-            sure.append(trace)
+            sure.append(match)
         elif is_likely:
-            (sure if have_times and not recur else likely).append(trace)
+            (sure if have_times and not recur else likely).append(match)
     # A small file may come again by chance, but not its rows' times.
-    small = [trace for trace in traces if trace.print.count < FEW_ROWS and trace.share == 1]
-    timed = [trace for trace in small if trace.print.has_times and seen.print.has_times]
-    sure += [trace for trace in timed if trace.is_gone or trace.is_in_order]
-    likely += [trace for trace in small if trace.is_gone or trace.is_in_order]
-    return sure, likely + exact_sources(seen.print, traces)
+    small = [match for match in matches if match.fingerprint.count < FEW_ROWS and match.share == 1]
+    timed = [match for match in small if match.fingerprint.has_times and seen.fingerprint.has_times]
+    sure += [match for match in timed if match.is_gone or match.is_in_order]
+    likely += [match for match in small if match.is_gone or match.is_in_order]
+    return sure, likely + exact_sources(seen.fingerprint, matches)
 
 
 def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
@@ -113,9 +118,11 @@ def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
 
 
 def _shares_rows(ours: Inputs, entry: Entry) -> bool:
-    rows = entry.print or RowPrint()
+    rows = entry.fingerprint or Fingerprint()
     near = [
-        own.print for own in ours.having(rows.rows) if own.print and own.may_share_rows_with(entry)
+        own.fingerprint
+        for own in ours.having(rows.rows)
+        if own.fingerprint and own.may_share_rows_with(entry)
     ]
     near = [each for each in near if not each.is_repeated_by(rows)]
     found, runs = sum((each.rows for each in near), Counter[int]()), (each.runs for each in near)

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
-from streamppm_connectors.census import Census
 from streamppm_connectors.errors import BadSplit
 from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.row_counts import RowCounts
 from streamppm_connectors.values.learned import Learned
 
 
@@ -15,15 +15,17 @@ def larger_shape(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int
 
 
 @dataclass
-class Tally:
+class ReadResult:
     rows: int = 0
-    counts: Counter[str] = field(default_factory=Counter)  # of "empty" and "bad" rows, and doubts
+    skipped: Counter[str] = field(default_factory=Counter)  # the "empty" rows, and the "bad"
+    # What was read one way and could be read another, with the number of times.
+    ambiguities: Counter[str] = field(default_factory=Counter)
     shape: tuple[int, int] = (0, 0)
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
     with_rows: set[str] = field(default_factory=set)  # the tables that have any, used or not
     learned: dict[str, Learned] = field(default_factory=dict)
-    # Rows whose segment or day is known. The skipped ones among them are not in `counts` too.
-    census: Census = field(default_factory=Census)
+    # Rows whose segment or day is known. The skipped ones among them are not in `skipped` too.
+    counts: RowCounts = field(default_factory=RowCounts)
     # Under a window: the used rows of every day, in it or not, and the days that each table spans.
     rows_by_day: Counter[int] = field(default_factory=Counter)
     spans: dict[str, range] = field(default_factory=dict)
@@ -45,19 +47,20 @@ class Tally:
             raise BadSplit(table, subject)
         self.learned[table] = known | facts
 
-    def __add__(self, other: Self) -> "Tally":
+    def __add__(self, other: Self) -> "ReadResult":
         bookmarks = self.bookmarks | other.bookmarks
         for name in self.bookmarks.keys() & other.bookmarks.keys():  # two parts of one file
             lines = self.bookmarks[name].lines + other.bookmarks[name].lines
             bookmarks[name] = bookmarks[name]._replace(lines=lines)
-        total = Tally(
+        total = ReadResult(
             self.rows + other.rows,
-            self.counts + other.counts,
+            self.skipped + other.skipped,
+            self.ambiguities + other.ambiguities,
             larger_shape(self.shape, other.shape),
             bookmarks,
             self.with_rows | other.with_rows,
             dict(self.learned),
-            Census(self.census + other.census),
+            RowCounts(self.counts + other.counts),
             self.rows_by_day + other.rows_by_day,
             dict(self.spans),
             self.forgotten + other.forgotten,

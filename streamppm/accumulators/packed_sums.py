@@ -22,7 +22,7 @@ COUNT_SHIFT, SUM_SHIFT = 48, 27
 INCREMENTS = np.array([(1 << COUNT_SHIFT) + (z << SUM_SHIFT) + z * z for z in range(HALVES)])
 
 
-class StarTable:
+class PackedSums:
     def __init__(self) -> None:
         self._words = np.zeros(0, np.int64)
         self._full: list[Ints] = []  # rows of id and word

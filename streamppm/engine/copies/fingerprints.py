@@ -18,7 +18,7 @@ def often_recur(rows: Counter[int]) -> bool:
 
 
 @dataclass(frozen=True)
-class RowPrint:
+class Fingerprint:
     count: int = 0
     total: int = 0  # of the rows' hashes: those of a file's parts add up to it, in any order
     opening: list[int] = field(default_factory=list)  # the hashes of the first RUN rows
@@ -55,14 +55,14 @@ class RowPrint:
         repeats = self.rows.total() / max(len(self.rows), 1)
         return not self.recur or 100 * repeats < (self.count / repeats) ** (RUN - 1)
 
-    def __add__(self, later: Self) -> "RowPrint":
+    def __add__(self, later: Self) -> "Fingerprint":
         if not (self.count and later.count):
             return self if self.count else later
         runs = {row: run for row, run, _ in [*later.witnesses, *self.witnesses]}
         times, lowest = self.rows + later.rows, sorted(runs)[:WITNESSES]
         clock = self.clock if self.clock == later.clock else ""
         stamps = [dict(zip(each.rows, each.stamps, strict=False)) for each in (self, later)]
-        return RowPrint(
+        return Fingerprint(
             self.count + later.count,
             (self.total + later.total) % 2**64,
             [*self.opening, *later.opening][:RUN],

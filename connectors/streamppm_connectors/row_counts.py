@@ -1,15 +1,15 @@
 """How many rows fell on each day and in each segment, under --window or --by."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamppm_connectors.values.segments import MOST_SEGMENTS, NamedSegments, too_many
 from streamppm_native.arrays import Ints, Mask
 
-USED = "used"
+USED, SKIPPED = "used", ("empty", "bad")  # the kinds of row
 UNDATED = -(2**31)  # the day of a row whose time was not read, which no window leaves behind
 
 
@@ -19,7 +19,7 @@ class Group(NamedTuple):
     day: int  # since 1970, in UTC
 
 
-class Census(Counter[Group]):
+class RowCounts(Counter[Group]):
     def window(self, days: int) -> range:
         """So many days, which end on the latest that has a row."""
         last = max((group.day for group in self if group.kind == USED), default=None)
@@ -36,18 +36,23 @@ class Census(Counter[Group]):
             raise too_many(place)
         return total
 
-    def by_kind(self) -> Counter[str]:
-        counts = Counter[str]()
-        for group, rows in self.items():
-            counts[group.kind] += rows
-        return counts
+    @property
+    def used(self) -> int:
+        return sum(rows for group, rows in self.items() if group.kind == USED)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        return self._by(lambda group: None if group.kind == USED else group.kind)
 
     def by_day(self) -> Counter[int]:
         """Of the rows that are used."""
-        counts = Counter[int]()
+        return self._by(lambda g: g.day if g.kind == USED and g.day != UNDATED else None)
+
+    def _by(self, key_of: Callable[[Group], Any]) -> Counter[Any]:
+        counts = Counter[Any]()
         for group, rows in self.items():
-            if group.kind == USED and group.day != UNDATED:
-                counts[group.day] += rows
+            if (key := key_of(group)) is not None:
+                counts[key] += rows
         return counts
 
     def by_segment(self) -> dict[str, Self]:
@@ -59,27 +64,27 @@ class Census(Counter[Group]):
         return found
 
 
-def census_of(
+def count_rows(
     skipped: Mapping[str, Mask],
     uncounted: Mask | None,
     segments: NamedSegments | None,
     days: Ints | None,
-) -> Census:
+) -> RowCounts:
     """Of a batch of rows, which has segments or days or both."""
-    census, names = Census(), segments.names if segments else [""]
+    counts, names = RowCounts(), segments.names if segments else [""]
     unused = [*skipped.values(), *([] if uncounted is None else [uncounted])]
     if segments and days is None and not unused:
         for name, size in zip(names, segments.sizes.tolist(), strict=True):
-            census[Group(USED, name, UNDATED)] += size
-        return Census(+census)
+            counts[Group(USED, name, UNDATED)] += size
+        return RowCounts(+counts)
     groups = (UNDATED if days is None else days) * np.int64(len(names))
     groups = np.asarray(groups + (segments.codes if segments else 0), np.int64)
     used = ~np.logical_or.reduce(unused) if unused else slice(None)
     for kind, rows in [(USED, used), *skipped.items()]:
         for group, size in zip(*_counted(groups[rows]), strict=True):
             day, code = divmod(group, len(names))
-            census[Group(kind, names[code], day)] += size
-    return census
+            counts[Group(kind, names[code], day)] += size
+    return counts
 
 
 def _counted(groups: Ints) -> tuple[list[int], list[int]]:
