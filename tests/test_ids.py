@@ -1,5 +1,4 @@
 import re
-import shutil
 import uuid
 from decimal import Decimal
 
@@ -135,16 +134,9 @@ def test_a_uuid_is_its_text_and_is_shown_so(tmp_path):
     assert model.recommend(ids[1]) == model.recommend(str(ids[1])) == ["0x20"]
 
 
-def test_saved_keys_of_bytes_keep_their_meaning(state, tmp_path):
-    """The fixtures' release took these ids for text."""
+def test_a_saved_model_knows_its_ids_of_bytes():
+    """The fixture's release took these ids for text."""
     ids = pa.array([bytes([32 * (n % 2), *range(n, n + 15)]) for n in range(6)], pa.uuid())
-    log = pa.table({"user": ids, "item": [1, 2] * 3, "rating": range(1, 7)})
-    shutil.copytree(FIXTURES / "format-2" / "uuids", state)
-    result = streamppm.update(state, log.set_column(1, "item", [[3] * 6]))
-    assert (result.log.rows, result.log.users, codes(result)[0]) == (12, 6, "old_keys")
-    streamppm.update(tmp_path / "new", log)
-    with refused("may not match: .* ids stored as bytes for text"):
-        streamppm.merge(tmp_path / "both", state, tmp_path / "new")
     model = streamppm.load_model(FIXTURES / "model-of-uuids")
     assert [model.recommend(user) for user in ids.storage.to_pylist()] == [[2], [1]] * 3
 

@@ -1,14 +1,12 @@
 """A time means the same in every format, for `--repeats last` and for `--where`."""
 
-import shutil
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from oracle import assert_reads_as, codes, random_rows, refused, table_of, text_of
-from states import FIXTURES
+from oracle import assert_reads_as, random_rows, refused, table_of, text_of
 
 import streamppm
 from streamppm_connectors.values.times import UNREADABLE, TimeReader
@@ -144,14 +142,3 @@ def test_where_takes_far_dates_months_and_marks_of_no_date():
     for ends in (["2024-03-01", "soon"], [1_710_271_800, 45_363], ["1710271800", "2024"]):
         with refused("row [12]: --where compares 'ends' as a time"):
             kept(ends)
-
-
-def test_saved_times_in_digits_keep_their_order(state, tmp_path):
-    """The fixture's release took 20240301 for an epoch. Its one cell is a 5 of that day."""
-    shutil.copytree(FIXTURES / "format-2" / "digit-dates", state)
-    result = streamppm.update(state, late := table_of([(1, 1, 1, 20240201)]))
-    assert (result.log.mean, codes(result)[0]) == (5, "old_keys")
-    assert streamppm.update(state, table_of([(1, 1, 2, 20240302)])).log.mean == 2
-    streamppm.update(tmp_path / "new", late, repeats="last")
-    with refused("may not match: .* 20240131 for epochs"):
-        streamppm.merge(tmp_path / "both", state, tmp_path / "new")

@@ -13,7 +13,7 @@ from streamppm_connectors.bad_rows import LARGEST_VALUE, NO_NUMBER, ROUNDED_ID, 
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.omissions import Omissions
-from streamppm_connectors.options import NO_TIME, Reading, Selection
+from streamppm_connectors.options import NO_TIME, ROLES, Reading, Selection
 from streamppm_connectors.read_result import ReadResult, larger_shape
 from streamppm_connectors.row_counts import UNDATED, count_rows, day_of
 from streamppm_connectors.schema.columns import (
@@ -24,7 +24,7 @@ from streamppm_connectors.schema.columns import (
     missed_role,
 )
 from streamppm_connectors.schema.names import is_placeholder, simplified
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
+from streamppm_connectors.values.binary_ids import is_bytes, is_respelled
 from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import id_keys, read_ids
 from streamppm_connectors.values.learned import settle
@@ -91,7 +91,6 @@ class CellReader:
         self.roles, self.ambiguities, self.time_is_guessed = self._columns(timed)
         wanted = ["value"] * (not selection.count) + ["time"] * (timed and not selection.time)
         self.unfilled = [role for role in wanted if role not in self.roles]
-        self.as_format_2 = False
         self.omissions = Omissions()
         self._wants_stamps, self._for_stamps = False, dict[str, int]()
         self._or_by_order = OR_BY_ORDER * (not selection.window)
@@ -221,9 +220,8 @@ class CellReader:
         stamps = read_stamps(columns.pop("stamp")) if "stamp" in columns else None
         for role, column in columns.items():
             self._check_type(role, column.type)
-        for role in (role for role in ("user", "item") if is_bytes(columns[role].type)):
+        if "byte_ids" not in self.ambiguities and any(is_respelled(columns[r]) for r in ROLES[:2]):
             self.ambiguities.add("byte_ids")
-            columns[role] = as_stored_text(columns[role]) if self.as_format_2 else columns[role]
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
         if "value" in columns:
             value, empty = self._numbers(self.names["value"]).read(columns["value"], batch.place)
@@ -299,7 +297,7 @@ class CellReader:
         return segments.keyed() if segments else None
 
     def _read_times(self, column: pa.Array) -> Ints:
-        reader = TimeReader(self.table.learned, self.names["time"], self.as_format_2)
+        reader = self._times(self.names["time"])
         times = reader.read(column)
         if reader.has_digit_dates:
             self.ambiguities.add("digit_dates")

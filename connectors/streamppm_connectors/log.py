@@ -26,7 +26,6 @@ class Log:
     selection: Selection
     timed: bool  # whether its consumer wants each cell's time, if it has one
     columns: Mapping[str, str]  # by role, as the first table names them
-    as_format_2: bool = False  # an older state took bytes for text, and 20240131 for an epoch
     stamped: bool = False  # whether its cells have stamps, where a table has times
     kept: Mapping[str, range] = field(default_factory=dict)  # of a table's usable rows, if not all
     is_forgotten: Callable[[Ints], Mask] | None = None  # users whose rows are left out
@@ -80,7 +79,6 @@ class Log:
         try:
             with part.open(reading, self.selection) as table:
                 reader = CellReader(table, reading, self.selection, self.timed, result)
-                reader.as_format_2 = self.as_format_2
                 reader.check_columns(self.columns)
                 reader.omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
                 if self.stamped:

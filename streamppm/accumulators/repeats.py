@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,9 @@ class CellColumns(NamedTuple):
 
     def each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> CellColumns:
         return CellColumns._make(map(change, self))
+
+
+Reader = Callable[[int, int], Iterator[CellColumns]]  # of the hash prefixes from low up to high
 
 
 def columns_for(scope: Scope, with_rows: bool = False) -> list[str]:

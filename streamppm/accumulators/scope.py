@@ -17,6 +17,7 @@ class Scope(ScanOptions):
     """The options of a scan, once the log has shown its columns."""
 
     columns: Mapping[str, str]  # by role
+    timed: bool = False  # a sink wants each cell's time
 
     @classmethod
     def settled(cls, options: ScanOptions, columns: Mapping[str, str]) -> Self:
@@ -33,8 +34,8 @@ class Scope(ScanOptions):
 
     @property
     def keeps_time(self) -> bool:
-        """Whether its combined cells do. A window has no use for a time once it has the day."""
-        return "time" in self.columns and (self.repeats == "last" or not self.window)
+        """Whether its cells do. A window has no use for a time once it has the day."""
+        return "time" in self.columns and (self.timed or self.repeats == "last" or not self.window)
 
     def without_segments(self) -> Self:
         columns = {role: name for role, name in self.columns.items() if role != "by"}

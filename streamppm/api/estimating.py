@@ -16,9 +16,9 @@ from streamppm.report.result import Result
 from streamppm.state.folder import find_log, is_state
 from streamppm.state.forget import forget_users
 from streamppm.state.merge import merge_states
+from streamppm.state.reopening import narrowed, reopened
 from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
-from streamppm.state.window import narrowed, reopened
 from streamppm_connectors.sources.source import Source
 
 STATE = "A state's folder"

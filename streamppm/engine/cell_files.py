@@ -1,6 +1,6 @@
 """Combined cells in Parquet, a row group for each range of pair hashes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamppm.accumulators.repeats import CellColumns
+from streamppm.accumulators.repeats import CellColumns, Reader
+from streamppm.accumulators.scope import Scope
 from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import damaged
 from streamppm_connectors.errors import first_line
@@ -28,11 +29,13 @@ class CellFile:
     step: int
     groups: int
     cells: int
+    segmented: bool = False  # it holds each segment's cells, and not the whole log's
+    bytes: int = 0  # once it is on disk for good
 
 
 @dataclass(frozen=True)
 class CellStore:
-    """Files that hold each pair at most once."""
+    """Files that hold each pair at most once for the whole log, and once for each segment."""
 
     folder: SharedFolder
     files: list[CellFile]
@@ -41,14 +44,15 @@ class CellStore:
     def rows(self) -> int:
         return sum(file.cells for file in self.files)
 
+    def at(self, level: Scope) -> "CellStore":
+        return CellStore(self.folder, [f for f in self.files if f.segmented == bool(level.by)])
+
     def copied_to(self, folder: SharedFolder) -> "CellStore":
         for file in self.files:
             self.folder.copy_to(folder, file.name)
         return CellStore(folder, self.files)
 
-    def reader(
-        self, names: list[str], stack: ExitStack
-    ) -> Callable[[int, int], Iterator[CellColumns]]:
+    def reader(self, names: list[str], stack: ExitStack) -> Reader:
         @cache
         def opened(file: CellFile) -> pq.ParquetFile:
             local, path = self.folder.filesystem is None, f"{self.folder.folder}/{file.name}"
@@ -72,7 +76,7 @@ class CellStore:
                     if len(table) != size:
                         raise OSError("a row group is incomplete")
                     columns = {name: numbers_of(in_one_piece(table[name])) for name in stored}
-                    if stored != names:  # before format 5, only `mean` kept the rows
+                    if stored != names:  # a file without `rows` counts a cell as one
                         columns["rows"] = np.ones(size, np.int64)
                     yield CellColumns(**columns)
             except (OSError, ValueError, IndexError, pa.ArrowException) as error:
@@ -98,7 +102,9 @@ class CellWriter:
         self, folder: SharedFolder, names: list[str], low: int, step: int, stack: ExitStack
     ) -> None:
         self._schema = _schema(names)
-        self.file = CellFile(folder.new_name("cells", ".parquet"), low, step, 0, 0)
+        self.file = CellFile(
+            folder.new_name("cells", ".parquet"), low, step, 0, 0, "segment" in names
+        )
         writer = pq.ParquetWriter(
             stack.enter_context(folder.open(self.file.name, "wb")),
             self._schema,

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
+from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.repeats import HASH_RANGE, CellTable, columns_for, stored_columns
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
 from streamppm.engine.graph import Heartbeat
-from streamppm.engine.runner import Runner
+from streamppm.engine.runner import Workspace
 from streamppm.engine.scratch import SharedFolder
-from streamppm.engine.sinks import Sink, Task, run_tasks
+from streamppm.engine.sinks import Sink, Task, levels_of, populations_in, run_tasks, sink_for
 from streamppm.engine.spill import BUCKETS, Spill
 from streamppm_connectors.cells import Cells
 
@@ -30,10 +31,23 @@ class Combining:
 
 
 def combine(
-    job: Combining, sinks: Sequence[Sink], runner: Runner, scratch: SharedFolder
-) -> list[CellFile]:
-    """Gives every cell to the sinks. Returns the files in `job.output` that hold the sources'."""
-    output = job.output
+    job: Combining, work: Workspace, sinks: Sequence[Sink] = (), accumulates: bool = True
+) -> tuple[Populations, list[CellFile]]:
+    """The cells' statistics, and the files in `job.output` that hold the sources' cells.
+
+    The sinks get the whole log's cells, and not again those of its segments.
+    """
+    gathering, files = [], []
+    for level in levels_of(job.scope):
+        sources, base = [each.at(level) for each in job.sources], job.base and job.base.at(level)
+        gathering += (own := [sink_for(level)] if accumulates else [])
+        targets = own if level.by else [*own, *sinks]
+        files += _run(replace(job, scope=level, sources=sources, base=base), targets, work)
+    return populations_in(gathering), files
+
+
+def _run(job: Combining, sinks: Sequence[Sink], work: Workspace) -> list[CellFile]:
+    (runner, scratch), output = work, job.output
     if runner.is_remote:  # workers share the scratch folder, and nothing else
         job = replace(
             job,

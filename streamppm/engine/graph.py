@@ -10,13 +10,13 @@ Key = tuple[str, int]
 Heartbeat = Callable[[float], None]  # takes the share done; raises once the work is cancelled
 
 
-def _picked(name: str | int, whole: Any) -> Any:
-    return whole[name]
+def _picked(place: int, whole: Any) -> Any:
+    return whole[place]
 
 
-def _taken(name: str | int, whole: Any) -> Any:
+def _taken(place: int, whole: Any) -> Any:
     """So that a piece is freed once it is merged, however long the others wait."""
-    piece, whole[name] = whole[name], None
+    piece, whole[place] = whole[place], None
     return piece
 
 
@@ -31,8 +31,8 @@ class Graph:
         self.tasks[key] = (function, *inputs)
         return key
 
-    def pick(self, key: Key, name: str | int) -> Key:
-        return self.add("pick", partial(self._pick, name), key)
+    def pick(self, key: Key, place: int) -> Key:
+        return self.add("pick", partial(self._pick, place), key)
 
     def tree(self, merge: Callable[..., Any], level: Sequence[Key]) -> Key:
         while len(level) > 1:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.scratch import SharedFolder
@@ -26,6 +26,11 @@ class Runner(Protocol):
     def run(self, graph: Graph, keys: list[Key], report: Report) -> Sequence[Any]: ...
 
     def check_scratch(self, scratch: SharedFolder) -> None: ...
+
+
+class Workspace(NamedTuple):
+    runner: Runner
+    scratch: SharedFolder
 
 
 class Threads:

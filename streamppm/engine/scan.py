@@ -2,22 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import refuse_misdated
 from streamppm.accumulators.summary import Summary, check_last_day
-from streamppm.engine.combine import Combining, combine
 from streamppm.engine.copies.once import read_once
-from streamppm.engine.days import DaySink
-from streamppm.engine.runner import Runner, Threads
+from streamppm.engine.routes import Direct, route_of
+from streamppm.engine.runner import Runner, Threads, Workspace
 from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandoned_scratch
-from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
-from streamppm.engine.spill import SpillSink, extras_for
+from streamppm.engine.sinks import Sink
 from streamppm.errors import InputError, UsageError
 from streamppm.options import Options, Resources
 from streamppm_connectors.log import Log, open_log
@@ -49,32 +46,23 @@ def log_for(source: Source, options: Options, timed: bool = False) -> Log:
 def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     """The log's summary. Its cells go to `sinks` too, in the same pass."""
     scope = Scope.settled(options.scan, log.columns)
-    gathering = [sink_for(level) for level in levels_of(scope)]
-    early = [sink for sink in sinks if sink.wants_ids or not scope.combines]
+    timed = replace(scope, timed=any(sink.wants_time for sink in sinks))
+    of_rows = [sink for sink in sinks if sink.wants_ids]
+    of_cells = [sink for sink in sinks if not sink.wants_ids]
     with _scratch_for(scope, options.resources, runner) as scratch:
-        spilled = SpillSink(scratch, extras_for(scope))
-        targets: Sequence[Sink] = [spilled] if scope.combines else gathering
-        read = partial(read_once, log, runner=runner, may_repeat=scope.repeats == "last")
-        if scope.days:
-            result, skipped = read([filed := DaySink(scratch, scope)])
-            summary = with_times_checked(summary_of(result, scope, options, log.name), result)
-            filed.rows.feed(summary.days, runner, targets)
-        else:
-            result, skipped = read([*targets, *early])
-            summary = summary_of(result, scope, options, log.name)
-        if scope.combines:
-            later = [sink for sink in sinks if sink not in early]
-            for level, sink in zip(levels_of(scope), gathering, strict=True):
-                combine(Combining(level, [spilled.spill]), [sink, *later], runner, scratch)
-    summary = replace(summary.with_populations(populations_in(gathering)), about_files=skipped)
-    return checked(summary, log.name)
+        route = route_of(scope)(timed, Workspace(runner, scratch), of_cells)
+        inlets = [*route.inlets(), *of_rows]
+        result, warnings = read_once(log, inlets, runner, may_repeat=scope.repeats == "last")
+        summary = with_times_checked(summary_of(result, scope, options, log.name), result)
+        summary = summary.with_populations(route.finish(summary.days))
+    return checked(replace(summary, about_files=warnings), log.name)
 
 
 def _scratch_for(
     scope: Scope, resources: Resources, runner: Runner
 ) -> AbstractContextManager[SharedFolder]:
     """No folder is made for a scan that needs none."""
-    if scope.combines or scope.window:
+    if route_of(scope) is not Direct:
         return open_scratch(resources.temp_dir, runner.check_scratch)
     remove_abandoned_scratch(resources.temp_dir)
     return nullcontext(SharedFolder(os.devnull))
@@ -83,9 +71,9 @@ def _scratch_for(
 @contextmanager
 def open_workspace(
     scope: Scope, resources: Resources, log: Log | None = None
-) -> Iterator[tuple[Runner, SharedFolder]]:
+) -> Iterator[Workspace]:
     with open_runner(resources, log) as runner, _scratch_for(scope, resources, runner) as scratch:
-        yield runner, scratch
+        yield Workspace(runner, scratch)
 
 
 def summary_of(result: ReadResult, scope: Scope, given: Options, place: str) -> Summary:
@@ -98,6 +86,8 @@ def summary_of(result: ReadResult, scope: Scope, given: Options, place: str) -> 
 
 def with_times_checked(summary: Summary, new: ReadResult, before: range | None = None) -> Summary:
     """`before` is the window that a state had without the new rows."""
+    if not summary.scope.window:
+        return summary
     window = summary.days
     if summary.reading.bad_rows == "error":
         # Judged by the window as it was, since a real leap leaves all earlier rows far behind.

@@ -1,6 +1,5 @@
 """Where cells go, and the one graph that takes them there."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import partial
@@ -22,18 +21,18 @@ from streamppm.progress import progress
 from streamppm_connectors.cells import Cells
 
 
-class Sink(ABC):
+class Sink:
     """Each task opens, fills and closes a copy. The original then collects their pieces."""
 
     wants_ids = False  # so it takes the rows as they are read, before repeats are combined
+    wants_time = False  # even under a window, if the log was opened with times
 
-    @abstractmethod
-    def open(self) -> None: ...
+    def open(self) -> None:
+        """Makes what this task fills."""
 
-    @abstractmethod
-    def add(self, cells: Cells) -> None: ...
+    def add(self, cells: Cells) -> None:
+        raise NotImplementedError
 
-    @abstractmethod
     def close(self, shards: int) -> Any:
         """This task's piece."""
 
@@ -41,8 +40,8 @@ class Sink(ABC):
         """Adds any tasks that should work on the pieces before they are collected."""
         return pieces
 
-    @abstractmethod
-    def collect(self, pieces: list[Any]) -> None: ...
+    def collect(self, pieces: list[Any]) -> None:
+        """Takes the pieces, in the order of the tasks."""
 
 
 class StatisticsSink(Sink):
@@ -112,16 +111,15 @@ def run_tasks(
     """Fills the sinks, and returns what each feed returned."""
     graph, filled = Graph(may_run_twice=runner.is_remote), []
     shards = 1 if len(tasks) == 1 else min(max(16, runner.slots), 128)
-    by_name = {type(sink).__name__: sink for sink in sinks}
     for number, task in enumerate(tasks):
-        fill = partial(_fill, task.feed, by_name, shards, runner.heartbeat(graph, number))
+        fill = partial(_fill, task.feed, sinks, shards, runner.heartbeat(graph, number))
         inputs = [graph.adopt(each, runner.is_remote) for each in task.inputs]
         filled.append(graph.add(name, fill, *inputs))
     wanted = [
-        sink.reduce(graph, [graph.pick(key, sink_name) for key in filled], shards)
-        for sink_name, sink in by_name.items()
+        sink.reduce(graph, [graph.pick(key, number) for key in filled], shards)
+        for number, sink in enumerate(sinks)
     ]
-    returned = [graph.pick(key, "returned") for key in filled]
+    returned = [graph.pick(key, -1) for key in filled]
     shares, total = [0.0] * len(tasks), sum(task.weight for task in tasks) or 1
     with progress(label) as show:
 
@@ -136,16 +134,16 @@ def run_tasks(
 
 
 def _fill(
-    feed: Callable[..., Any], sinks: dict[str, Sink], shards: int, beat: Heartbeat, *inputs: Any
-) -> dict[str, Any]:
+    feed: Callable[..., Any], sinks: Sequence[Sink], shards: int, beat: Heartbeat, *inputs: Any
+) -> list[Any]:
+    """Each sink's piece, and last what the feed returned."""
     beat(0)
-    own = {name: copy(sink) for name, sink in sinks.items()}
-    for sink in own.values():
+    for sink in (own := list(map(copy, sinks))):
         sink.open()
 
     def deliver(cells: Cells) -> None:
-        for sink in own.values():
+        for sink in own:
             sink.add(cells)
 
     returned = feed(deliver, beat, *inputs)
-    return {"returned": returned} | {name: sink.close(shards) for name, sink in own.items()}
+    return [*(sink.close(shards) for sink in own), returned]

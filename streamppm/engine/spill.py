@@ -1,18 +1,19 @@
-"""Cells in scratch files, to be combined or read again, filed by the hash of their pair.
+"""Cells in scratch files, filed in bins: by the hash of their pair, or by day (`days.py`).
 
-Filing by pair, and not by user, keeps the files even however skewed the users and items are.
+Filing by pair, and not by user, keeps the bins even however skewed the users and items are.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import chain, groupby
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, hash_prefix
+from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, Reader, hash_prefix
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink
@@ -24,57 +25,70 @@ BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS
 CHUNK_ROWS = 1 << 20
 CHUNKS_PER_FILE = 32
+Bins = NDArray[np.int32]
 
 
-@dataclass(frozen=True)
-class SpillFile:
-    """Chunks in the order of input. A row is 8-byte words: user, item, value and the extras."""
+class Chunk(NamedTuple):
+    """Rows in the order of their bins. A row is 8-byte words: user, item, value and the extras."""
 
-    name: str
-    starts: NDArray[np.int32]  # for each chunk, the row at which each bucket starts, and its end
+    file: str
+    first_bin: int
+    starts: NDArray[
+        np.int32
+    ]  # the row of the file at which each bin starts, and the last one's end
+
+    def rows(self, low: int = -(2**62), high: int = 2**62) -> range:
+        """Of the bins from `low` up to `high`."""
+        starts, first, last = self.starts, self.first_bin, len(self.starts) - 1
+        return range(
+            starts[min(max(low - first, 0), last)], starts[min(max(high - first, 0), last)]
+        )
 
 
 @dataclass(frozen=True)
 class Spill:
     scratch: SharedFolder
-    files: list[SpillFile]
+    filed: list[Chunk]  # in the order of input
     extras: list[str]
 
     @property
     def rows(self) -> int:
-        return sum(int(file.starts[-1, -1]) for file in self.files)
+        return sum(len(chunk.rows()) for chunk in self.filed)
 
-    def reader(
-        self, names: list[str], stack: ExitStack
-    ) -> Callable[[int, int], Iterator[CellColumns]]:
-        buffer = np.empty((CHUNK_ROWS, 3 + len(self.extras)), np.int64)
+    def at(self, level: Scope) -> Self:
+        """The same rows serve the whole log and its segments."""
+        return self
 
-        def read(low: int, high: int) -> Iterator[CellColumns]:
-            size = 0
-            for file in self.files:
-                spans = file.starts[:, [low // BUCKET_WIDTH, -(-high // BUCKET_WIDTH)]].tolist()
-                with using_scratch(), self.scratch.open(file.name, "rb") as source:
-                    for start, stop in spans:
-                        if size + stop - start > len(buffer):
-                            yield self._columns(buffer[:size])
-                            size = 0
-                        read_into(buffer[size : size + stop - start], source, start)
-                        size += stop - start
-            yield self._columns(buffer[:size])
-
-        return read
+    def reader(self, names: list[str], stack: ExitStack) -> Reader:
+        buffer = self.buffer()
+        return lambda low, high: self.read(low // BUCKET_WIDTH, -(-high // BUCKET_WIDTH), buffer)
 
     def chunks(self) -> list[Callable[[], tuple[Any, ...]]]:
         """A function for each chunk, which reads its users, items, values and any times."""
 
-        def read(file: SpillFile, start: int, stop: int) -> tuple[Any, ...]:
-            rows = np.empty((stop - start, 3 + len(self.extras)), np.int64)
-            with using_scratch(), self.scratch.open(file.name, "rb") as source:
-                read_into(rows, source, start)
-            return *self._columns(rows)[:3], *rows.T[3:]
+        def read(chunk: Chunk) -> tuple[Any, ...]:
+            [cells] = replace(self, filed=[chunk]).read(0, BUCKETS, self.buffer())
+            return *cells[:3], *(getattr(cells, name) for name in self.extras)
 
-        spans = ((file, span) for file in self.files for span in file.starts[:, [0, -1]].tolist())
-        return [partial(read, file, *span) for file, span in spans]
+        return [partial(read, chunk) for chunk in self.filed]
+
+    def buffer(self) -> Ints:
+        return np.empty((CHUNK_ROWS, 3 + len(self.extras)), np.int64)
+
+    def read(self, low: int, high: int, buffer: Ints) -> Iterator[CellColumns]:
+        """The rows of these bins, as views of the buffer."""
+        size = 0
+        for name, chunks in groupby(self.filed, lambda chunk: chunk.file):
+            if not (spans := [rows for chunk in chunks if (rows := chunk.rows(low, high))]):
+                continue
+            with using_scratch(), self.scratch.open(name, "rb") as source:
+                for rows in spans:
+                    if size + len(rows) > len(buffer):
+                        yield self._columns(buffer[:size])
+                        size = 0
+                    _read_into(buffer[size : size + len(rows)], source, rows.start)
+                    size += len(rows)
+        yield self._columns(buffer[:size])
 
     def _columns(self, rows: Ints) -> CellColumns:
         user, item, value, *extras = rows.T
@@ -82,32 +96,32 @@ class Spill:
         return CellColumns(user, item, value.view(np.float64), **named)
 
 
-def read_into(rows: Ints, source: Any, first_row: int) -> None:
+def _read_into(rows: Ints, source: Any, first_row: int) -> None:
     source.seek(first_row * 8 * rows.shape[1])
-    if len(rows) and source.readinto(rows.data.cast("B")) != rows.nbytes:
+    if source.readinto(rows.data.cast("B")) != rows.nbytes:
         raise OSError("a file was cut short")
 
 
 def extras_for(scope: Scope) -> list[str]:
     """What rows need beside their user, item and value, until they are accumulated."""
-    return ["time"] * scope.keeps_time + ["segment"] * bool(scope.by)
+    return [name for name, kept in (("time", scope.keeps_time), ("segment", scope.by)) if kept]
 
 
 class SpillSink(Sink):
     spill: Spill
 
     def __init__(self, scratch: SharedFolder, extras: list[str]) -> None:
-        self._scratch, self._extras, self._words = scratch, extras, 3 + len(extras)
+        self._scratch, self._extras, self._held_extras = scratch, extras, extras
+        self.wants_time = "time" in extras
 
     def open(self) -> None:
-        self._held = np.empty((self._words, CHUNK_ROWS), np.int64)
-        self._sorted = np.empty((CHUNK_ROWS, self._words), np.int64)
-        self._size = 0
-        self._files: list[SpillFile] = []
-        self._starts: list[Ints] = []
+        self._held = np.empty((3 + len(self._held_extras), CHUNK_ROWS), np.int64)
+        self._sorted = np.empty((CHUNK_ROWS, 3 + len(self._extras)), np.int64)
+        self._size = self._chunks_in_file = self._rows_in_file = 0
+        self._filed: list[Chunk] = []
 
     def add(self, cells: Cells) -> None:
-        columns = [*cells[:3], *map(cells.extra, self._extras)]
+        columns = [*cells[:3], *map(cells.extra, self._held_extras)]
         targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(cells.user):
@@ -118,52 +132,64 @@ class SpillSink(Sink):
             if self._size == CHUNK_ROWS:
                 self._write_chunk()
 
+    def _bins(self) -> tuple[Bins, range]:
+        """The bins to keep, and each held row's place among them. A negative one drops the row."""
+        return _buckets_of(self._held, self._size), range(BUCKETS)
+
     def _write_chunk(self) -> None:
-        starts = _file_rows(self._held, self._size, self._sorted)
+        places, bins = self._bins()
+        starts = _file_rows(self._held, places, len(bins), self._sorted)
         with using_scratch():
-            if not self._starts:
+            if not self._chunks_in_file:
                 self._name = self._scratch.new_name("rows")
                 self._file = self._scratch.open(self._name, "wb")
-            self._file.write(self._sorted[: self._size].data.cast("B"))
-        self._starts.append(starts + (self._starts[-1][-1] if self._starts else 0))
-        self._size = 0
-        if len(self._starts) == CHUNKS_PER_FILE:
+            self._file.write(self._sorted[: starts[-1]].ravel().view(np.uint8).data)
+        self._filed.append(Chunk(self._name, bins.start, starts + self._rows_in_file))
+        self._size, self._rows_in_file = 0, self._rows_in_file + int(starts[-1])
+        self._chunks_in_file += 1
+        if self._chunks_in_file == CHUNKS_PER_FILE:
             self._close_file()
 
     def _close_file(self) -> None:
-        with using_scratch():
-            self._file.close()
-        self._files.append(SpillFile(self._name, np.array(self._starts, np.int32)))
-        self._starts = []
+        if self._chunks_in_file:
+            with using_scratch():
+                self._file.close()
+        self._chunks_in_file = self._rows_in_file = 0
 
-    def close(self, shards: int) -> list[SpillFile]:
+    def close(self, shards: int) -> list[Chunk]:
         if self._size:
             self._write_chunk()
-        if self._starts:
-            self._close_file()
-        return self._files
+        self._close_file()
+        return self._filed
 
-    def collect(self, pieces: list[list[SpillFile]]) -> None:
-        files = [file for piece in pieces for file in piece]
-        self.spill = Spill(self._scratch, files, self._extras)
+    def collect(self, pieces: list[list[Chunk]]) -> None:
+        self.spill = Spill(self._scratch, list(chain(*pieces)), self._extras)
 
 
 @kernel
-def _file_rows(columns: Ints, size: int, filed: Ints) -> Ints:
-    """A counting sort by bucket. It is stable, since `last` goes by the order of input."""
-    starts = np.zeros(BUCKETS + 1, np.int64)
-    buckets = np.empty(size, np.uint16)
+def _buckets_of(columns: Ints, size: int) -> Bins:
+    buckets = np.empty(size, np.int32)
     for row in range(size):
         buckets[row] = u64(hash_prefix(columns[0, row], columns[1, row])) // u64(BUCKET_WIDTH)
-    for row in range(size):
-        starts[u64(buckets[row]) + u64(1)] += 1
-    for bucket in range(BUCKETS):
-        starts[bucket + 1] += starts[bucket]
+    return buckets
+
+
+@kernel
+def _file_rows(columns: Ints, bins: Bins, count: int, filed: Ints) -> NDArray[np.int32]:
+    """A counting sort. It is stable, since `last` goes by the order of input."""
+    starts = np.zeros(count + 1, np.int32)
+    for row in range(len(bins)):
+        if bins[row] >= 0:
+            starts[u64(bins[row]) + u64(1)] += 1
+    for place in range(count):
+        starts[place + 1] += starts[place]
     free = starts.copy()
-    for row in range(size):
-        to = u64(free[buckets[row]])
-        free[buckets[row]] += 1
+    for row in range(len(bins)):
+        if bins[row] < 0:
+            continue
+        to = u64(free[u64(bins[row])])
+        free[u64(bins[row])] += 1
         filed[to, 0], filed[to, 1], filed[to, 2] = columns[0, row], columns[1, row], columns[2, row]
-        for extra in range(3, len(columns)):
+        for extra in range(3, filed.shape[1]):
             filed[to, extra] = columns[extra, row]
     return starts

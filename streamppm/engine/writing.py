@@ -1,6 +1,5 @@
 """Writes rows to a file in the format that its name says."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,8 +13,7 @@ import pyarrow.parquet as pq
 from streamppm.errors import InputError, UsageError
 from streamppm.predictive.simulation import Simulation
 from streamppm.progress import progress
-from streamppm.storage.access import copy_access, create
-from streamppm.storage.folders import draft_beside
+from streamppm.storage.folders import whole_file
 from streamppm_native.arrays import to_arrow
 
 
@@ -36,14 +34,10 @@ def format_of(path: Path) -> str:
 @contextmanager
 def table_file(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
     """Gives a function that appends rows. The file appears only once it is whole."""
-    writer, target = WRITERS[format_of(path)], Path(os.path.realpath(path))  # a link stays one
+    writer = WRITERS[format_of(path)]
     try:
-        with draft_beside(target) as draft:
-            with create(draft, target.parent) as file, writer(file, schema) as out:
-                if target.exists():
-                    copy_access(target, draft)
-                yield out.write_table
-            draft.replace(target)
+        with whole_file(path) as file, writer(file, schema) as out:
+            yield out.write_table
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path} cannot be written: {cause}. Choose another place.") from None

@@ -11,24 +11,20 @@ from streamppm.accumulators.populations import WHOLE, Populations, within_budget
 from streamppm.accumulators.repeats import CellColumns, stored_columns
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
-from streamppm.engine.scan import open_workspace
 from streamppm.engine.sinks import levels_of
 from streamppm.errors import RunWarning, StateError
-from streamppm.options import Resources
-from streamppm.state.cells import StoredCells, cells_of, recombine, settled
+from streamppm.state.files import Files, cells_in, settled, shared
 from streamppm.state.ledger.entries import Inputs
-from streamppm.state.manifest import Files, State
-from streamppm.state.statistics_files import Record, load_statistics, save_statistics
-from streamppm.state.window import totalled
-from streamppm_connectors.row_counts import UNDATED, USED, RowCounts, date_of
+from streamppm.state.manifest import State
+from streamppm_connectors.row_counts import USED, RowCounts, date_of
 from streamppm_connectors.values.segments import segment_key
 from streamppm_native.arrays import Ints, Mask
 
-OLD_REPEATS = "the count of rows, since an earlier release did not note whose rows it combined"
+UNTRACED_ROWS = "the count of rows, since the state did not always note whose rows it combined"
 
 
 class Eraser:
-    """It writes new files and changes none, so nothing holds until the manifest is replaced."""
+    """The state's holder hands it each of its parts, and then has the state `recounted`."""
 
     def __init__(self, folder: str, state: State, listed: Ints) -> None:
         self._folder, self._state, self._listed = folder, state, listed
@@ -49,48 +45,16 @@ class Eraser:
 
     def warnings(self) -> list[RunWarning]:
         totals = f"Their ids are gone, but these still include them: {'; '.join(self._still_in)}."
-        causes = filter(None, [totals * bool(self._still_in), self._moved_back])
+        causes = filter(None, [totals if self._still_in else "", self._moved_back])
         fix = "For exact figures, build a new state from a log without them."
         return [RunWarning("not_rebuilt", f"{cause} {fix}") for cause in causes]
 
-    def erased(self, resources: Resources) -> State:
-        old, scope = self._state, self._scope
-        if scope.window:
-            days = {day: self._day(day, record) for day, record in old.days.items()}
-            state = replace(old, days={day: record for day, record in days.items() if record})
-        elif scope.combines:
-            base, delta = (self._cells(files, UNDATED) for files in (old.base, old.delta))
-            state = replace(old, base=base, delta=delta)
-        else:
-            state = old.with_populations(self._statistics(old.summary.populations, UNDATED))
-        state = replace(self._recounted(state), inputs=self._ledger())
-        if not (scope.window or scope.combines):
-            return state
-        with open_workspace(scope, resources) as workspace:
-            if scope.window:
-                return totalled(self._folder, state, *workspace)
-            populations, _ = recombine(scope, cells_of(self._folder, state), *workspace)
-        return state.with_populations(populations)
-
     def _ledger(self) -> Inputs:
-        old, rest = self._state, Inputs()
-        entries = old.inputs.all()
+        old, entries = self._state, self._state.inputs.all()
         others = [e for e in entries if not old.forgotten.owns(e.folders, self._scope.columns)]
-        for entry in others:
-            rest.add(entry)
-        return rest if len(others) < len(entries) else old.inputs
+        return Inputs.of(others) if len(others) < len(entries) else old.inputs
 
-    def _day(self, day: int, record: Record) -> Record | None:
-        if self._scope.combines:
-            files = self._cells(record["cells"], day)
-            return {"cells": files} if any(file["cells"] for file in files) else None
-        old = load_statistics(self._folder, record, self._scope)
-        rest = self._statistics(old, day)
-        if all(rest.get(key) is each for key, each in old.items()):
-            return record
-        return save_statistics(self._folder, rest) if rest[WHOLE].moments.n else None
-
-    def _statistics(self, populations: Populations, day: int) -> Populations:
+    def statistics(self, populations: Populations, day: int) -> Populations:
         rest, is_gone = {}, self._state.forgotten.holds
         for key, old in populations.items():
             new, found, still_in = without_users(old, self._scope, is_gone, self._listed)
@@ -104,22 +68,16 @@ class Eraser:
                 rest[key] = new
         return within_budget(rest) if self.rows else rest
 
-    def _cells(self, files: Files, day: int) -> Files:
-        stores = (
-            (level, StoredCells(self._folder, files).store(level))
-            for level in levels_of(self._scope)
-        )
-        return [
-            settled(self._folder, self._cell_file(store, file, level, day), level)
-            for level, store in stores
-            for file in store.files
-        ]
+    def cells(self, files: Files, day: int) -> Files:
+        store, levels = cells_in(self._folder, files), levels_of(self._scope)
+        rest = [self._cell_file(f, level, day) for level in levels for f in store.at(level).files]
+        return settled(self._folder, rest)
 
-    def _cell_file(self, store: CellStore, file: CellFile, level: Scope, day: int) -> CellFile:
-        names = stored_columns(level)
+    def _cell_file(self, file: CellFile, level: Scope, day: int) -> CellFile:
+        names, folder = stored_columns(level), shared(self._folder)
         with ExitStack() as stack:
-            read = CellStore(store.folder, [file]).reader(names, stack)
-            writer = CellWriter(store.folder, names, file.low, file.step, stack)
+            read = CellStore(folder, [file]).reader(names, stack)
+            writer = CellWriter(folder, names, file.low, file.step, stack)
             for low in range(file.low, file.low + file.groups * file.step, file.step):
                 cells = next(read(low, low + file.step), CellColumns.empty())
                 gone = self._state.forgotten.holds(cells.user)
@@ -138,13 +96,14 @@ class Eraser:
             self._removed[day, WHOLE] += int(rows[gone].sum())
             self._rows_in_cells += int(rows.sum())
 
-    def _recounted(self, state: State) -> State:
+    def recounted(self, state: State) -> State:
         old, removed = state.summary, RowCounts()
         if self._scope.combines and self.rows and self._rows_in_cells < old.rows:
-            self._still_in[OLD_REPEATS] = None
+            self._still_in[UNTRACED_ROWS] = None
         for group, rows in old.counts.items():
-            key = segment_key(group.segment) if self._scope.by else WHOLE
-            removed[group] = min(self._removed[group.day, key], rows) * (group.kind == USED)
+            if group.kind == USED:
+                key = segment_key(group.segment) if self._scope.by else WHOLE
+                removed[group] = min(self._removed[group.day, key], rows)
         counts = RowCounts(old.counts - removed)
         rows = counts.used if old.counts else old.rows - self.rows
         by_day = old.rows_by_day - removed.by_day()
@@ -158,4 +117,4 @@ class Eraser:
             )
         names = {"", *(f"={name}" for name in counts.by_segment())}
         baselines = {name: each for name, each in state.baselines.items() if name in names}
-        return replace(state, summary=new, baselines=baselines)
+        return replace(state, summary=new, baselines=baselines, inputs=self._ledger())

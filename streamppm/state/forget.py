@@ -1,12 +1,11 @@
 """Makes a state forget users, in one commit."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from streamppm.accumulators.hashes import id_digests
 from streamppm.errors import InputError, RunWarning
@@ -16,10 +15,10 @@ from streamppm.options import Options
 from streamppm.state.erasing import Eraser
 from streamppm.state.folder import find_log
 from streamppm.state.manifest import State
+from streamppm.state.migration import check_ids
+from streamppm.state.reopening import answer_for, open_holder, reopened_to_write
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm.state.window import answer_for, reopened_to_write
 from streamppm_connectors.users import FIX, id_column, listed_users
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.text_ids import MISSING
 from streamppm_native.arrays import Ints, Mask
@@ -32,11 +31,13 @@ def forget_users(folder: str, users: Any, given: Options) -> tuple[State, Estima
     with writing(folder) as saved:
         assert saved is not None
         state = reopened_to_write(folder, saved, given)
-        keys = _keys_of(users, state)
+        keys = _keys_of(users, folder, state)
         is_news = not state.forgotten.holds(keys).all()
         state = replace(state, forgotten=state.forgotten.joined(id_digests(keys)))
         eraser = Eraser(folder, state, keys)
-        state = eraser.erased(given.resources) if is_news else state
+        if is_news:
+            with open_holder(folder, state.summary.scope, given.resources) as holder:
+                state = holder.erased(state, eraser)
         estimate = estimate_from(state.summary, given.resources.threads)
         if is_news:
             state = replace(state, history=state.history.with_entry(estimate, "forget"))
@@ -50,14 +51,14 @@ def forget_users(folder: str, users: Any, given: Options) -> tuple[State, Estima
     return state, replace(answer, forgotten=erasure, warnings=[*warnings, *answer.warnings])
 
 
-def _keys_of(users: Any, state: State) -> Ints:
-    columns: Iterable[pa.Array]
+def _keys_of(users: Any, folder: str, state: State) -> Ints:
     if is_file := isinstance(users, str | os.PathLike):
-        columns = listed_users(find_log(users), _are_known_to(state))
+        columns = list(listed_users(find_log(users), _are_known_to(state)))
     else:
         columns = [id_column(users)]
-    spelled = (as_stored_text(c) if state.as_format_2 and is_bytes(c.type) else c for c in columns)
-    keys = np.setdiff1d(np.concatenate([[MISSING], *map(id_keys, spelled)]), [MISSING])
+    for ids in columns:
+        check_ids(folder, state, "user", ids)
+    keys = np.setdiff1d(np.concatenate([[MISSING], *map(id_keys, columns)]), [MISSING])
     if not len(keys):  # as a failed query leaves it
         cause = f"{users} lists no user" if is_file else "No user was given"
         raise InputError(f"{cause}, so none was forgotten. {FIX if is_file else 'Give their ids.'}")

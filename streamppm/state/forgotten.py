@@ -1,6 +1,6 @@
 """The users that a state has forgotten, as digests by which it knows their rows again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -12,6 +12,7 @@ from streamppm.accumulators.hashes import Hashes, id_digests
 from streamppm.engine.copies.comparing import Folders
 from streamppm.errors import RunWarning
 from streamppm.state.files import File, load_table, save_table
+from streamppm_connectors.errors import counted
 from streamppm_connectors.values.ids import id_keys
 from streamppm_native.arrays import (
     Ints,
@@ -67,6 +68,7 @@ class Forgotten:
         return user is not None and bool(self.holds(id_keys(text_from(user)))[0])
 
 
-def forgotten_warning(rows: int) -> RunWarning:
-    message = f"Left out {rows:,} row{'s' * (rows > 1)} of users who were forgotten."
-    return RunWarning("forgotten_users", message)
+def forgotten_warnings(rows: int) -> Iterator[RunWarning]:
+    if rows:
+        message = f"Left out {counted(rows, 'row')} of users who were forgotten."
+        yield RunWarning("forgotten_users", message)

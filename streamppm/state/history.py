@@ -22,7 +22,7 @@ class SavedHistory(Sequence[dict[str, Any]]):
 
     @classmethod
     def read(cls, folder: str, manifest: Mapping[str, Any]) -> Self:
-        file = manifest.get("older_history")
+        file = manifest["older_history"]
         older = load_bytes(folder, file).to_pybytes() if file else b""
         return cls(manifest["history"], older, file)
 

@@ -3,20 +3,17 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from typing import IO, Any
+from dataclasses import dataclass, replace
+from typing import IO, Any, NamedTuple
 
-from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.copies.once import refuse_streams
 from streamppm.engine.copies.sink import FingerprintSink
-from streamppm.engine.days import DayRows, DaySink
 from streamppm.engine.reading import read_log
-from streamppm.engine.runner import Runner
+from streamppm.engine.routes import Route, route_of
 from streamppm.engine.scan import log_for, open_workspace
 from streamppm.engine.scratch import open_scratch, using_scratch
-from streamppm.engine.sinks import levels_of, populations_in, sink_for
-from streamppm.engine.spill import Spill, SpillSink, extras_for
+from streamppm.engine.sinks import Sink
 from streamppm.errors import RunWarning
 from streamppm.options import Options, UpdateOptions
 from streamppm.state.ledger.arrivals import arrival_of
@@ -26,6 +23,7 @@ from streamppm.state.ledger.plan import Plan
 from streamppm.state.ledger.review import Review, judge_replacements
 from streamppm.state.ledger.tables import unread_versions
 from streamppm.state.manifest import State
+from streamppm.state.migration import guards_for
 from streamppm_connectors.errors import NoRows
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
@@ -36,17 +34,10 @@ from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
 
 
-@dataclass(frozen=True)
-class NewRows:
-    """In the one form that the state can take them in."""
-
+class NewRows(NamedTuple):
     log: Log
-    scope: Scope
     result: ReadResult
-    runner: Runner
-    by_day: DayRows | None = None
-    spill: Spill | None = None
-    populations: Populations = field(default_factory=dict)
+    route: Route  # on which they wait for the state to take them
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,12 @@ class Intake:
 
 
 def take_in(
-    source: Source, old: State | None, own: UpdateOptions, options: Options, stack: ExitStack
+    folder: str,
+    source: Source,
+    old: State | None,
+    own: UpdateOptions,
+    options: Options,
+    stack: ExitStack,
 ) -> Intake:
     """The rows last as long as `stack`."""
     inputs, tables = (old.inputs, old.tables) if old else (Inputs(), {})
@@ -80,7 +76,8 @@ def take_in(
     ) -> tuple[list[Part], NewRows | None]:
         found = (unread.get(f.path) if f else part for part, f in zip(offered, files, strict=True))
         parts = [part for part in found if part is not None]
-        return parts, _read(Source(source.name, parts), old, options, fingerprints, kept, stack)
+        sinks = [fingerprints, *guards_for(folder, old)]
+        return parts, _read(Source(source.name, parts), old, options, sinks, kept, stack)
 
     fingerprints = FingerprintSink({part.origin for part in unread.values()}, inputs.keys)
     parts, rows = read(fingerprints, {})
@@ -121,7 +118,8 @@ def _waiting(
     """All that a replayed batch can add is the last lines that were held back."""
     waiting, unknown = [], []
     for part in parts:
-        unknown += [part.origin] * (by_path and part.stays_local and part.stored_in is not None)
+        if by_path and part.stays_local and part.stored_in:
+            unknown.append(part.origin)
         if part.stays_local or (file := part.checkpoint(lambda pipe: "")) is None:
             continue
         entry, stamp = inputs.at(file.path), stamp_of(file)
@@ -131,7 +129,8 @@ def _waiting(
             unknown.append(file.name)
         elif file.size and not (entry and entry.stamp and entry.stamp == stamp.facts):
             arrival = arrival_of(file, stamp, inputs)
-            unknown += [file.name] * (not any(map(arrival.equals, arrival.matches)))
+            if not any(map(arrival.equals, arrival.matches)):
+                unknown.append(file.name)
     cause = f"was skipped, since batch {batch_id!r} has been seen. If it is new, give another id."
     return waiting, [RunWarning("replayed_batch", f"{name} {cause}") for name in unknown]
 
@@ -152,7 +151,7 @@ def _read(
     source: Source,
     old: State | None,
     options: Options,
-    fingerprints: FingerprintSink,
+    sinks: Sequence[Sink],
     kept: Mapping[str, range],
     stack: ExitStack,
 ) -> NewRows | None:
@@ -163,19 +162,11 @@ def _read(
             raise
         return None
     if old:
-        log = replace(log, columns=old.summary.scope.columns, as_format_2=old.as_format_2)
+        log = replace(log, columns=old.summary.scope.columns)
         log = replace(log, is_forgotten=old.forgotten.holds if old.forgotten else None)
     scope = Scope.settled(options.scan, log.columns)
-    runner, scratch = stack.enter_context(open_workspace(scope, options.resources, log))
-    if scope.window:
-        days = DaySink(scratch, scope, old.summary.days.start if old else UNDATED)
-        result = read_log(log, [days, fingerprints], runner)
-        return NewRows(log, scope, result, runner, by_day=days.rows)
-    if scope.combines:
-        result = read_log(
-            log, [spilled := SpillSink(scratch, extras_for(scope)), fingerprints], runner
-        )
-        return NewRows(log, scope, result, runner, spill=spilled.spill)
-    sinks = [sink_for(level) for level in levels_of(scope)]
-    result = read_log(log, [*sinks, fingerprints], runner)
-    return NewRows(log, scope, result, runner, populations=populations_in(sinks))
+    route = route_of(scope)(
+        scope, stack.enter_context(open_workspace(scope, options.resources, log))
+    )
+    inlets = route.inlets(old.summary.days.start if old else UNDATED)
+    return NewRows(log, read_log(log, [*inlets, *sinks], route.work.runner), route)

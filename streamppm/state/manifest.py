@@ -6,28 +6,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from streamppm.accumulators.panel import NO_PANEL
 from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
 from streamppm.estimators.drift import Baselines
+from streamppm.state.files import Files
 from streamppm.state.folder import MANIFEST
 from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
-from streamppm_connectors.row_counts import UNDATED, Group, RowCounts
 
 FORMAT = 5
-FORMAT_2_READINGS = {  # by the readers' name for what they met
-    "byte_ids": "ids stored as bytes for text, which joins a few and parts a UUID from its text",
-    "digit_dates": "times like 20240131 for epochs, which are in order only among themselves",
-}
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
-
-
-Files = list[dict[str, Any]]  # of combined cells
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,8 @@ class State:
     history: SavedHistory = field(default_factory=SavedHistory)
     baselines: Baselines = field(default_factory=dict)  # the advice when `retrain` was last true
     forgotten: Forgotten = field(default_factory=Forgotten)
-    as_format_2: bool = False  # begun before format 3, whose keys and times differ in places
+    may_be_misread: bool = False  # some of its keys and times, so `migration` guards it
+    is_unsaved: bool = False  # opening it has changed it
 
     def with_populations(self, populations: Populations) -> Self:
         return replace(self, summary=self.summary.with_populations(populations))
@@ -69,16 +62,4 @@ def decode(data: bytes, folder: str) -> dict[str, Any]:
             )
     except (ValueError, TypeError, KeyError):
         raise damaged(folder, f"{MANIFEST} is not a state's manifest") from None
-    if version < 2:
-        document["panel"] = NO_PANEL.facts
-    if version < 3:
-        document["as_format_2"] = True
-        document["ledger"].setdefault("tables", {})
-    if version < 4:
-        document |= {"days": {}, "wear": 0.0, "baselines": {}}
-        document["log"]["census"], document["ledger"]["older_inputs"] = [], None
-    if version < 5:
-        counts = RowCounts({Group(*group): rows for *group, rows in document["log"]["census"]})
-        document["log"] |= {"rows_by_day": counts.by_day().items(), "believed_since": UNDATED}
-        document["forgotten"] = None
     return document

@@ -8,23 +8,23 @@ from itertools import combinations
 
 import numpy as np
 
-from streamppm.accumulators.populations import merged, within_budget
+from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.summary import Summary
-from streamppm.engine.scan import open_workspace
 from streamppm.errors import StateError, UsageError
 from streamppm.estimators.drift import baselines_of
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.options import Options, Resources
-from streamppm.state.cells import cells_of, recombine
 from streamppm.state.erasing import Eraser
 from streamppm.state.folder import LOCK, MANIFEST
-from streamppm.state.forgotten import Forgotten, forgotten_warning
+from streamppm.state.forgotten import Forgotten, forgotten_warnings
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.ledger.row_matches import read_by_both
-from streamppm.state.manifest import FORMAT_2_READINGS, State
+from streamppm.state.manifest import State
+from streamppm.state.migration import check_merge
+from streamppm.state.reopening import answer_for, open_holder, without_narrower
 from streamppm.state.store import read_state, steadily, write_state, writing
-from streamppm.state.window import answer_for, late_warning, with_days_of, without_narrower
+from streamppm.state.window import late_warnings
 
 
 def merge_states(out: str, folders: Sequence[str], given: Options) -> tuple[State, Estimate]:
@@ -50,10 +50,7 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
         if found is not None:
             raise _exists(out)
         try:
-            state = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
-            eraser = Eraser(out, state, np.empty(0, np.int64))
-            if any(len(each.forgotten) < len(state.forgotten) for each in states):
-                state = eraser.erased(resources)
+            state, eraser = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
             estimate = estimate_from(state.summary, resources.threads)
             history = state.history.with_entry(estimate, "merge")
             state = replace(state, history=history, baselines=baselines_of(estimate))
@@ -63,49 +60,44 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             if not os.path.exists(f"{out}/{MANIFEST}"):
                 shutil.rmtree(out, ignore_errors=True)
             raise
-    warnings = [forgotten_warning(eraser.rows)] * bool(eraser.rows) + eraser.warnings()
-    if expired := sum(each.summary.rows for each in states) - state.summary.rows - eraser.rows:
-        warnings.append(late_warning(expired, state))
+    expired = sum(each.summary.rows for each in states) - state.summary.rows - eraser.rows
+    warnings = [
+        *forgotten_warnings(eraser.rows),
+        *eraser.warnings(),
+        *late_warnings(expired, state),
+    ]
     return state, replace(estimate, warnings=[*warnings, *estimate.warnings])
 
 
-def _joined(out: str, by_folder: dict[str, State], summary: Summary, resources: Resources) -> State:
+def _joined(
+    out: str, by_folder: dict[str, State], summary: Summary, resources: Resources
+) -> tuple[State, Eraser]:
     """`summary` is the first state's, with the options of this call."""
-    states, inputs, spectrum = list(by_folder.values()), Inputs(), summary.scope.spectrum
+    states, spectrum = list(by_folder.values()), summary.scope.spectrum
     for other in states[1:]:
         summary = summary.followed_by(other.summary, "The merged states")
     if summary.scope.window:
         summary = summary.believed({at: each.summary.days for at, each in by_folder.items()})
-    for entry in (entry for state in states for entry in state.inputs.all()):
-        inputs.add(entry)
+    scope = replace(summary.scope, spectrum=spectrum)
     joined = State(
         states[0].options,
-        summary if spectrum else summary.without_spectrum(),
-        inputs,
+        replace(summary, scope=scope, statistics=Statistics.empty(scope), of_segments={}),
+        Inputs.of(entry for state in states for entry in state.inputs.all()),
         [batch for state in states for batch in state.batch_ids],
         [origin for state in states for origin in state.origins],
         {key: record for state in states for key, record in state.tables.items()},
         forgotten=Forgotten().joined(np.concatenate([each.forgotten.digests for each in states])),
-        as_format_2=any(state.as_format_2 for state in states),
+        may_be_misread=any(state.may_be_misread for state in states),
     )
-    joined = _with_statistics(out, joined, by_folder, resources)
-    joined.summary.check_repeats("The merged states")
-    return joined if spectrum else replace(joined, summary=joined.summary.without_spectrum())
-
-
-def _with_statistics(
-    out: str, joined: State, by_folder: dict[str, State], resources: Resources
-) -> State:
-    scope = joined.summary.scope
-    if not (scope.window or scope.combines):
-        populations = merged(*(state.summary.populations for state in by_folder.values()))
-        return joined.with_populations(within_budget(populations))
-    with open_workspace(scope, resources) as workspace:
-        if scope.window:
-            return with_days_of(out, joined, by_folder, *workspace)
-        stored = [cells for each in by_folder.items() for cells in cells_of(*each)]
-        populations, base = recombine(scope, stored, *workspace, output=out)
-    return replace(joined.with_populations(populations), base=base)
+    with open_holder(out, scope, resources) as holder:
+        joined = holder.joined(joined, by_folder)
+        joined.summary.check_repeats("The merged states")
+        if not spectrum:
+            joined = replace(joined, summary=joined.summary.without_spectrum())
+        eraser = Eraser(out, joined, np.empty(0, np.int64))
+        if any(len(each.forgotten) < len(joined.forgotten) for each in states):
+            joined = holder.erased(joined, eraser)
+    return joined, eraser
 
 
 def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) -> None:
@@ -117,13 +109,8 @@ def _check_pair(our_folder: str, ours: State, their_folder: str, theirs: State) 
     batches = sorted(set(ours.batch_ids) & set(theirs.batch_ids))
     paths = [ours.tables[key]["path"] for key in ours.tables.keys() & theirs.tables.keys()]
     paths += [entry.path] if entry else []
-    newer = theirs if ours.as_format_2 else ours
-    for kind, how in FORMAT_2_READINGS.items():
-        if ours.as_format_2 != theirs.as_format_2 and kind in newer.summary.ambiguities:
-            raise StateError(
-                f"{both} may not match: the older was begun by a release that took {how}. "
-                "Build it again."
-            )
+    check_merge(our_folder, ours, their_folder, theirs)
+    check_merge(their_folder, theirs, our_folder, ours)
     if paths or batches or set(ours.origins) & set(theirs.origins):
         shared = paths[0] if paths else f"batch {batches[0]!r}" if batches else "the same frames"
         raise StateError(

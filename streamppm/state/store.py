@@ -15,11 +15,13 @@ from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
 from streamppm.options import ScanOptions
+from streamppm.state.files import expecting_files
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
 from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
+from streamppm.state.migration import MISREAD, migrated
 from streamppm.state.statistics_files import Record, load_statistics, names_in, save_statistics
 from streamppm.storage.access import OWNER_ONLY, create
 from streamppm.storage.folders import NOT_SUPPORTED, commit
@@ -30,22 +32,16 @@ from streamppm_connectors.row_counts import SKIPPED, Group, RowCounts, date_of, 
 Read = TypeVar("Read")
 LOG_KEYS = ("rows", "shape", "believed_since")
 LEDGER_KEYS = ("tables", "batch_ids", "origins")
-PLAIN_KEYS = ("base", "delta", "wear", "baselines", "as_format_2")
+PLAIN_KEYS = ("base", "delta", "wear", "baselines")
 
 
 def read_state(folder: str) -> State:
     """A whole state, without a lock: if a writer replaces it midway, it is read again."""
-    while True:
-        data = manifest_bytes(folder)
-        try:
-            return _load(folder, decode(data, folder))
-        except FileNotFoundError as error:
-            if manifest_bytes(folder) == data:
-                raise damaged(folder, f"{Path(error.filename).name} is missing") from None
+    return steadily([folder], lambda: _load(folder))
 
 
 def steadily(folders: Sequence[str], read: Callable[[], Read]) -> Read:
-    """Tries again if an update replaced a state's cells while they were being read."""
+    """Tries again if an update replaced a state's files while they were being read."""
     while True:
         manifests = list(map(manifest_bytes, folders))
         try:
@@ -65,14 +61,17 @@ def manifest_bytes(folder: str) -> bytes:
         ) from None
 
 
-def _load(folder: str, manifest: dict[str, Any]) -> State:
+def _load(folder: str) -> State:
+    with expecting_files(folder):
+        manifest = migrated(folder, saved := decode(manifest_bytes(folder), folder))
     days = {day_of(date): record for date, record in manifest["days"].items()}
     cells = [manifest["base"], manifest["delta"], *(day.get("cells", []) for day in days.values())]
-    for file in chain(*cells):
-        if Path(folder, file["name"]).stat().st_size != file["bytes"]:
-            raise damaged(folder, f"{file['name']} has changed in size")
-    for name in chain(*map(names_in, days.values())):
-        os.stat(os.path.join(folder, name))  # it is checked when it is read, which may be weeks on
+    with expecting_files(folder):
+        for file in chain(*cells):
+            if Path(folder, file["name"]).stat().st_size != file["bytes"]:
+                raise damaged(folder, f"{file['name']} has changed in size")
+        for name in chain(*map(names_in, days.values())):
+            Path(folder, name).stat()  # it is checked when it is read, which may be weeks on
     options, log, ledger = manifest["options"], manifest["log"], manifest["ledger"]
     scope = Scope.settled(ScanOptions.of(options), log["columns"])
     summary = Summary(
@@ -96,6 +95,8 @@ def _load(folder: str, manifest: dict[str, Any]) -> State:
         days=days,
         history=SavedHistory.read(folder, manifest),
         forgotten=Forgotten.read(folder, manifest["forgotten"]),
+        may_be_misread=manifest[MISREAD],
+        is_unsaved=manifest is not saved,
         **{key: ledger[key] for key in LEDGER_KEYS},
         **{key: manifest[key] for key in PLAIN_KEYS},
     )
@@ -186,6 +187,7 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "ledger": state.inputs.save(folder) | {key: getattr(state, key) for key in LEDGER_KEYS},
         **state.history.save(folder),
         "forgotten": state.forgotten.save(folder),
+        MISREAD: state.may_be_misread,
         **{key: getattr(state, key) for key in PLAIN_KEYS},
     }
     commit(Path(folder, MANIFEST), manifest)

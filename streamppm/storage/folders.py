@@ -6,9 +6,9 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,11 +21,18 @@ DRAFT = ".streamppm-draft-"
 NOT_SUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
 
+@contextmanager
+def new_file(path: Path, folder: Path | None = None) -> Iterator[BinaryIO]:
+    """It is on the disk once this ends. `folder` is the one that it is for, if not its own."""
+    with create(path, folder) as file:
+        yield file
+    flush(path)
+
+
 def write_table(path: Path, table: pa.Table, **how: Any) -> dict[str, str]:
     """Returns the table's entry for the manifest."""
-    with create(path) as file:
+    with new_file(path) as file:
         pq.write_table(table, file, **how)
-    flush(path)
     return {"name": path.name, "sha256": _digest(path)}
 
 
@@ -39,13 +46,10 @@ def open_table(path: Path, sha256: str | None) -> pq.ParquetFile:
 def commit(path: Path, manifest: Mapping[str, Any], indent: int | None = None) -> None:
     """A crash leaves the old manifest or the new one, and the tables that it names."""
     text = json.dumps({**manifest, "checksum": _checksum(manifest)}, allow_nan=False, indent=indent)
-    draft = path.with_stem(f"{path.stem}-{uuid.uuid4().hex}")
-    with create(draft) as file:
+    with new_file(draft := path.with_stem(f"{path.stem}-{uuid.uuid4().hex}")) as file:
         file.write(text.encode())
-    flush(draft)
     flush(path.parent)
-    draft.replace(path)
-    flush(path.parent)
+    publish(draft, path)
 
 
 def check_manifest(path: Path, manifest: dict[str, Any]) -> None:
@@ -54,7 +58,7 @@ def check_manifest(path: Path, manifest: dict[str, Any]) -> None:
 
 
 @contextmanager
-def draft_beside(target: Path) -> Iterator[Path]:
+def _draft_beside(target: Path) -> Iterator[Path]:
     """A free name on the target's disk, which nobody else can reach. What is left there goes."""
     remove_abandoned(parent := target.resolve().parent, DRAFT)
     with claimed(parent, DRAFT) as private:
@@ -64,20 +68,31 @@ def draft_beside(target: Path) -> Iterator[Path]:
 @contextmanager
 def draft_folder(folder: Path) -> Iterator[Path]:
     """An empty one to fill and `publish`. It is as open as `folder`, if that exists."""
-    with draft_beside(folder) as draft:
+    with _draft_beside(folder) as draft:
         draft.mkdir(OWNER_ONLY)
         if folder.exists():
             copy_access(folder, draft)
         yield draft
 
 
-def publish(draft: Path, folder: Path) -> None:
-    """Replaces an empty folder, never a full one."""
-    target = folder.resolve()
-    if os.name != "posix":  # Windows renames only to a name that is free
-        with suppress(FileNotFoundError):
-            target.rmdir()
-    draft.rename(target)
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """It appears only once it is whole, and is as open as the one that it replaces."""
+    target = Path(os.path.realpath(path))  # a link stays one
+    with _draft_beside(target) as draft:
+        with new_file(draft, target.parent) as file:
+            if target.exists():
+                copy_access(target, draft)
+            yield file
+        publish(draft, target)
+
+
+def publish(draft: Path, path: Path) -> None:
+    """The one step that commits. It replaces a file or an empty folder, never a full one."""
+    target = path.resolve() if draft.is_dir() else path
+    if os.name != "posix" and target.is_dir():  # Windows replaces only files
+        target.rmdir()
+    draft.replace(target)
     flush(target.parent)
 
 

@@ -41,9 +41,8 @@ REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
 class TimeReader:
     """Reads one column of one file, and learns whether a number such as 20240131 is a date."""
 
-    def __init__(self, learned: Learned, name: str, keeps_epochs: bool = False) -> None:
+    def __init__(self, learned: Learned, name: str) -> None:
         self._learned, self._subject = learned, f"form of the times in {name}"
-        self._keeps_epochs = keeps_epochs
 
     @property
     def has_digit_dates(self) -> bool:
@@ -100,7 +99,7 @@ class TimeReader:
             return times
         dates, shaped = digit_dates(numbers[odd])
         form = "digits" if (dates != UNREADABLE).mean() > 0.5 else "epoch"
-        if self._learned.setdefault(self._subject, form) == "digits" and not self._keeps_epochs:
+        if self._learned.setdefault(self._subject, form) == "digits":
             times[odd] = np.where(shaped, dates, times[odd])
         return times
 

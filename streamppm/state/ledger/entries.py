@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -16,15 +15,13 @@ from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.fingerprints import Fingerprint
 from streamppm.state.files import File, load_table, save_table
 from streamppm.state.ledger.identity import PREFIX_SIZES
-from streamppm_connectors.formats.files import hive_columns
 from streamppm_connectors.formats.table import Bookmark
-from streamppm_connectors.urls import public, stored
+from streamppm_connectors.urls import public
 from streamppm_native.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to
 MOST_RECENT = 16  # entries in the manifest. More go to a table, which is rewritten that seldom.
-MAY_HOLD_SECRETS = re.compile(rb'://[^"@?#]*+[@?#]')
 
 
 def key_of(*facts: Any) -> int:
@@ -77,16 +74,6 @@ class Entry:
             name: each and {key.name: getattr(each, key.name) for key in fields(each)}
             for name, each in {"print": rest.pop("fingerprint"), "ends": self.ends}.items()
         }
-
-    def forget_secrets(self) -> bool:
-        """Earlier releases kept a URL whole. Returns whether there were any."""
-        before = self.path, self.copy_of
-        self.path, self.copy_of = stored(self.path), self.copy_of and stored(self.copy_of)
-        if self.folders and "?" in before[0]:  # they took a query's slashes for folders
-            self.folders = hive_columns(self.path)
-        if self.copy_of == self.path:  # it was that very file, signed anew
-            self.has_left = True
-        return (self.path, self.copy_of) != before
 
     def extend(self, rows: Fingerprint, ends: FileEnds) -> None:
         """A fingerprint that is unknown stays so."""
@@ -159,8 +146,6 @@ class Inputs:
             self._saved[saved.pop("number", position)] = saved
         self._open = {number: Entry.of(each) for number, each in self._saved.items()}
         self._recent = set(self._saved)
-        self._table_has_secrets = False
-        self._forget_secrets()
 
         words, offsets = self._columns["keys"]
         self._size = max([len(offsets) - 1, *(number + 1 for number in self._recent)])
@@ -174,16 +159,9 @@ class Inputs:
         self.keys: Hashes = keys[order := np.argsort(keys)]
         self._owners = owners[order]
 
-    def _forget_secrets(self) -> None:
-        """The index is by path, so an entry that gets another one must count as recent."""
-        data, offsets = self._columns["entry"]
-        starts = [found.start() for found in MAY_HOLD_SECRETS.finditer(data.data)]
-        for number in set((np.searchsorted(offsets, starts, "right") - 1).tolist()):
-            if Entry.of(json.loads(self._stored("entry", number))).forget_secrets():
-                self._table_has_secrets = True
-                self._recent.add(number)
-        for number in self._recent:
-            self._entry(number).forget_secrets()
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> Self:
+        return cls(entry.saved() for entry in entries)
 
     def _stored(self, column: str, number: int) -> bytes:
         data, offsets = self._columns[column]
@@ -234,7 +212,7 @@ class Inputs:
     def save(self, folder: str) -> dict[str, Any]:
         """Returns its keys of the manifest."""
         recent = {n: self._open[n] for n in sorted(self._recent | self.changed())}
-        if len(recent) <= MOST_RECENT and not self._table_has_secrets:
+        if len(recent) <= MOST_RECENT:
             listed = [entry.saved() | {"number": number} for number, entry in recent.items()]
             return {"inputs": listed, "older_inputs": self._table}
         fresh = {
@@ -247,7 +225,4 @@ class Inputs:
             offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
             columns[name] = text_array(b"".join(rows), offsets).view(pa.binary())
         table = pa.Table.from_arrays(list(columns.values()), list(columns))
-        return {
-            "inputs": [],
-            "older_inputs": save_table(folder, "inputs", table),
-        }
+        return {"inputs": [], "older_inputs": save_table(folder, "inputs", table)}

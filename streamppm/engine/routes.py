@@ -1,0 +1,74 @@
+"""The three ways from rows to cells, and the choice among them. Batch runs and states share it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from streamppm.accumulators.populations import Populations
+from streamppm.accumulators.scope import Scope
+from streamppm.engine.combine import Combining, combine
+from streamppm.engine.days import DaySink, feed_days
+from streamppm.engine.runner import Workspace
+from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
+from streamppm.engine.spill import SpillSink, extras_for
+from streamppm_connectors.row_counts import UNDATED
+
+
+class Route(ABC):
+    """Rows go into its `inlets`. Their cells have reached `sinks` once it is finished."""
+
+    def __init__(self, scope: Scope, work: Workspace, sinks: Sequence[Sink] = ()) -> None:
+        self.scope, self.work, self._sinks = scope, work, sinks
+
+    @abstractmethod
+    def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
+        """A window is known not to start before `first_day`."""
+
+    @abstractmethod
+    def finish(self, window: range) -> Populations: ...
+
+
+class Direct(Route):
+    """Each row is a cell."""
+
+    def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
+        self._gathering = [sink_for(level) for level in levels_of(self.scope)]
+        return [*self._gathering, *self._sinks]
+
+    def finish(self, window: range = range(0)) -> Populations:
+        return populations_in(self._gathering)
+
+
+class Combined(Route):
+    """The rows wait in scratch files, until those of each pair can become one cell."""
+
+    def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
+        self.rows = SpillSink(self.work.scratch, extras_for(self.scope))
+        return [self.rows]
+
+    def finish(self, window: range) -> Populations:
+        return combine(Combining(self.scope, [self.rows.spill]), self.work, self._sinks)[0]
+
+
+class Windowed(Route):
+    """The rows wait by day, until the last day is known. Then they take one of the other routes."""
+
+    def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
+        self.rows = DaySink(self.work.scratch, self.scope, first_day)
+        return [self.rows]
+
+    def onward(self, days: range) -> Route:
+        route = route_within(self.scope)(self.scope, self.work, self._sinks)
+        feed_days(self.rows.spill, days, route.inlets(), self.work.runner)
+        return route
+
+    def finish(self, window: range) -> Populations:
+        return self.onward(window).finish(window)
+
+
+def route_of(scope: Scope) -> type[Route]:
+    return Windowed if scope.window else route_within(scope)
+
+
+def route_within(scope: Scope) -> type[Route]:
+    """That of the rows which are known to count."""
+    return Combined if scope.combines else Direct
