@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -11,20 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.hashes import Hashes
-from streamppm.engine.copies.comparing import folders_agree
+from streamppm.engine.copies.comparing import folders_agree, some_of
 from streamppm.engine.copies.file_ends import FileEnds
-from streamppm.engine.copies.row_prints import RowPrint
+from streamppm.engine.copies.fingerprints import Fingerprint
 from streamppm.state.files import File, load_table, save_table
-from streamppm.state.ledger.fingerprints import PREFIX_SIZES
-from streamppm_connectors.formats.files import hive_columns
+from streamppm.state.ledger.identity import PREFIX_SIZES
 from streamppm_connectors.formats.table import Bookmark
-from streamppm_connectors.urls import public, stored
+from streamppm_connectors.urls import public
 from streamppm_native.arrays import in_one_piece, text_array, text_of
 
 FIRST_PREFIX = str(PREFIX_SIZES[0])
 PIPED = "streamppm-piped"  # the scratch file that a pipe is saved to
 MOST_RECENT = 16  # entries in the manifest. More go to a table, which is rewritten that seldom.
-MAY_HOLD_SECRETS = re.compile(rb'://[^"@?#]*+[@?#]')
 
 
 def key_of(*facts: Any) -> int:
@@ -35,12 +32,16 @@ def name_of(path: str) -> str:
     return "an earlier piped log" if path.endswith(f"/{PIPED}") else public(path)
 
 
+def names_of(paths: Iterable[str]) -> str:
+    return some_of(list(map(name_of, paths)))
+
+
 def keys_of_ends(ends: FileEnds) -> list[int]:
     """Unlike those of witnesses, which may be the same rows."""
     return [key ^ 2**64 - 1 for key in ends.edge_keys.union(ends.keys)]
 
 
-WITHOUT_PRINT = key_of("without a print")
+NO_FINGERPRINT = key_of("without a print")
 
 
 @dataclass(eq=False)
@@ -56,37 +57,32 @@ class Entry:
     learned: dict[str, Any] = field(default_factory=dict)  # from the rows above the bookmark
     head: str | None = None  # the digest of HEAD_SIZE bytes
     inode: list[Any] | None = None
-    print: RowPrint | None = None  # of the rows counted through it; None before format 4
-    ends: FileEnds | None = None  # of all its rows; None before format 5
+    fingerprint: Fingerprint | None = None  # of the rows counted through it, if known
+    ends: FileEnds | None = None  # of all its rows, if known
     copy_of: str | None = None  # the path of the file for whose sake it was skipped
     has_left: bool = False  # another file has taken its path
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
-        kinds = {"print": RowPrint, "ends": FileEnds}
-        prints = {name: kind(**saved[name]) for name, kind in kinds.items() if saved.get(name)}
-        return cls(**{**saved, **prints})
+        rest = dict(saved)
+        rows, ends = rest.pop("print", None), rest.pop("ends", None)
+        return cls(**rest, fingerprint=rows and Fingerprint(**rows), ends=ends and FileEnds(**ends))
 
     def saved(self) -> dict[str, Any]:
-        prints = {"print": self.print, "ends": self.ends}
-        return vars(self) | {
+        rest = dict(vars(self))
+        return rest | {
             name: each and {key.name: getattr(each, key.name) for key in fields(each)}
-            for name, each in prints.items()
+            for name, each in {"print": rest.pop("fingerprint"), "ends": self.ends}.items()
         }
 
-    def forget_secrets(self) -> bool:
-        """Earlier releases kept a URL whole. Returns whether there were any."""
-        before = self.path, self.copy_of
-        self.path, self.copy_of = stored(self.path), self.copy_of and stored(self.copy_of)
-        if self.folders and "?" in before[0]:  # they took a query's slashes for folders
-            self.folders = hive_columns(self.path)
-        if self.copy_of == self.path:  # it was that very file, signed anew
-            self.has_left = True
-        return (self.path, self.copy_of) != before
+    def extend(self, rows: Fingerprint, ends: FileEnds) -> None:
+        """A fingerprint that is unknown stays so."""
+        self.fingerprint = self.fingerprint and self.fingerprint + rows
+        self.ends = self.ends and self.ends + ends
 
     @property
     def name(self) -> str:
-        return f"{'an earlier ' * self.has_left}{name_of(self.path)}"
+        return f"an earlier {name_of(self.path)}" if self.has_left else name_of(self.path)
 
     @property
     def size(self) -> int:
@@ -100,7 +96,7 @@ class Entry:
         return folders_agree(self.folders, other.folders)
 
     def may_share_rows_with(self, other: Self) -> bool:
-        have_times = all(each.print and each.print.has_times for each in (self, other))
+        have_times = all(each.fingerprint and each.fingerprint.has_times for each in (self, other))
         return folders_agree(self.folders, other.folders, have_times)
 
     def starts_like(self, other: Self) -> bool:
@@ -111,7 +107,7 @@ class Entry:
 
     def opens_like(self, other: Self) -> bool:
         """True too if it is not known."""
-        openings = (each.print.opening if each.print else [] for each in (self, other))
+        openings = (each.fingerprint.opening if each.fingerprint else [] for each in (self, other))
         return all(ours == theirs for ours, theirs in zip(*openings, strict=False))
 
     def keys(self) -> list[int]:
@@ -125,8 +121,8 @@ class Entry:
                 keys.append(key_of(self.path, self.stamp))
         if self.bookmark and not (self.head or self.marks):
             keys.append(self.size)  # too short for a hash of its start, and smaller than any hash
-        rows = self.print
-        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [WITHOUT_PRINT]
+        rows = self.fingerprint
+        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [NO_FINGERPRINT]
         return keys + (keys_of_ends(self.ends) if self.ends else [])
 
 
@@ -150,8 +146,6 @@ class Inputs:
             self._saved[saved.pop("number", position)] = saved
         self._open = {number: Entry.of(each) for number, each in self._saved.items()}
         self._recent = set(self._saved)
-        self._table_has_secrets = False
-        self._forget_secrets()
 
         words, offsets = self._columns["keys"]
         self._size = max([len(offsets) - 1, *(number + 1 for number in self._recent)])
@@ -165,16 +159,9 @@ class Inputs:
         self.keys: Hashes = keys[order := np.argsort(keys)]
         self._owners = owners[order]
 
-    def _forget_secrets(self) -> None:
-        """The index is by path, so an entry that gets another one must count as recent."""
-        data, offsets = self._columns["entry"]
-        starts = [found.start() for found in MAY_HOLD_SECRETS.finditer(data.data)]
-        for number in set((np.searchsorted(offsets, starts, "right") - 1).tolist()):
-            if Entry.of(json.loads(self._stored("entry", number))).forget_secrets():
-                self._table_has_secrets = True
-                self._recent.add(number)
-        for number in self._recent:
-            self._entry(number).forget_secrets()
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> Self:
+        return cls(entry.saved() for entry in entries)
 
     def _stored(self, column: str, number: int) -> bytes:
         data, offsets = self._columns[column]
@@ -225,7 +212,7 @@ class Inputs:
     def save(self, folder: str) -> dict[str, Any]:
         """Returns its keys of the manifest."""
         recent = {n: self._open[n] for n in sorted(self._recent | self.changed())}
-        if len(recent) <= MOST_RECENT and not self._table_has_secrets:
+        if len(recent) <= MOST_RECENT:
             listed = [entry.saved() | {"number": number} for number, entry in recent.items()]
             return {"inputs": listed, "older_inputs": self._table}
         fresh = {
@@ -238,7 +225,4 @@ class Inputs:
             offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
             columns[name] = text_array(b"".join(rows), offsets).view(pa.binary())
         table = pa.Table.from_arrays(list(columns.values()), list(columns))
-        return {
-            "inputs": [],
-            "older_inputs": save_table(folder, "inputs", table),
-        }
+        return {"inputs": [], "older_inputs": save_table(folder, "inputs", table)}
