@@ -154,6 +154,7 @@ class Summary:
             rows_by_day=self.rows_by_day + other.rows_by_day,
             believed_since=max(self.believed_since, other.believed_since),
             about_files=[*self.about_files, *other.about_files],
+            names={**self.names, **other.names},
         )
         return joined.counted_with(other.counts, place)
 

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamppm.accumulators.summary import Summary
 from streamppm.api.keywords import Path, spelled_out
+from streamppm.engine.labels import HeavyIdSink
 from streamppm.engine.scan import log_for, open_runner, scan
 from streamppm.errors import local_path
 from streamppm.estimators.estimate import estimate_from
@@ -74,7 +76,8 @@ def _opened(folder: str, given: Options) -> tuple[Summary, History]:
 def _scanned(source: Source, options: Options) -> Summary:
     log = log_for(source, options)
     with open_runner(options.resources, log) as runner:
-        return scan(log, options, runner)
+        summary = scan(log, options, runner, heavy := HeavyIdSink())
+    return replace(summary, names=heavy.names)
 
 
 @spelled_out(DECLARED)

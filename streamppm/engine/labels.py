@@ -1,7 +1,9 @@
 """The log's own id behind each key, gathered while it is read."""
 
 import re
+from collections import ChainMap
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,6 +13,7 @@ from streamppm_connectors.cells import Cells
 from streamppm_connectors.values.binary_ids import spelled
 from streamppm_native.arrays import Ints, is_text, plain, to_arrow
 
+HEAVY_ROWS = 200
 WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 LABELS = pa.schema({"key": pa.int64(), "id": pa.large_string()})
 Labels = dict[str, list[pa.Table]]  # by role, of the ids that are not simply their key
@@ -38,6 +41,35 @@ class LabelSink(Sink):
 
     def ids(self, role: str, keys: Ints) -> pa.Array:
         return ids_of(keys, [table for piece in self._pieces for table in piece[role]])
+
+
+class HeavyIdSink(Sink):
+    """Names the few ids that may come to dominate the variance: the owners of the largest values,
+    and those of the first rows, since an id that many rows repeat turns up early."""
+
+    wants_ids = True
+
+    def open(self) -> None:
+        self._largest, self.names = np.full(HEAVY_ROWS, -np.inf), dict[tuple[str, int], str]()
+
+    def add(self, cells: Cells) -> None:
+        assert cells.ids is not None
+        rows = np.flatnonzero(cells.value > (floor := self._largest[0].item()))
+        if len(rows) > HEAVY_ROWS:
+            rows = rows[np.argpartition(cells.value[rows], -HEAVY_ROWS)[-HEAVY_ROWS:]]
+        self._largest = np.sort(np.append(self._largest, cells.value[rows]))[-HEAVY_ROWS:]
+        if floor == -np.inf:
+            rows = np.union1d(rows, np.arange(min(len(cells.value), HEAVY_ROWS)))
+        for role in ("user", "item") if len(rows) else ():
+            if not pa.types.is_signed_integer((ids := cells.ids(role)).type):
+                labels = labels_of(ids.take(to_arrow(rows)), getattr(cells, role)[rows])
+                self.names |= {(role, each["key"]): each["id"] for each in labels.to_pylist()}
+
+    def close(self, shards: int) -> dict[tuple[str, int], str]:
+        return self.names
+
+    def collect(self, pieces: list[dict[tuple[str, int], str]]) -> None:
+        self.names = dict(ChainMap(*pieces))
 
 
 def labels_of(ids: pa.Array, keys: Ints) -> pa.Table:

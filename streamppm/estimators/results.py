@@ -1,7 +1,7 @@
 """What the estimators return. The fields are the keys of the JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -96,9 +96,16 @@ class Estimate:
 
     @property
     def is_about_models(self) -> bool:
-        """Whether the exposure models are the answer, explain why there is none, or were asked of."""
+        """Whether the exposure models are the answer, explain its lack, or were asked about."""
         is_asked = self.assumptions.given().keys() & {"theta", "model", "noise_sd"}
         return bool(self.uses_k_hat or not self.advice or is_asked)
+
+    @property
+    def settled_summary(self) -> Summary:
+        """With the default tasks that a state is to keep, so that they do not flip overnight."""
+        each = {"": self} | {f"={name}": own for name, own in (self.segments or {}).items()}
+        tasks = {key: own.problem.task for key, own in each.items() if own.problem.settles_task}
+        return replace(self.summary, default_tasks={**self.summary.default_tasks, **tasks})
 
     @cached_property
     def clicks(self) -> ClickFacts:

@@ -153,7 +153,7 @@ def _dominant(estimate: Estimate, role: str, side: SideSums) -> str | None:
     found = f"{counted(len(keys), role)} {verb} {share:.0%} of the variance"
     if names := list(filter(None, (estimate.summary.name_of(role, key) for key in keys))):
         return f"{found}: {', '.join(names)}{'' if len(names) == len(keys) else ' and others'}."
-    return f"{found}; text ids are kept only as hashes, so they cannot be named."
+    return f"{found}. Their ids are text, of which only hashes were kept."
 
 
 def about_priors(estimate: Estimate) -> Iterator[RunWarning]:

@@ -14,7 +14,7 @@ from streamppm.errors import StateError, UsageError
 from streamppm.estimators.drift import baselines_of
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
-from streamppm.options import Options, Resources
+from streamppm.options import Assumptions, Options, Resources
 from streamppm.state.erasing import Eraser
 from streamppm.state.folder import LOCK, MANIFEST
 from streamppm.state.forgotten import Forgotten, forgotten_warnings
@@ -43,7 +43,12 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
         _check_pair(*ours, *theirs)
     spectrum = any(state.summary.scope.spectrum for state in states)
     first = states[0].summary
-    first = replace(first, scope=replace(first.scope, spectrum=spectrum))
+    tasks = [task for state in states if (task := state.summary.assumptions.task)]
+    first = replace(
+        first,
+        scope=replace(first.scope, spectrum=spectrum),
+        assumptions=Assumptions(task=tasks[-1] if tasks else None),
+    )
     first = first.under(without_narrower(given, first), folders[0])
     resources = given.resources
     with writing(out) as found:
@@ -53,7 +58,8 @@ def _merge(out: str, folders: Sequence[str], given: Options) -> tuple[State, Est
             state, eraser = _joined(out, dict(zip(folders, states, strict=True)), first, resources)
             estimate = estimate_from(state.summary, resources.threads)
             history = state.history.with_entry(estimate, "merge")
-            state = replace(state, history=history, baselines=baselines_of(estimate))
+            state = replace(state, summary=estimate.settled_summary, history=history)
+            state = replace(state, baselines=baselines_of(estimate))
             estimate = answer_for(given, out, state, estimate)
             write_state(out, state)
         except BaseException:

@@ -14,7 +14,7 @@ from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import StateError, damaged
-from streamppm.options import ScanOptions
+from streamppm.options import Assumptions, ScanOptions
 from streamppm.state.files import expecting_files
 from streamppm.state.folder import FIRST_UPDATE, LOCK, MANIFEST, is_state
 from streamppm.state.forgotten import Forgotten
@@ -78,7 +78,8 @@ def _load(folder: str) -> State:
         Statistics.empty(scope),
         log["rows"],
         scope,
-        reading=Reading.of(options),
+        Assumptions(task=options.get("task")),
+        Reading.of(options),
         shape=tuple(log["shape"]),
         skipped=Counter({kind: n for kind, n in log["irregular"].items() if kind in SKIPPED}),
         ambiguities=Counter(
@@ -87,6 +88,7 @@ def _load(folder: str) -> State:
         counts=RowCounts({Group(*group): rows for *group, rows in log["census"]}),
         rows_by_day=Counter(dict(log["rows_by_day"])),
         believed_since=log["believed_since"],
+        default_tasks=options.get("default_tasks", {}),
     )
     return State(
         options,
@@ -177,7 +179,8 @@ def write_state(folder: str, state: State, statistics: Record | None = None) -> 
         "hash": HASH,
         "written_by": __version__,
         "options": state.options
-        | {"repeats": summary.scope.repeats, "spectrum": summary.scope.spectrum},
+        | {"repeats": summary.scope.repeats, "spectrum": summary.scope.spectrum}
+        | {"task": summary.assumptions.task, "default_tasks": summary.default_tasks},
         "log": {name: getattr(summary, name) for name in LOG_KEYS}
         | {"columns": summary.scope.columns, "census": counts}
         | {"irregular": summary.skipped + summary.ambiguities}

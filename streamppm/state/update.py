@@ -54,7 +54,8 @@ def update_state(
         )
         if added:
             history = new.history.with_entry(estimate, "update")
-            new = replace(new, baselines=baselines, history=history)
+            new = replace(new, summary=estimate.settled_summary, history=history)
+            new = replace(new, baselines=baselines)
         answer = answer_for(asked, folder, new, estimate)
         if (
             added
@@ -77,7 +78,7 @@ def _manifest_if_any(folder: str) -> bytes | None:
 def _bookkeeping(state: State) -> list[Any]:
     summary, scope = state.summary, state.summary.scope
     counts = (summary.skipped, summary.ambiguities, summary.counts, state.tables, state.batch_ids)
-    return [scope.repeats, scope.spectrum, *counts]
+    return [scope.repeats, scope.spectrum, summary.assumptions.task, *counts]
 
 
 def _extended(
