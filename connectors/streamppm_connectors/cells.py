@@ -13,7 +13,7 @@ from streamppm_connectors.bad_rows import LARGEST_VALUE, NO_NUMBER, ROUNDED_ID, 
 from streamppm_connectors.errors import InputError, NeedsOption, bad_row, quoted
 from streamppm_connectors.formats.table import Batch, LateColumns, Table
 from streamppm_connectors.omissions import Omissions
-from streamppm_connectors.options import NO_TIME, ROLES, Reading, Selection
+from streamppm_connectors.options import NO_TIME, Reading, Selection
 from streamppm_connectors.read_result import ReadResult, larger_shape
 from streamppm_connectors.row_counts import UNDATED, count_rows, day_of
 from streamppm_connectors.schema.columns import (
@@ -24,7 +24,7 @@ from streamppm_connectors.schema.columns import (
     missed_role,
 )
 from streamppm_connectors.schema.names import is_placeholder, simplified
-from streamppm_connectors.values.binary_ids import is_bytes, is_respelled
+from streamppm_connectors.values.binary_ids import is_bytes
 from streamppm_connectors.values.dates import YEAR_LAST
 from streamppm_connectors.values.ids import id_keys, read_ids
 from streamppm_connectors.values.learned import settle
@@ -220,14 +220,12 @@ class CellReader:
         stamps = read_stamps(columns.pop("stamp")) if "stamp" in columns else None
         for role, column in columns.items():
             self._check_type(role, column.type)
-        if "byte_ids" not in self.ambiguities and any(is_respelled(columns[r]) for r in ROLES[:2]):
-            self.ambiguities.add("byte_ids")
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
         if "value" in columns:
             value, empty = self._numbers(self.names["value"]).read(columns["value"], batch.place)
         else:
             value, empty = np.ones(len(user.keys)), None
-        time = self._read_times(columns["time"]) if "time" in columns else None
+        time = self._times(self.names["time"]).read(columns["time"]) if "time" in columns else None
 
         if user.any_missing or item.any_missing:
             no_id = (user.keys == MISSING) | (item.keys == MISSING)
@@ -296,13 +294,6 @@ class CellReader:
         result.counts = result.counts.joined(counts, self.selection.days, name)
         return segments.keyed() if segments else None
 
-    def _read_times(self, column: pa.Array) -> Ints:
-        reader = self._times(self.names["time"])
-        times = reader.read(column)
-        if reader.has_digit_dates:
-            self.ambiguities.add("digit_dates")
-        return times
-
     def _check_type(self, role: str, kind: pa.DataType) -> None:
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         scalar = is_text(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
@@ -334,7 +325,7 @@ class CellReader:
             )
         if self.reading.bad_rows == "error":
             fault = NO_NUMBER if role == "value" else ROUNDED_ID
-            if role == "time" and self._read_times(column)[row] == UNREADABLE:
+            if role == "time" and self._times(self.names["time"]).read(column)[row] == UNREADABLE:
                 fault = no_time(self._or_by_order)
             elif role == "time":
                 fault = time_after("--last-day" if self.reading.last_day else "tomorrow")

@@ -59,11 +59,6 @@ def bad_row(cause: str, fix: str, faulty: Any, if_many: str) -> NeedsOption:
     return NeedsOption(cause, f"{fix}, or leave such rows out with --bad-rows skip")
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as "1 row" or "2,000 rows"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def quoted(text: str | bytes) -> str:
     """A user's text as it goes into a message: short, and with control characters spelled out."""
     if isinstance(text, bytes):

@@ -43,7 +43,7 @@ class Summary:
     of_segments: Populations = field(default_factory=dict)
     rows_by_day: Counter[int] = field(default_factory=Counter)  # under a window, and before it too
     believed_since: int = UNDATED  # the day to which --last-day last let the window leap
-    about_files: Sequence[RunWarning] = ()  # that hold the same rows
+    about_files: Sequence[RunWarning] = ()  # such as that two hold the same rows
     # The defaults that a state has settled on: under "", and under "=" and a segment's name.
     default_tasks: Mapping[str, str] = field(default_factory=dict)
     names: Mapping[tuple[str, int], str] = field(default_factory=dict)  # of a few, by role and key

@@ -52,7 +52,7 @@ def connect(address: str | None, log: Log | None) -> Iterator["Cluster | None"]:
                 cause = first_line(error) if connecting.done() else "the port is open, but silent"
                 raise InputError(
                     f"No Dask scheduler answers at {address} ({cause}). Give the "
-                    "address that `dask scheduler` fingerprints, such as tcp://127.0.0.1:8786."
+                    "address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
                 ) from None
             stack.callback(client.close)
         yield None if client is None else Cluster(client, log)

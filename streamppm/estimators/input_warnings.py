@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from streamppm.errors import RunWarning
 from streamppm.estimators.results import Estimate
+from streamppm.phrases import counted
 
 # What the readers took one way and could have taken another.
 CONFIRM = "If the columns are right, give their positions with --user, --item and --value."
@@ -81,7 +82,7 @@ def about_rows(estimate: Estimate) -> Iterator[RunWarning]:
     yield from summary.about_files
     causes = {"empty": "with an empty user, item or value", "bad": "that could not be read"}
     skipped = [
-        f"{count:,} row{'s' * (count > 1)} {cause}"
+        f"{counted(count, 'row')} {cause}"
         for kind, cause in causes.items()
         if (count := summary.all_skipped[kind])
     ]
@@ -115,12 +116,6 @@ def about_rows(estimate: Estimate) -> Iterator[RunWarning]:
             "doubtful_reading",
             "Several tables have no ids for their rows, so the first row of each was taken for one "
             "user, and so on. If they hold different users, join them into one table first.",
-        )
-    if summary.ambiguities["rounded"]:
-        yield RunWarning(
-            "rounded_ids",
-            "Some ids are floats too large to be exact, or written like 1.23E+11, so different "
-            "ids may have become one. Export ids as text or integers.",
         )
     if summary.scope.repeats in ("check", "keep") and (share := summary.repeat_share):
         amount = f"About {100 * share:.2g}% of"

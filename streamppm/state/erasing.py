@@ -16,11 +16,10 @@ from streamppm.errors import RunWarning, StateError
 from streamppm.state.files import Files, cells_in, settled, shared
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import State
+from streamppm.state.migration import unerasable
 from streamppm_connectors.row_counts import USED, RowCounts, date_of
 from streamppm_connectors.values.segments import segment_key
 from streamppm_native.arrays import Ints, Mask
-
-UNTRACED_ROWS = "the count of rows, since the state did not always note whose rows it combined"
 
 
 class Eraser:
@@ -98,8 +97,8 @@ class Eraser:
 
     def recounted(self, state: State) -> State:
         old, removed = state.summary, RowCounts()
-        if self._scope.combines and self.rows and self._rows_in_cells < old.rows:
-            self._still_in[UNTRACED_ROWS] = None
+        if self.rows:
+            self._still_in |= dict.fromkeys(unerasable(old, self._rows_in_cells))
         for group, rows in old.counts.items():
             if group.kind == USED:
                 key = segment_key(group.segment) if self._scope.by else WHOLE

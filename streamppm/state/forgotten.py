@@ -11,8 +11,8 @@ import pyarrow as pa
 from streamppm.accumulators.hashes import Hashes, id_digests
 from streamppm.engine.copies.comparing import Folders
 from streamppm.errors import RunWarning
+from streamppm.phrases import counted
 from streamppm.state.files import File, load_table, save_table
-from streamppm_connectors.errors import counted
 from streamppm_connectors.values.ids import id_keys
 from streamppm_native.arrays import (
     Ints,

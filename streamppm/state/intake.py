@@ -16,6 +16,7 @@ from streamppm.engine.scratch import open_scratch, using_scratch
 from streamppm.engine.sinks import Sink
 from streamppm.errors import RunWarning
 from streamppm.options import Options, UpdateOptions
+from streamppm.state import migration
 from streamppm.state.ledger.arrivals import arrival_of
 from streamppm.state.ledger.entries import PIPED, Inputs
 from streamppm.state.ledger.identity import stamp_of
@@ -23,7 +24,6 @@ from streamppm.state.ledger.plan import Plan
 from streamppm.state.ledger.review import Review, judge_replacements
 from streamppm.state.ledger.tables import unread_versions
 from streamppm.state.manifest import State
-from streamppm.state.migration import guards_for
 from streamppm_connectors.errors import NoRows
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.log import Log
@@ -76,8 +76,11 @@ def take_in(
     ) -> tuple[list[Part], NewRows | None]:
         found = (unread.get(f.path) if f else part for part, f in zip(offered, files, strict=True))
         parts = [part for part in found if part is not None]
-        sinks = [fingerprints, *guards_for(folder, old)]
-        return parts, _read(Source(source.name, parts), old, options, sinks, kept, stack)
+        guard = migration.Guard(folder, old)
+        rows = _read(Source(source.name, parts), old, options, [fingerprints, guard], kept, stack)
+        if rows:
+            rows.result.ambiguities += guard.misreadable(rows.result)
+        return parts, rows
 
     fingerprints = FingerprintSink({part.origin for part in unread.values()}, inputs.keys)
     parts, rows = read(fingerprints, {})
@@ -85,17 +88,21 @@ def take_in(
     plan.note_reading(result, seen)
     has_new_id = own.batch_id is not None and not is_replay
     warnings += judge_replacements(plan, seen, result.with_rows, has_new_id)
-    counted = {}
+    verdicts = {}
     if rows:
+        migration.learn_missing_ends(plan, rows.log)
         (review := Review(plan, rows.log, seen, result.with_rows)).find_repeated_rows()
-        if review.recounted or review.kept:
-            refuse_streams(parts, min([*review.recounted, *review.kept]))
-            unread = {path: part for path, part in unread.items() if path not in review.recounted}
+        if review.skipped or review.kept:
+            copies = {each.file.path for each in review.skipped}
+            refuse_streams(parts, min([*copies, *review.kept]))
+            unread = {path: part for path, part in unread.items() if path not in copies}
             fingerprints = FingerprintSink(review.kept, inputs.keys)
             parts, rows = read(fingerprints, review.kept)
-        counted = review.conclude(fingerprints.sightings, options.scan.repeats == "last")
+        verdicts = review.conclude(fingerprints.sightings, options.scan.repeats == "last")
         warnings += review.warnings
-    plan.enter(counted, result.with_rows)
+    plan.enter(verdicts, result.with_rows)
+    if any(verdict.counted.count for verdict in verdicts.values()):
+        warnings += migration.give_up_vanished(plan)
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}
     names = dict.fromkeys(in_tables.get(id(part), part.origin) for part in source.parts)

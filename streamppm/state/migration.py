@@ -2,13 +2,19 @@
 
 Keys are hashes, and cannot be migrated. A state begun in format 1 or 2 may hold those of bytes that
 were taken for text, and times like 20240131 that were taken for epochs. It refuses whatever would
-meet them under today's reading.
+meet them under today's reading, and every state notes whether it holds such, for a merge.
+
+What only the logs or the cells can give is made up for when they are read, even in a state that
+has since been saved in today's format.
 """
 
 import gzip
 import json
 import zlib
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +22,37 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.panel import NO_PANEL
+from streamppm.accumulators.summary import Summary
+from streamppm.engine.copies.sink import FingerprintSink, Sighting
 from streamppm.engine.sinks import Sink
-from streamppm.errors import StateError
+from streamppm.errors import InputError, RunWarning, StateError
 from streamppm.state.files import load_bytes, load_table
+from streamppm.state.ledger.entries import NO_FINGERPRINT, keys_of_ends, names_of
+from streamppm.state.ledger.plan import Plan
 from streamppm.state.manifest import FORMAT, State
 from streamppm.storage.folders import open_table
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.formats.files import hive_columns
+from streamppm_connectors.log import Log
+from streamppm_connectors.read_result import ReadResult
 from streamppm_connectors.row_counts import UNDATED, Group, RowCounts
 from streamppm_connectors.urls import stored
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
+from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes, spelled
 from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.times import REAL_EPOCHS
+from streamppm_connectors.values.times import REAL_EPOCHS, TIME_FORM
+from streamppm_native.arrays import plain
 
 MISREAD = "as_format_2"  # the manifest's key for `State.may_be_misread`
-MISREADINGS = {  # by the readers' name for what they met
+MISREADINGS = {  # by their names among a summary's ambiguities
     "byte_ids": "ids stored as bytes for text",
     "digit_dates": "times like 20240131 for epochs",
 }
 ADVICE_KEYS = ("model", "likelihood", "k", "k_source", "priors", "why", "task", "als")
+ROUNDED = (
+    "Some ids are floats too large to be exact, or written like 1.23E+11, so different ids may "
+    "have become one. Export ids as text or integers."
+)
+UNCOUNTED = "the count of rows, since the state did not always note whose rows it combined"
 
 
 def migrated(folder: str, manifest: dict[str, Any]) -> dict[str, Any]:
@@ -76,14 +94,14 @@ def _ledger(folder: str, ledger: dict[str, Any]) -> dict[str, Any]:
     older = load_table(folder, file)["entry"].to_pylist() if file else []
     entries = dict(enumerate(map(json.loads, older)))
     entries |= {entry.get("number", place): entry for place, entry in enumerate(ledger["inputs"])}
-    inputs = [_without_secrets(entry) | {"number": number} for number, entry in entries.items()]
+    inputs = [_entry(entry) | {"number": number} for number, entry in entries.items()]
     return {"tables": {}, **ledger, "inputs": inputs, "older_inputs": None}
 
 
-def _without_secrets(entry: dict[str, Any]) -> dict[str, Any]:
-    """A URL was kept whole."""
+def _entry(entry: dict[str, Any]) -> dict[str, Any]:
+    """It may lack its fingerprints, and a URL was kept whole."""
     path, copy_of = stored(entry["path"]), entry.get("copy_of") and stored(entry["copy_of"])
-    new = entry | {"path": path, "copy_of": copy_of}
+    new = {"print": None, "ends": None} | entry | {"path": path, "copy_of": copy_of}
     if entry["folders"] and "?" in entry["path"]:  # a query's slashes were taken for folders
         new["folders"] = hive_columns(path)
     if copy_of == path:  # it was that very file, signed anew
@@ -101,6 +119,49 @@ def _history(folder: str, manifest: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def warnings_of(irregular: Collection[str]) -> list[RunWarning]:
+    """Of rows that are refused today."""
+    return [RunWarning("rounded_ids", ROUNDED)] if "rounded" in irregular else []
+
+
+def lacks_its_panel(summary: Summary) -> bool:
+    """Format 1 had none. The cells can give it."""
+    return summary.scope.spectrum and summary.scope.combines and not summary.statistics.panel.limit
+
+
+def unerasable(summary: Summary, rows_in_cells: int) -> list[str]:
+    """Before format 5, most cells did not say how many rows went into them."""
+    return [UNCOUNTED] if summary.scope.combines and rows_in_cells < summary.rows else []
+
+
+def learn_missing_ends(plan: Plan, log: Log) -> None:
+    """Reads again the files that a new one most likely goes on from, if their ends are unknown."""
+    new = {each.file.path for each in plan.assignments.values()}
+    paths = [one for one, next_one in pairwise(plan.listed) if next_one in new and one not in new]
+    for entry in () if plan.by_path else [*map(plan.inputs.at, paths), plan.inputs.newest]:
+        if not (entry and "ends" in entry.unknown and entry.versions) or entry.waiting:
+            continue
+        if entry not in plan.assignments and (part := plan.as_read(entry).part):
+            (sink := FingerprintSink([part.origin])).open()
+            with suppress(InputError):
+                log.read_again(part, sink.add)
+                entry.ends = sink.close(1).get(part.origin, Sighting()).ends
+                entry.unknown -= {"ends"}
+                plan.inputs.index({entry: keys_of_ends(entry.ends)})
+
+
+def give_up_vanished(plan: Plan) -> list[RunWarning]:
+    """Warns once of the files that have gone without a fingerprint."""
+    gone = [entry for entry in plan.inputs.having([NO_FINGERPRINT]) if not plan.is_in_place(entry)]
+    for entry in gone:
+        entry.unknown -= {"print"}
+    message = (
+        f"The state has no fingerprint of the rows of {names_of(each.path for each in gone)}, now "
+        "gone. If they were compacted into a file that was read just now, they count twice."
+    )
+    return [RunWarning("overlapping_file", message)] if gone else []
+
+
 def check_ids(folder: str, state: State, role: str, ids: pa.Array) -> None:
     """Refuses ids that the state may hold under other keys."""
     if state.may_be_misread and is_bytes(ids.type):
@@ -110,20 +171,40 @@ def check_ids(folder: str, state: State, role: str, ids: pa.Array) -> None:
             raise _refusal(folder, "byte_ids", f"it would not know these {role}s again")
 
 
-class IdGuard(Sink):
+class Guard(Sink):
     """Checks the ids of an update as they are read."""
 
-    def __init__(self, folder: str, state: State) -> None:
-        self._folder, self._state = folder, State({}, state.summary, may_be_misread=True)
+    met_bytes = False  # that are not plainly text
+
+    def __init__(self, folder: str, state: State | None) -> None:
+        self._folder, self._state = folder, None
+        if state and state.may_be_misread:  # less its ledger, which workers have no use for
+            self._state = State({}, state.summary, may_be_misread=True)
 
     def add(self, cells: Cells) -> None:
         assert cells.ids is not None
         for role in ("user", "item"):
-            check_ids(self._folder, self._state, role, cells.ids(role))
+            if is_bytes((ids := cells.ids(role)).type):
+                self.met_bytes = self.met_bytes or not spelled(plain(ids)).equals(
+                    as_stored_text(ids)
+                )
+                if self._state:
+                    check_ids(self._folder, self._state, role, ids)
 
+    def close(self, shards: int) -> bool:
+        return self.met_bytes
 
-def guards_for(folder: str, state: State | None) -> list[Sink]:
-    return [IdGuard(folder, state)] if state and state.may_be_misread else []
+    def collect(self, pieces: list[bool]) -> None:
+        self.met_bytes = any(pieces)
+
+    def misreadable(self, result: ReadResult) -> Counter[str]:
+        """What the update has met of the MISREADINGS."""
+        met_digits = any(
+            "time" in facts["columns"]
+            and facts.get(TIME_FORM + facts["columns"]["time"]) == "digits"
+            for facts in result.learned.values()
+        )
+        return Counter(byte_ids=int(self.met_bytes), digit_dates=int(met_digits))
 
 
 def check_times(folder: str, state: State, ambiguities: Collection[str]) -> None:

@@ -16,6 +16,7 @@ from streamppm.estimators.results import Estimate
 from streamppm.options import Options, Resources
 from streamppm.state.holders import CellHolder, Holder, StatisticsHolder
 from streamppm.state.manifest import State
+from streamppm.state.migration import lacks_its_panel
 from streamppm.state.window import DailyCells, DailyStatistics
 from streamppm_connectors.row_counts import RowCounts
 
@@ -46,11 +47,11 @@ def without_narrower(given: Options, summary: Summary) -> Options:
 def reopened(folder: str, state: State, given: Options) -> State:
     """Under the options of a later call, but with its own window."""
     summary = state.summary.under(without_narrower(given, state.summary), folder)
-    state, scope = replace(state, summary=summary), summary.scope
-    if summary.statistics.panel.limit or not (scope.spectrum and scope.combines):
+    state = replace(state, summary=summary)
+    if not lacks_its_panel(summary):
         return state
-    with open_holder(folder, scope, given.resources) as holder:
-        return holder.totalled(state)  # its cells give the panel that it lacks
+    with open_holder(folder, summary.scope, given.resources) as holder:
+        return holder.totalled(state)
 
 
 def reopened_to_write(folder: str, state: State, given: Options) -> State:

@@ -21,7 +21,7 @@ from streamppm.state.forgotten import Forgotten
 from streamppm.state.history import SavedHistory
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import FORMAT, HASH, State, decode
-from streamppm.state.migration import MISREAD, migrated
+from streamppm.state.migration import MISREAD, migrated, warnings_of
 from streamppm.state.statistics_files import Record, load_statistics, names_in, save_statistics
 from streamppm.storage.access import OWNER_ONLY, create
 from streamppm.storage.folders import NOT_SUPPORTED, commit
@@ -88,6 +88,7 @@ def _load(folder: str) -> State:
         counts=RowCounts({Group(*group): rows for *group, rows in log["census"]}),
         rows_by_day=Counter(dict(log["rows_by_day"])),
         believed_since=log["believed_since"],
+        about_files=warnings_of(log["irregular"]),
         default_tasks=options.get("default_tasks", {}),
     )
     return State(

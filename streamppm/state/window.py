@@ -16,6 +16,7 @@ from streamppm.engine.routes import Combined, Direct, Windowed
 from streamppm.engine.sinks import Sink
 from streamppm.engine.spill import Spill
 from streamppm.errors import RunWarning
+from streamppm.phrases import counted
 from streamppm.state.erasing import Eraser
 from streamppm.state.files import cells_in, settled, shared
 from streamppm.state.holders import Holder, Others
@@ -28,7 +29,6 @@ from streamppm.state.statistics_files import (
     save_statistics,
     side_by_side,
 )
-from streamppm_connectors.errors import counted
 from streamppm_connectors.row_counts import date_of
 
 # Taking a day out of a total leaves rounding behind: about 1e-16 of the squares that have passed

@@ -41,12 +41,6 @@ def spelled(ids: pa.Array) -> pa.Array:
     return text_array(*_spell(data, offsets, are_uuids))
 
 
-def is_respelled(ids: pa.Array) -> bool:
-    """Whether some are bytes that are not plainly text."""
-    ids = ids.dictionary if pa.types.is_dictionary(ids.type) else ids
-    return is_bytes(ids.type) and not spelled(ids).equals(as_stored_text(ids))
-
-
 @inline
 def _is_printable(data: Bytes, start: int, end: int) -> bool:
     """Whether it is UTF-8 with no control character."""

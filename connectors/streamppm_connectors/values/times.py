@@ -36,17 +36,14 @@ DIGIT_COUNTS = (8, 10, 12, 14)  # from 20240131 to 20240131193000
 NANOSECONDS_IN = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 DAY = NANOSECONDS_IN["D"]
 REAL_EPOCHS = (3e8, 1.9e9)  # in seconds: 1979 to 2030
+TIME_FORM = "form of the times in "  # before a column's name, among what is learned of a file
 
 
 class TimeReader:
     """Reads one column of one file, and learns whether a number such as 20240131 is a date."""
 
     def __init__(self, learned: Learned, name: str) -> None:
-        self._learned, self._subject = learned, f"form of the times in {name}"
-
-    @property
-    def has_digit_dates(self) -> bool:
-        return bool(self._learned.get(self._subject) == "digits")
+        self._learned, self._subject = learned, TIME_FORM + name
 
     def read(self, column: pa.Array) -> Ints:
         times = self.read_quickly(column)

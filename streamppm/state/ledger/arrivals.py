@@ -7,8 +7,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from streamppm.engine.copies.file_ends import FileEnds
-from streamppm.engine.copies.fingerprints import Fingerprint
 from streamppm.state.ledger.entries import FIRST_PREFIX, Entry, Inputs, key_of
 from streamppm.state.ledger.identity import (
     HEAD_SIZE,
@@ -62,8 +60,6 @@ def arrival_of(file: LogFile, stamp: Stamp, inputs: Inputs) -> Arrival:
         {size: digests[size] for size in map(str, PREFIX_SIZES) if size in digests},
         head=digests.get(str(HEAD_SIZE)),
         inode=None if file.filesystem else inode_of(file.path),
-        fingerprint=Fingerprint(),
-        ends=FileEnds(),
     )
     arrival = Arrival(replace(file, still_written=not stamp.is_still), now, digests, lines[0], [])
     for entry in inputs.having(map(key_of, digests.values())):

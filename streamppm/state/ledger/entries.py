@@ -57,28 +57,31 @@ class Entry:
     learned: dict[str, Any] = field(default_factory=dict)  # from the rows above the bookmark
     head: str | None = None  # the digest of HEAD_SIZE bytes
     inode: list[Any] | None = None
-    fingerprint: Fingerprint | None = None  # of the rows counted through it, if known
-    ends: FileEnds | None = None  # of all its rows, if known
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)  # of the rows counted through it
+    ends: FileEnds = field(default_factory=FileEnds)  # of all its rows
+    unknown: frozenset[str] = frozenset()  # "print" and "ends", if they are null, and so empty here
     copy_of: str | None = None  # the path of the file for whose sake it was skipped
     has_left: bool = False  # another file has taken its path
 
     @classmethod
     def of(cls, saved: Mapping[str, Any]) -> Self:
         rest = dict(saved)
-        rows, ends = rest.pop("print", None), rest.pop("ends", None)
-        return cls(**rest, fingerprint=rows and Fingerprint(**rows), ends=ends and FileEnds(**ends))
+        rows, ends = rest.pop("print") or {}, rest.pop("ends") or {}
+        unknown = frozenset(name for name in ("print", "ends") if saved[name] is None)
+        return cls(**rest, fingerprint=Fingerprint(**rows), ends=FileEnds(**ends), unknown=unknown)
 
     def saved(self) -> dict[str, Any]:
         rest = dict(vars(self))
-        return rest | {
-            name: each and {key.name: getattr(each, key.name) for key in fields(each)}
-            for name, each in {"print": rest.pop("fingerprint"), "ends": self.ends}.items()
-        }
+        for name, each in {"print": rest.pop("fingerprint"), "ends": self.ends}.items():
+            rest[name] = {key.name: getattr(each, key.name) for key in fields(each)}
+        return rest | dict.fromkeys(rest.pop("unknown"))
 
     def extend(self, rows: Fingerprint, ends: FileEnds) -> None:
-        """A fingerprint that is unknown stays so."""
-        self.fingerprint = self.fingerprint and self.fingerprint + rows
-        self.ends = self.ends and self.ends + ends
+        """What is unknown stays so."""
+        if "print" not in self.unknown:
+            self.fingerprint += rows
+        if "ends" not in self.unknown:
+            self.ends += ends
 
     @property
     def name(self) -> str:
@@ -96,7 +99,7 @@ class Entry:
         return folders_agree(self.folders, other.folders)
 
     def may_share_rows_with(self, other: Self) -> bool:
-        have_times = all(each.fingerprint and each.fingerprint.has_times for each in (self, other))
+        have_times = self.fingerprint.has_times and other.fingerprint.has_times
         return folders_agree(self.folders, other.folders, have_times)
 
     def starts_like(self, other: Self) -> bool:
@@ -106,9 +109,8 @@ class Entry:
         return alike and self.bookmark is not None and self.fits(other) and self.opens_like(other)
 
     def opens_like(self, other: Self) -> bool:
-        """True too if it is not known."""
-        openings = (each.fingerprint.opening if each.fingerprint else [] for each in (self, other))
-        return all(ours == theirs for ours, theirs in zip(*openings, strict=False))
+        openings = zip(self.fingerprint.opening, other.fingerprint.opening, strict=False)
+        return all(ours == theirs for ours, theirs in openings)
 
     def keys(self) -> list[int]:
         """Whatever it may be looked up by."""
@@ -116,18 +118,17 @@ class Entry:
         keys = [key_of(digest) for digest in [*self.versions.values(), *starts]]
         if not self.has_left:
             keys.append(key_of(self.path))
-            is_complete = self.inode or "://" in self.path
-            if self.stamp and is_complete and not (self.waiting or self.copy_of):
+            if self.stamp and not (self.waiting or self.copy_of):
                 keys.append(key_of(self.path, self.stamp))
         if self.bookmark and not (self.head or self.marks):
             keys.append(self.size)  # too short for a hash of its start, and smaller than any hash
         rows = self.fingerprint
-        keys += [*rows.rows, *rows.runs, *rows.stamps] if rows else [NO_FINGERPRINT]
-        return keys + (keys_of_ends(self.ends) if self.ends else [])
+        keys += [NO_FINGERPRINT] if "print" in self.unknown else []
+        return [*keys, *rows.rows, *rows.runs, *rows.stamps, *keys_of_ends(self.ends)]
 
 
 class Inputs:
-    """Entries are changed in place. The index stays as it was when the state was opened."""
+    """Entries are changed in place. The index does not follow them."""
 
     def __init__(
         self,
@@ -153,11 +154,16 @@ class Inputs:
         is_current = np.ones(self._size, bool)
         is_current[list(self._recent)] = False
         kept = is_current[owners]
-        later = {number: np.array(e.keys(), np.uint64) for number, e in self._open.items()}
-        keys = np.concatenate([words.view("<u8")[kept], *later.values()])
-        owners = np.concatenate([owners[kept], *(np.full(len(k), n) for n, k in later.items())])
-        self.keys: Hashes = keys[order := np.argsort(keys)]
-        self._owners = owners[order]
+        self.keys: Hashes = words.view("<u8")[kept]
+        self._owners = owners[kept]
+        self.index({entry: entry.keys() for entry in self._open.values()})
+
+    def index(self, more: Mapping[Entry, list[int]]) -> None:
+        """Lets these entries be found by these keys too."""
+        later = {n: np.array(more[e], np.uint64) for n, e in self._open.items() if e in more}
+        keys = np.concatenate([self.keys, *later.values()])
+        owners = np.concatenate([self._owners, *(np.full(len(k), n) for n, k in later.items())])
+        self.keys, self._owners = keys[order := np.argsort(keys)], owners[order]
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> Self:

@@ -4,7 +4,9 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from streamppm.engine.copies.comparing import ReadFile
 from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.fingerprints import FEW_ROWS, Fingerprint
 from streamppm.engine.copies.sink import Sighting
@@ -17,11 +19,12 @@ from streamppm.state.ledger.arrivals import (
     kinship,
     turn_of,
 )
-from streamppm.state.ledger.entries import NO_FINGERPRINT, Entry, Inputs, key_of, name_of, names_of
+from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
 from streamppm.state.ledger.identity import inode_of, stamp_of
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.sources.files import part_of
 
 COUNT_IT = "If its rows are new, give it alone, with --identity path."
 
@@ -35,11 +38,13 @@ class Assignment:
         bookmark = Bookmark(*entry.bookmark or ())
         self.file = replace(arrival.file, bookmark=bookmark, learned=entry.learned)
 
-    def skip(self, ends: FileEnds, copy_of: str | None) -> None:
-        """Its rows count through other entries."""
-        self.entry.extend(Fingerprint(), ends)
-        if self.is_new:
-            self.entry.fingerprint, self.entry.copy_of = Fingerprint(), copy_of
+
+class Verdict(NamedTuple):
+    """Of the rows that an assignment gave."""
+
+    counted: Fingerprint
+    ends: FileEnds  # of them all, counted or not
+    copy_of: str | None = None
 
 
 class Plan:
@@ -85,8 +90,6 @@ class Plan:
                 arrivals.append(arrival_of(file, stamp, self.inputs))
             elif entry.copy_of in self.listed:
                 self._warn_of_copy(file.name, entry.copy_of)
-            elif file.filesystem is None:
-                entry.inode = inode_of(file.path)
         return arrivals
 
     def is_in_place(self, entry: Entry) -> bool:
@@ -203,32 +206,30 @@ class Plan:
                     "count once it ends, or once the file has been still for a minute.",
                 )
 
-    def enter(self, counted: Mapping[Assignment, Sighting], with_rows: set[str]) -> None:
+    def enter(self, verdicts: Mapping[Assignment, Verdict], with_rows: set[str]) -> None:
         """Brings the ledger up to date."""
         new = {e: each.file.name for e, each in self.assignments.items() if each.is_new}
         # A header alone is the start of many files, so it identifies none.
         blank = {entry for entry, name in new.items() if name not in with_rows}
         for entry in (entry for entry in new if entry not in blank):
             self.inputs.add(entry)
-        for own, seen in counted.items():
-            own.entry.extend(Fingerprint() if own.is_new else seen.fingerprint, seen.ends)
+        for own, (rows, ends, copy_of) in verdicts.items():
+            if own.is_new:
+                own.entry.fingerprint, own.entry.ends, own.entry.copy_of = rows, ends, copy_of
+            else:
+                own.entry.extend(rows, ends)
         for arrival, original in (each for each in self.copies if each[1] not in blank):
             self._warn_of_copy(arrival.file.name, original.path)
             self.inputs.add(replace(_without_content(arrival.now), copy_of=original.path))
-        if any(seen.fingerprint.count for seen in counted.values()):
-            self._warn_of_vanished()
 
-    def _warn_of_vanished(self) -> None:
-        unknown = self.inputs.having([NO_FINGERPRINT])
-        if gone := [entry for entry in unknown if not self.is_in_place(entry)]:
-            self._warn(
-                "overlapping_file",
-                f"The state has no fingerprint of the rows of {names_of(e.path for e in gone)}, "
-                "now gone. If they were compacted into a file that was read just now, they count "
-                "twice.",
-            )
-        for entry in gone:
-            entry.fingerprint = Fingerprint()
+    def as_read(self, entry: Entry) -> ReadFile:
+        """A file that has been counted, to compare new ones with."""
+        file = self.listed.get(entry.path)
+        if file is None and os.path.isfile(entry.path):
+            file = LogFile(entry.path, entry.path, os.path.getsize(entry.path))
+        is_there = file is not None and self.is_in_place(entry)
+        part = part_of(replace(file, learned=entry.learned)) if file and is_there else None
+        return ReadFile(entry.name, entry.fingerprint, entry.ends, entry.folders, part)
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(RunWarning(code, message))
@@ -239,11 +240,8 @@ class Plan:
 
 
 def _without_content(entry: Entry) -> Entry:
-    return Entry(entry.path, entry.stamp, {}, {}, {}, inode=entry.inode, fingerprint=Fingerprint())
+    return Entry(entry.path, entry.stamp, {}, {}, {}, inode=entry.inode)
 
 
 def _is_tiny(entry: Entry) -> bool:
-    lines = Bookmark(*entry.bookmark or ()).lines
-    return (
-        entry.fingerprint.count if entry.fingerprint and entry.fingerprint.count else lines
-    ) < FEW_ROWS
+    return (entry.fingerprint.count or Bookmark(*entry.bookmark or ()).lines) < FEW_ROWS

@@ -17,9 +17,8 @@ from streamppm.engine.copies.overlaps import Overlaps
 from streamppm.engine.copies.sink import Sighting
 from streamppm.errors import RunWarning, StateError, StreamPPMError
 from streamppm.state.ledger.arrivals import starts_of, turn_of
-from streamppm.state.ledger.counted import Counted
-from streamppm.state.ledger.entries import Entry, key_of, name_of, names_of
-from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan
+from streamppm.state.ledger.entries import Entry, key_of, keys_of_ends, name_of, names_of
+from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan, Verdict
 from streamppm.state.ledger.row_matches import RowMatch, exact_sources, matches_in, overlapping
 from streamppm_connectors.log import Log
 from streamppm_connectors.sources.files import part_of
@@ -28,15 +27,17 @@ OWN_FILE = "put its new rows in a file of their own"
 
 
 class Review:
-    """First it finds what to leave out. Once that has been left out, it can `conclude`."""
+    """First it finds what to leave out. Once that has been left out, it can `conclude`.
+
+    It only judges: the plan enters its verdicts in the ledger.
+    """
 
     def __init__(
         self, plan: Plan, log: Log, seen: Mapping[str, Sighting], with_rows: set[str]
     ) -> None:
         self._plan, self._log, self._with_rows = plan, log, with_rows
-        self._counted = Counted(plan, log)
         self._unjudged = {a: seen.get(a.file.name, Sighting()) for a in plan.assignments.values()}
-        self.recounted: set[str] = set()  # the paths of files that had only rows already counted
+        self.skipped: dict[Assignment, Verdict] = {}  # files that had only rows already counted
         self.kept: dict[str, range] = {}  # the rows to count, of files that overlap another
         self.warnings: list[RunWarning] = []
         self._refusal: StreamPPMError | None = None
@@ -50,7 +51,6 @@ class Review:
         files = self._files()
         for copy, sources in copies_among(list(files)).items():
             self._skip([files[copy]], [files[each].entry.path for each in sources], False)
-        self._counted.learn_missing_ends()
         self._cut_overlaps()
 
     def _files(self) -> dict[ReadFile, Assignment]:
@@ -64,17 +64,21 @@ class Review:
             if (seen := self._unjudged[own]).fingerprint.count
         }
 
+    def _resembling(self, file: ReadFile, own: Entry) -> list[ReadFile]:
+        near = self._plan.inputs.having([*keys_of_ends(file.ends), *file.fingerprint.stamps])
+        return list(filter(file.fits, (self._plan.as_read(e) for e in near if e is not own)))
+
     def _cut_overlaps(self) -> None:
         """A new file gives way to what a known one has gained, as to what it had."""
-        files, near, counted = self._files(), {}, self._counted
+        files, near = self._files(), {}
         grown: dict[int, list[ReadFile]] = defaultdict(list)
         for file, own in files.items():
-            near[file] = counted.resembling(file, own.entry)
+            near[file] = self._resembling(file, own.entry)
             if own.is_new:
                 others = dict.fromkeys(each for key in file.ends.keys for each in grown[key])
                 near[file] += filter(file.fits, others)
             else:
-                whole = counted.file_of(own.entry)
+                whole = self._plan.as_read(own.entry)
                 for each in (file, replace(whole, ends=whole.ends + file.ends)):
                     for key in each.ends.keys:
                         grown[key].append(each)
@@ -82,21 +86,18 @@ class Review:
         self.kept, self._refusal = overlaps.kept, overlaps.refusal
         self.warnings += overlaps.warnings
 
-    def conclude(self, cut: Mapping[str, Sighting], may_repeat: bool) -> dict[Assignment, Sighting]:
-        """For the ledger, each file's rows that count, and the ends of all its rows.
-
-        `cut` has the rows that were `kept`. `may_repeat` allows overlaps that cannot be cut.
-        """
+    def conclude(self, cut: Mapping[str, Sighting], may_repeat: bool) -> dict[Assignment, Verdict]:
+        """`cut` has the rows that were `kept`. `may_repeat` allows overlaps that cannot be cut."""
         whole = dict(self._unjudged)
         for assignment in (each for each in whole if each.file.name in self.kept):
-            self._unjudged[assignment] = seen = cut.get(assignment.file.name, Sighting())
-            assignment.arrival.now.fingerprint = seen.fingerprint
+            self._unjudged[assignment] = cut.get(assignment.file.name, Sighting())
         self._refuse_changed_copies()
         self._judge_overlap()
         files, log = self._files(), replace(self._log, kept=self.kept)
-        near = {file: self._counted.resembling(file, own.entry) for file, own in files.items()}
+        near = {file: self._resembling(file, own.entry) for file, own in files.items()}
         self.warnings += judge_uncut(log, list(files), near, self._refusal, may_repeat)
-        return {a: Sighting(seen.fingerprint, whole[a].ends) for a, seen in self._unjudged.items()}
+        rest = {a: Verdict(seen.fingerprint, whole[a].ends) for a, seen in self._unjudged.items()}
+        return self.skipped | rest
 
     def _matches(self, group: Sequence[Assignment]) -> tuple[Sighting, list[RowMatch]]:
         seen = sum((self._unjudged[each] for each in group), Sighting())
@@ -127,8 +128,8 @@ class Review:
 
     def _skip(self, group: Sequence[Assignment], sources: list[str], is_certain: bool) -> None:
         for assignment in group:
-            assignment.skip(self._unjudged.pop(assignment).ends, None if is_certain else sources[0])
-            self.recounted.add(assignment.file.path)
+            ends, original = self._unjudged.pop(assignment).ends, None if is_certain else sources[0]
+            self.skipped[assignment] = Verdict(Fingerprint(), ends, original)
         names = names_of(each.file.name for each in group)
         found = f"The rows to add from {names} are exactly those of {names_of(sources)}"
         fix = f" {COUNT_IT}" if group[0].is_new and not is_certain else ""
@@ -147,7 +148,7 @@ class Review:
             is_whole = assignment.is_new and name in self._with_rows and name not in self.kept
             starts = starts_of(now) if is_whole else []
             # Its opening rows are part of the key, or files under one long header would be slow.
-            keys = [key_of(start, now.fingerprint and now.fingerprint.opening) for start in starts]
+            keys = [key_of(start, now.fingerprint.opening) for start in starts]
             for other in [*self._plan.inputs.having(starts), *(e for k in keys for e in begun[k])]:
                 if other.starts_like(now):
                     raise StateError(
@@ -185,7 +186,7 @@ def judge_replacements(
 ) -> Iterator[RunWarning]:
     """Refuses a file that stands at another's path, if it may be that one, edited."""
     for arrival, before in plan.replaced:
-        now, name, old = arrival.now, arrival.file.name, before.fingerprint or Fingerprint()
+        now, name, old = arrival.now, arrival.file.name, before.fingerprint
         is_rotated_out = turn_of(now.path, plan.listed) is not None
         # Unless the old rows are known, an editor's new file cannot be told from a new day's.
         has_moved = old.count and now.inode and before.inode and now.inode != before.inode

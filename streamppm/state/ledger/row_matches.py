@@ -19,7 +19,7 @@ from streamppm.state.ledger.arrivals import starts_of
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, keys_of_ends
 from streamppm.state.ledger.plan import Plan
 
-MOST_DOUBTFUL = 10  # matches, of which every subset is tried
+MOST_OPTIONAL = 10  # matches, of which every subset is tried
 
 
 class RowMatch(NamedTuple):
@@ -44,7 +44,7 @@ def matches_in(
     own, matches = {entry for entry, _ in readers}, []
     for entry in plan.inputs.having(seen.rows):
         rows = entry.fingerprint
-        if not rows or rows.is_at_other_times(seen.fingerprint.clock, seen.rows, seen.stamps):
+        if rows.is_at_other_times(seen.fingerprint.clock, seen.rows, seen.stamps):
             continue
         if (
             rows.count
@@ -66,9 +66,9 @@ def exact_sources(rows: Fingerprint, matches: list[RowMatch]) -> list[RowMatch]:
         [match for match in ascending if match.is_in_order or not match.fingerprint.runs],
         ascending,
     ):
-        rest = candidates[MOST_DOUBTFUL:]
+        rest = candidates[MOST_OPTIONAL:]
         sums = {sum(match.fingerprint.total for match in rest) % 2**64: rest}
-        for match in candidates[:MOST_DOUBTFUL]:
+        for match in candidates[:MOST_OPTIONAL]:
             more = {
                 (total + match.fingerprint.total) % 2**64: [*of, match]
                 for total, of in sums.items()
@@ -118,12 +118,8 @@ def read_by_both(ours: Inputs, theirs: Inputs, by_path: bool) -> Entry | None:
 
 
 def _shares_rows(ours: Inputs, entry: Entry) -> bool:
-    rows = entry.fingerprint or Fingerprint()
-    near = [
-        own.fingerprint
-        for own in ours.having(rows.rows)
-        if own.fingerprint and own.may_share_rows_with(entry)
-    ]
+    rows = entry.fingerprint
+    near = [own.fingerprint for own in ours.having(rows.rows) if own.may_share_rows_with(entry)]
     near = [each for each in near if not each.is_repeated_by(rows)]
     found, runs = sum((each.rows for each in near), Counter[int]()), (each.runs for each in near)
     is_made_of_them = sum(each.witnesses_within(rows) for each in near) >= WITNESSES
@@ -131,10 +127,9 @@ def _shares_rows(ours: Inputs, entry: Entry) -> bool:
 
 
 def _goes_on_from(ours: Inputs, entry: Entry) -> bool:
-    if not (ends := entry.ends):
-        return False
+    ends = entry.ends
     related = filter(entry.may_share_rows_with, ours.having(keys_of_ends(ends)))
     return any(
         surely_overlap(own, ends) or any(j.is_telling or ends.has_times for j in joints(own, ends))
-        for own in filter(None, (each.ends for each in related))
+        for own in (each.ends for each in related)
     )
