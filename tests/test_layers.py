@@ -4,21 +4,25 @@ import ast
 import graphlib
 import inspect
 import re
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from typed_keywords import stub
 
 import streamppm
-from streamppm.api.keywords import FitKeywords, Keywords
 from streamppm.options import DECLARED
-from streamppm.training.trainers import OPTIONS, TRAINERS
+from streamppm.training.trainers import TRAINERS
 
 ROOT = Path(__file__).parents[1]
-CONNECTORS = "urls errors forks options values schema formats sources row_counts "
-CONNECTORS += "read_result omissions bad_rows cells log users"
-PRODUCT = "version errors options progress memory accumulators predictive estimators storage "
-PRODUCT += "engine state training evaluation report api __init__ cli __main__"
+CONNECTORS = "urls errors forks options cells bad_rows values schema formats sources row_counts "
+CONNECTORS += "read_result omissions roles checking table_cells log users reading"
+PRODUCT = "version errors phrases conditions options progress memory accumulators predictive "
+PRODUCT += "estimators storage engine state training evaluation report api __init__ cli __main__"
+LIGHT = {"errors", "options", "urls"}
+INTERFACE = LIGHT | {"cells", "row_counts", "reading"}
 LAYERS = [("streamppm_native", name) for name in ("__init__", "arrays", "kernel_cache", "kernels")]
 LAYERS += [("streamppm_connectors", name) for name in ["__init__", *CONNECTORS.split()]]
 LAYERS += [("streamppm", name) for name in PRODUCT.split()]
@@ -49,6 +53,19 @@ def test_each_layer_imports_only_from_those_before_it():
     imports = [(module, name) for module in PATHS for name in imports_of(module)]
     assert imports
     assert not [(module, name) for module, name in imports if layer_of(name) > layer_of(module)]
+
+
+def test_the_product_imports_the_connectors_through_their_interface():
+    product = (module for module in PATHS if module.split(".")[0] == "streamppm")
+    imported = {name.partition(".")[::2] for module in product for name in imports_of(module)}
+    assert {name for package, name in imported if package == "streamppm_connectors"} == INTERFACE
+
+
+def test_the_light_modules_load_no_numerical_library():
+    code = "".join(f"import streamppm_connectors.{name}\n" for name in LIGHT)
+    code += "import sys; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert {"numpy", "pyarrow", "numba", "polars"}.isdisjoint(done.stdout.split())
 
 
 def test_no_files_import_each_other_in_a_circle():
@@ -91,8 +108,7 @@ def test_the_public_names_are_kept():
 
 
 def test_every_option_is_a_typed_keyword():
-    assert Keywords.__annotations__.keys() == DECLARED.keys()
-    assert FitKeywords.__annotations__.keys() == DECLARED.keys() | OPTIONS.keys()
+    assert (ROOT / "streamppm/api/typed.pyi").read_text() == stub(), "Run `make keywords`."
     for name in ("summarize", "estimate", "update", "merge", "fit", "verify"):
         parameters = inspect.signature(getattr(streamppm, name)).parameters
         assert DECLARED.keys() <= parameters.keys()

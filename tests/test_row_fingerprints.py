@@ -10,8 +10,7 @@ from click_logs import clicks
 from streamppm.engine.copies.file_ends import joints
 from streamppm.engine.copies.hashing import row_hashes
 from streamppm.engine.copies.sink import FingerprintSink
-from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.stamps import Stamps
+from streamppm_connectors.cells import Cells, Stamps
 
 
 def sighting_of(rows, batch):

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from streamppm_connectors.errors import NeedsOption, bad_row, quoted
-from streamppm_native.arrays import Mask
+import pyarrow as pa
 
-LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
+from streamppm_connectors.cells import LARGEST_VALUE
+from streamppm_connectors.errors import NeedsOption, bad_row, quoted
+from streamppm_native.arrays import Mask, decoded, is_text, plain
 
 
 class Fault(NamedTuple):
@@ -37,3 +38,8 @@ def no_time(otherwise: str) -> Fault:
 def time_after(limit: str) -> Fault:
     cause = f"lies after {limit}, and would move the window past other rows"
     return no_time(", or mend the clock that wrote them")._replace(cause=cause)
+
+
+def entry_at(column: pa.Array, row: int) -> str:
+    entry = plain(column[row : row + 1])
+    return decoded(entry if is_text(entry.type) else entry.cast(pa.string()))[0]

@@ -55,7 +55,9 @@ def bad_row(cause: str, fix: str, faulty: Any, if_many: str) -> NeedsOption:
     """Offers to skip bad rows only where few would go. `faulty` is a mask of a batch's rows."""
     since = faulty[faulty.argmax() :]
     if faulty.mean() > 0.5 or (since.sum() >= 10 and since.mean() > 0.25):
-        return NeedsOption(cause + ", like many of the rows below" * (len(since) > 1), if_many)
+        return NeedsOption(
+            f"{cause}, like many of the rows below" if len(since) > 1 else cause, if_many
+        )
     return NeedsOption(cause, f"{fix}, or leave such rows out with --bad-rows skip")
 
 

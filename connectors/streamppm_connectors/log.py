@@ -5,13 +5,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from streamppm_connectors.cells import CellReader, Cells
+from streamppm_connectors.cells import Cells
+from streamppm_connectors.checking import RowChecker
 from streamppm_connectors.errors import BadSplit, InputError, NoRows, RemoteError
 from streamppm_connectors.omissions import Omissions
 from streamppm_connectors.options import Reading, Selection
 from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.roles import Roles
 from streamppm_connectors.sources.part import Part
 from streamppm_connectors.sources.source import Source
+from streamppm_connectors.table_cells import cells_of
 from streamppm_native.arrays import Ints, Mask
 
 SMALLEST_TASK = 2 << 20  # bytes: below this a task costs more than it saves
@@ -78,12 +81,12 @@ class Log:
         reading = _as_before(part, self.reading)
         try:
             with part.open(reading, self.selection) as table:
-                reader = CellReader(table, reading, self.selection, self.timed, result)
-                reader.check_columns(self.columns)
-                reader.omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
-                if self.stamped:
-                    reader.ask_for_stamps()
-                yield from reader.batches()
+                (roles := Roles(table, reading, self.selection, self.timed)).agree_with(
+                    self.columns
+                )
+                omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
+                how = (reading, self.selection, omissions, self.stamped)
+                yield from cells_of(RowChecker(table, roles, *how, result))
         except InputError as error:
             if part.follows_a_cut and not isinstance(error, RemoteError):
                 # Only a read from the top knows the line, and whether the cut itself is at fault.
@@ -105,7 +108,7 @@ def _as_before(part: Part, given: Reading) -> Reading:
 def open_log(source: Source, reading: Reading, selection: Selection, timed: bool) -> Log:
     for number, part in enumerate(source.parts):
         with suppress(NoRows), part.open(own := _as_before(part, reading), selection) as table:
-            columns = CellReader(table, own, selection, timed, ReadResult()).names
+            columns = Roles(table, own, selection, timed).names
             return Log(source.name, source.parts[number:], reading, selection, timed, columns)
-    skipped = " below the lines that --skip-rows leaves out" * (reading.skip_rows > 0)
+    skipped = " below the lines that --skip-rows leaves out" if reading.skip_rows else ""
     raise NoRows(f"{source.name} is empty{skipped}. Give a log with at least one row.")

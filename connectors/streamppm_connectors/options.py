@@ -187,5 +187,5 @@ class Reading(Record):
 
     def overruled_by(self, other: Self) -> Self:
         decimal = other.decimal_comma or other.decimal_point
-        neither = dict.fromkeys(["decimal_comma", "decimal_point"] * decimal)
+        neither = dict.fromkeys(["decimal_comma", "decimal_point"] if decimal else [])
         return self.of(self.given() | neither | other.given())

@@ -31,8 +31,9 @@ class ReadResult:
     spans: dict[str, range] = field(default_factory=dict)
     forgotten: int = 0  # rows that were left out for their users' sake
 
-    def date(self, table: str, rows_by_day: Counter[int]) -> None:
-        self.rows_by_day.update(rows_by_day)
+    def count(self, table: str, counts: RowCounts, window: int | None) -> None:
+        self.counts = self.counts.joined(counts, window, table)
+        self.rows_by_day.update(rows_by_day := counts.by_day())
         if rows_by_day:
             self._widen(table, range(min(rows_by_day), max(rows_by_day) + 1))
 

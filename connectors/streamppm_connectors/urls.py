@@ -75,7 +75,7 @@ def _unsigned(url: str) -> str:
     if not (added and mark):
         return url
     kept = "&".join(each for each in query.split("&") if not is_added(each))
-    return start + mark * bool(kept) + kept + hash_mark + fragment
+    return start + (mark + kept if kept else "") + hash_mark + fragment
 
 
 def public(location: str) -> str:

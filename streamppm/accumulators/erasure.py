@@ -44,7 +44,7 @@ def without_users(
     theirs = are_pairs_of(old.pairs.hashes, np.union1d(found, unsampled), old.items.records["key"])
     pairs = _without_pairs(old.pairs, theirs, keep_counts=is_sample)
     rest = Statistics(moments=moments, users=users, items=old.items, pairs=pairs, panel=panel)
-    return Erased(rest, found, [*[ALL_TOTALS] * is_sample, ITEMS])
+    return Erased(rest, found, [ALL_TOTALS, ITEMS] if is_sample else [ITEMS])
 
 
 def _of_users(users: Records, before: Moments) -> Moments:

@@ -1,4 +1,4 @@
-"""A shortcut for the commonest large logs: small whole ids, with stars, clicks or small counts.
+"""A shortcut for the commonest large logs: small whole ids, with ratings, clicks or small counts.
 
 An id's count, sum and sum of squares then fit exactly in one 64-bit word, found by the id itself.
 One addition does the work of Welford's update, in a table a quarter the size, which stays in cache.

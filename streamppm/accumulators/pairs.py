@@ -33,7 +33,7 @@ class PairSample(Statistic):
     @classmethod
     def empty(cls, scope: Scope) -> PairSample:
         limit = 0 if scope.combines else PAIR_SAMPLE_SIZE  # combined cells never repeat
-        limit += limit // 4 * bool(scope.window)  # to spare, for when a day's pairs leave
+        limit += limit // 4 if scope.window else 0  # to spare, for when a day's pairs leave
         return cls(np.empty(0, np.uint64), np.empty(0, np.int64), limit)
 
     def accumulator(self) -> _Sampler:

@@ -42,7 +42,7 @@ class Panel(Statistic):
     @classmethod
     def empty(cls, scope: Scope) -> Self:
         keys = np.empty(0, np.int64)
-        return cls(keys, keys, np.empty(0), PANEL_CELLS * scope.spectrum, scope.max_users)
+        return cls(keys, keys, np.empty(0), PANEL_CELLS if scope.spectrum else 0, scope.max_users)
 
     def accumulator(self) -> "Keeper":
         return Keeper(self.limit, self.max_users)
@@ -124,19 +124,19 @@ class Keeper:
                 if self._size > (self._limit + self._room) // 2:
                     self._lower_exactly()
 
-    def _findings(self) -> tuple[Ints, int]:
+    def _histogram(self) -> tuple[Ints, int]:
         """The cells in each of many ranges of users' hashes, and the bits that a range spans."""
         shift = max(self._ceiling.bit_length() - BUCKET_BITS, 0)
-        return _findings(self._columns[0][: self._size], u64(shift)), shift
+        return _histogram(self._columns[0][: self._size], u64(shift)), shift
 
     def _lower_roughly(self) -> None:
         """Never below the exact ceiling: a range counts for no more than one user could keep."""
-        tallies, shift = self._findings()
-        last = np.searchsorted(np.cumsum(tallies.clip(max=USER_CELLS)), self._limit, "right")
+        counts, shift = self._histogram()
+        last = np.searchsorted(np.cumsum(counts.clip(max=USER_CELLS)), self._limit, "right")
         self._lower_to((int(last) + 1 << shift) - 1)
 
     def _lower_exactly(self) -> None:
-        if self._findings()[0].max() > USER_CELLS:
+        if self._histogram()[0].max() > USER_CELLS:
             self._cap_users()
         if self._max_users:
             users = np.unique(self._columns[0][: self._size])
@@ -210,8 +210,8 @@ def _keep(users: Ints, items: Ints, values: Floats, kept: NDArray[np.bool_]) -> 
 
 
 @kernel
-def _findings(users: Ints, shift: np.uint64) -> Ints:
-    tallies = np.zeros(1 << BUCKET_BITS, np.int64)
+def _histogram(users: Ints, shift: np.uint64) -> Ints:
+    counts = np.zeros(1 << BUCKET_BITS, np.int64)
     for row in range(len(users)):
-        tallies[id_hash(users[row]) >> shift] += 1
-    return tallies
+        counts[id_hash(users[row]) >> shift] += 1
+    return counts

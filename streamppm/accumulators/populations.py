@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.segments import count_codes
+from streamppm_connectors.reading import count_codes
 from streamppm_native.arrays import Ints, frozen
 from streamppm_native.kernels import kernel, u64
 

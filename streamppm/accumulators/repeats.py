@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import pair_hash
 from streamppm.accumulators.scope import Scope
-from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.segments import Segments
+from streamppm_connectors.cells import Cells, Segments
 from streamppm_native.arrays import Floats, Ints, Mask, frozen
 from streamppm_native.kernels import LOOKAHEAD, i64, inline, kernel, prefetch, u64
 

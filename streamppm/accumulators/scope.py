@@ -7,7 +7,7 @@ from typing import Any, Self
 from streamppm.errors import InputError
 from streamppm.options import COMBINING, ScanOptions
 from streamppm_connectors.options import NO_TIME, flag
-from streamppm_connectors.schema.names import is_placeholder, simplified
+from streamppm_connectors.reading import is_placeholder, simplified
 
 RELAXATIONS = {("repeats", "check", "keep"), ("spectrum", True, False)}
 
@@ -51,10 +51,10 @@ class Scope(ScanOptions):
             elif name != "time" or self.repeats == "last" or self.window:
                 built = self.columns.get(name) or ours[name]
                 how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
+                asked = flag(name) if value is True else f"{flag(name)} {value}"
                 raise InputError(
-                    f"{place} was built {how}, and cannot change to "
-                    f"{flag(name)}{f' {value}' * (value is not True)}. Leave the option out, or "
-                    "build a new one."
+                    f"{place} was built {how}, and cannot change to {asked}. Leave the option out, "
+                    "or build a new one."
                 )
         return replace(self, **accepted)
 

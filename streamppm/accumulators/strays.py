@@ -49,9 +49,9 @@ def doubtful_leap(
     later = rows.sum() - np.cumsum(rows)
     is_near_the_end = (later > 0) & (later <= 2 * rows.max(initial=0) + FEW_ROWS) & (days >= since)
     candidates = np.flatnonzero(is_near_the_end).tolist()
-    if not (doubted := [at for at in candidates if _is_doubtful(days, rows, at, width, since)]):
+    if not (suspect := [at for at in candidates if _is_doubtful(days, rows, at, width, since)]):
         return _misdated_night(days, rows, spans, width, since)
-    at = max(at for at in doubted if rows[at] > SILENT * rows[doubted[0]])
+    at = max(at for at in suspect if rows[at] > SILENT * rows[suspect[0]])
     at += days[at + 1] == days[at] + 1  # that day may have only begun
     return Leap(int(days[at]), int(later[at]), _lost(days, rows, at, width))
 

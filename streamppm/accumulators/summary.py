@@ -12,13 +12,13 @@ from streamppm.accumulators.populations import WHOLE, Populations, merged, withi
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import doubtful_leap
+from streamppm.conditions import both, is_named
 from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.options import Assumptions, Options, ScanOptions
+from streamppm_connectors.cells import segment_key
 from streamppm_connectors.options import Reading, flag
-from streamppm_connectors.read_result import larger_shape
+from streamppm_connectors.reading import larger_shape
 from streamppm_connectors.row_counts import UNDATED, RowCounts, day_of
-from streamppm_connectors.schema.conditions import both, is_named
-from streamppm_connectors.values.segments import segment_key
 
 MOST_REPEATS = 0.01
 

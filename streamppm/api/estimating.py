@@ -20,7 +20,7 @@ from streamppm.state.merge import merge_states
 from streamppm.state.reopening import narrowed, reopened
 from streamppm.state.store import read_state, steadily
 from streamppm.state.update import update_state
-from streamppm_connectors.sources.source import Source
+from streamppm_connectors.reading import Source
 
 if TYPE_CHECKING:
     from streamppm.api.typed import Keywords

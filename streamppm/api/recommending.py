@@ -11,7 +11,7 @@ from streamppm.training.matrix import locate
 from streamppm.training.recommending import recommendations, schema_of
 from streamppm.training.storage import read_model
 from streamppm.training.trained import NOT_FOR_RANKING
-from streamppm_connectors.users import FIX, listed_users
+from streamppm_connectors.reading import FIX, listed_users
 
 
 def recommend_to_file(

@@ -21,8 +21,7 @@ from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import InputError
 from streamppm.version import __version__
 from streamppm_connectors.errors import first_line
-from streamppm_connectors.formats.files import LogFile
-from streamppm_connectors.log import Log
+from streamppm_connectors.reading import Log, LogFile
 
 CONNECT_SECONDS, STOP_SECONDS, HEARTBEAT_SECONDS = 4, 10, 0.2
 WORKER_TIMEOUT = "distributed.scheduler.no-workers-timeout"

@@ -13,9 +13,8 @@ from streamppm.engine.runner import Runner
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm.engine.spill import Bins, Spill, SpillSink, extras_for
-from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.segments import Segments
-from streamppm_connectors.values.times import DAY
+from streamppm_connectors.cells import Cells, Segments
+from streamppm_connectors.reading import DAY
 
 
 class DaySink(SpillSink):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.binary_ids import spelled
+from streamppm_connectors.reading import spelled
 from streamppm_native.arrays import Ints, is_text, plain, to_arrow
 
 HEAVY_ROWS = 200

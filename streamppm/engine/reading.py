@@ -10,8 +10,7 @@ from streamppm.engine.runner import Runner
 from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.errors import BadSplit, InputError
-from streamppm_connectors.log import Log
-from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.reading import Log, ReadResult
 
 
 def read_log(log: Log, sinks: Sequence[Sink], runner: Runner) -> ReadResult:

@@ -17,9 +17,7 @@ from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandone
 from streamppm.engine.sinks import Sink
 from streamppm.errors import InputError, UsageError
 from streamppm.options import Options, Resources
-from streamppm_connectors.log import Log, open_log
-from streamppm_connectors.read_result import ReadResult
-from streamppm_connectors.sources.source import Source
+from streamppm_connectors.reading import Log, ReadResult, Source, open_log
 
 
 @contextmanager

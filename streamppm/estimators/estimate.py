@@ -21,7 +21,7 @@ from streamppm.estimators.sides import side_of
 from streamppm.estimators.warnings import warnings_of
 from streamppm.options import MODELS, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
-from streamppm_connectors.bad_rows import LARGEST_VALUE
+from streamppm_connectors.cells import LARGEST_VALUE
 from streamppm_connectors.row_counts import date_of
 
 

@@ -24,7 +24,7 @@ from streamppm.training.methods import advised_method
 from streamppm.training.trainers import TRAINERS, setting_of
 from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
-from streamppm_connectors.sources.source import Source
+from streamppm_connectors.reading import Source
 
 _FEWEST_HELD_OUT, _FEW_HELD_OUT = 10, 500
 

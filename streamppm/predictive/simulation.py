@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamppm.errors import InputError
 from streamppm.memory import check_memory
 from streamppm.predictive.priors import Priors
-from streamppm_connectors.bad_rows import LARGEST_VALUE
+from streamppm_connectors.cells import LARGEST_VALUE
 from streamppm_native.arrays import Floats, Ints
 from streamppm_native.kernels import kernel
 

@@ -5,9 +5,9 @@ import re
 import shlex
 from typing import Any
 
+from streamppm.conditions import both, is_between
 from streamppm.estimators.results import Estimate
 from streamppm_connectors.options import written
-from streamppm_connectors.schema.conditions import both, is_between
 from streamppm_connectors.urls import public
 
 MOST_PATHS = 100

@@ -17,8 +17,8 @@ from streamppm.state.files import Files, cells_in, settled, shared
 from streamppm.state.ledger.entries import Inputs
 from streamppm.state.manifest import State
 from streamppm.state.migration import unerasable
+from streamppm_connectors.cells import segment_key
 from streamppm_connectors.row_counts import USED, RowCounts, date_of
-from streamppm_connectors.values.segments import segment_key
 from streamppm_native.arrays import Ints, Mask
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamppm.errors import InputError
-from streamppm_connectors.sources.source import Source, find_source
+from streamppm_connectors.reading import Source, find_source
 
 MANIFEST, LOCK, FIRST_UPDATE = "manifest.json", "streamppm.lock", "first-update"
 OUR_TABLE = re.compile(r"(users|items|cells)-[0-9a-f]{32}\.parquet")

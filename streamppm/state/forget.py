@@ -18,9 +18,7 @@ from streamppm.state.manifest import State
 from streamppm.state.migration import check_ids
 from streamppm.state.reopening import answer_for, open_holder, reopened_to_write
 from streamppm.state.store import manifest_bytes, write_state, writing
-from streamppm_connectors.users import FIX, id_column, listed_users
-from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.text_ids import MISSING
+from streamppm_connectors.reading import FIX, MISSING, id_column, id_keys, listed_users
 from streamppm_native.arrays import Ints, Mask
 
 NONE_FOUND = "The state held none of these users. Check that their ids are written as in the log."

@@ -13,7 +13,7 @@ from streamppm.engine.copies.comparing import Folders
 from streamppm.errors import RunWarning
 from streamppm.phrases import counted
 from streamppm.state.files import File, load_table, save_table
-from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.reading import id_keys
 from streamppm_native.arrays import (
     Ints,
     Mask,

@@ -25,13 +25,8 @@ from streamppm.state.ledger.review import Review, judge_replacements
 from streamppm.state.ledger.tables import unread_versions
 from streamppm.state.manifest import State
 from streamppm_connectors.errors import NoRows
-from streamppm_connectors.formats.files import LogFile
-from streamppm_connectors.log import Log
-from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.reading import Log, LogFile, Part, ReadResult, Source, part_of
 from streamppm_connectors.row_counts import UNDATED
-from streamppm_connectors.sources.files import part_of
-from streamppm_connectors.sources.part import Part
-from streamppm_connectors.sources.source import Source
 
 
 class NewRows(NamedTuple):
@@ -88,7 +83,7 @@ def take_in(
     plan.note_reading(result, seen)
     has_new_id = own.batch_id is not None and not is_replay
     warnings += judge_replacements(plan, seen, result.with_rows, has_new_id)
-    verdicts = {}
+    rulings = {}
     if rows:
         migration.learn_missing_ends(plan, rows.log)
         (review := Review(plan, rows.log, seen, result.with_rows)).find_repeated_rows()
@@ -98,10 +93,10 @@ def take_in(
             unread = {path: part for path, part in unread.items() if path not in copies}
             fingerprints = FingerprintSink(review.kept, inputs.keys)
             parts, rows = read(fingerprints, review.kept)
-        verdicts = review.conclude(fingerprints.sightings, options.scan.repeats == "last")
+        rulings = review.conclude(fingerprints.sightings, options.scan.repeats == "last")
         warnings += review.warnings
-    plan.enter(verdicts, result.with_rows)
-    if any(verdict.counted.count for verdict in verdicts.values()):
+    plan.enter(rulings, result.with_rows)
+    if any(ruling.counted.count for ruling in rulings.values()):
         warnings += migration.give_up_vanished(plan)
 
     in_tables = {id(part): table.folder.name for table in source.tables for part in table.parts}

@@ -32,14 +32,19 @@ from streamppm.state.ledger.plan import Plan
 from streamppm.state.manifest import FORMAT, State
 from streamppm.storage.folders import open_table
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.formats.files import hive_columns
-from streamppm_connectors.log import Log
-from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.reading import (
+    REAL_EPOCHS,
+    TIME_FORM,
+    Log,
+    ReadResult,
+    as_stored_text,
+    hive_columns,
+    id_keys,
+    is_bytes,
+    spelled,
+)
 from streamppm_connectors.row_counts import UNDATED, Group, RowCounts
 from streamppm_connectors.urls import stored
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes, spelled
-from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.times import REAL_EPOCHS, TIME_FORM
 from streamppm_native.arrays import plain
 
 MISREAD = "as_format_2"  # the manifest's key for `State.may_be_misread`

@@ -21,7 +21,7 @@ from streamppm.state.reopening import answer_for, holder_of, reopened_to_write
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import late_warnings
-from streamppm_connectors.read_result import ReadResult
+from streamppm_connectors.reading import ReadResult
 
 
 def update_state(

@@ -12,7 +12,7 @@ from streamppm.errors import RunWarning
 from streamppm.training.matrix import locate
 from streamppm.training.trained import Ids
 from streamppm_connectors.errors import quoted
-from streamppm_connectors.values.text_ids import MISSING
+from streamppm_connectors.reading import MISSING
 from streamppm_native.arrays import Ints, rows_where, to_arrow
 
 _NAMED = 3  # unknown users in a warning

@@ -27,7 +27,7 @@ from streamppm.training.trainers import setting_of, train
 from streamppm.training.trainers.base import Arguments, Setting, Trainer
 from streamppm.training.workers import Workers
 from streamppm.version import SCHEMA, __version__
-from streamppm_connectors.sources.source import Source
+from streamppm_connectors.reading import Source
 
 NO_VARIANT = {"covariance": None, "absent": None, "log1p": False, "alpha": None, "weighted": None}
 

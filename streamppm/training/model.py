@@ -20,7 +20,7 @@ from streamppm.training.storage import write_model
 from streamppm.training.trained import Ids, Trained
 from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted, whole
-from streamppm_connectors.users import id_column
+from streamppm_connectors.reading import id_column
 from streamppm_native.arrays import Floats, Ints, frozen, to_arrow
 
 

@@ -11,8 +11,7 @@ from streamppm.errors import RunWarning
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Positions, locate
 from streamppm.training.top_items import Lists, TopItems
-from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes
-from streamppm_connectors.values.ids import id_keys
+from streamppm_connectors.reading import as_stored_text, id_keys, is_bytes
 from streamppm_native.arrays import Floats, Ints, Mask
 
 VANISHED = 1e-3  # of the typical length of a vector

@@ -70,7 +70,7 @@ class DelimitedReader:
             self.file.name,
             self.dialect.header,
             self.batches,
-            doubt_points=self.dialect.separator == b";",
+            points_may_group=self.dialect.separator == b";",
             bookmark=self.blocks.bookmark,
             sizes=dict(enumerate(self.dialect.shape or ())),
             learned=self.learned,
@@ -125,7 +125,8 @@ class DelimitedReader:
         if self.reading.bad_rows == "error" and faulty.any():
             row = faulty.argmax()
             found = records.width[row] if records.filled[row] <= width else records.filled[row]
-            cause = f"this row has {found} field{'s' * int(found != 1)} where the file has {width}"
+            fields = "1 field" if found == 1 else f"{found} fields"
+            cause = f"this row has {fields} where the file has {width}"
             cause, fix, if_many = FIELD_FAULTS.get(records.flag[row], (cause, *RAGGED_FIXES))
             raise bad_row(f"{self._place(records, faulty)}: {cause}", fix, faulty, if_many)
         return faulty

@@ -146,12 +146,13 @@ class _Sample:
         if first is None:
             first = next(n for n, row in enumerate(self.rows) if not self._is_title(row, usual))
         elif any(usual) and (above := sum(row.numeric == usual for row in self.rows[:first])):
+            fix = "Move it to the top"
+            if above < len(self.records.start) - first:
+                fix += ", or skip the lines above with --skip-rows"
             raise NeedsOption(
                 f"{name}: the header {quoted(', '.join(self.rows[first].cells))} stands below what "
                 "looks like data",
-                "Move it to the top"
-                + ", or skip the lines above with --skip-rows"
-                * (above < len(self.records.start) - first),
+                fix,
             )
         top, below = self.rows[first], self.rows[first + 1 :]
         if self.named is None and (self.reading.no_header or not _is_unusual_header(top, below)):
@@ -161,9 +162,8 @@ class _Sample:
             if not self.reading.no_header and len(top.cells) == width:
                 verdict = judge_first_row(name, top.cells, self._header(names, first + 1).sample)
             if verdict != "header":
-                ambiguities = frozenset(
-                    ["numbered_row"] * (verdict != "data" and self.separator != b" ")
-                )
+                is_ambiguous = verdict != "data" and self.separator != b" "
+                ambiguities = frozenset(["numbered_row"] if is_ambiguous else [])
                 filled = max(r.filled for r in (top, *below) if r.filled <= width or r is top)
                 header = replace(self._header(names, first), ambiguities=ambiguities)
                 return Dialect(self.separator, header, top.start, min(width, filled))
@@ -174,7 +174,7 @@ class _Sample:
             names = names[: top.filled]
         if len(below) > 2 and all(row.filled == len(names) + 1 for row in below):
             # R's write.table gives its row names no heading.
-            names = [""] * self._header([""], first + 1).sample[0].counts_rows + names
+            names = ["", *names] if self._header([""], first + 1).sample[0].counts_rows else names
         header = replace(self._header(names, first + 1), in_text=True)
         data_start = below[0].start if below else self.end
         return Dialect(self.separator, header, data_start, min(len(names), top.filled))

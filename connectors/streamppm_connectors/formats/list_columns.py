@@ -91,12 +91,12 @@ def _idle_columns(table: Table, others: list[int], items: int, asked: Selection)
     if asked.count or asked.value or not others:
         return []
     lengths = lengths_of(header.first_entries(items))
-    tallies = [n for n in others if np.array_equal(header.sample[n].numbers, lengths)]
-    idle = [n for n in others if n in tallies or _is_remark(header, n)]
+    counters = [n for n in others if np.array_equal(header.sample[n].numbers, lengths)]
+    idle = [n for n in others if n in counters or _is_remark(header, n)]
     if any(map(str.isdecimal, given)):  # positions must stay as they are
         idle = []
     idle = [n for n in idle if not _is_mentioned(header.names[n], given, asked.where or "")]
-    for n in (n for n in tallies if n not in idle and list_role(header.names[n]) == "value"):
+    for n in (n for n in counters if n not in idle and list_role(header.names[n]) == "value"):
         raise NeedsOption(
             f"{table.name}: column {quoted(header.names[n])} holds the number of a row's items",
             "Give --count to count each item as 1, or name the value with --value",

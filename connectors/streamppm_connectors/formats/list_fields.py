@@ -122,7 +122,11 @@ def field_lists(reader: DelimitedReader, asked: Selection) -> Table:
     spelling = [has_pairs, *([index, *field] for index, field in fields.items())]
     settle(source.learned, "spelling", spelling, source.name, "--sep")
     is_numbered = asked.user == ROW_NUMBER and ROW_NUMBER not in header.names
-    names = [*header.names, *["count"] * has_pairs, *[ROW_NUMBER] * is_numbered]
+    names = [
+        *header.names,
+        *(["count"] if has_pairs else []),
+        *([ROW_NUMBER] if is_numbered else []),
+    ]
 
     def split(read: dict[int, pa.Array]) -> dict[int, pa.Array]:
         columns = {n: fields[n].lists(each) if n in fields else each for n, each in read.items()}

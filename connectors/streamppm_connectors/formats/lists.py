@@ -92,14 +92,15 @@ def text_lists(
     dialect = Dialect(separator, Header([]), start + int(sample.start[0]), 1, "lists")
     reader = DelimitedReader(stretch, stream, dialect, reading)
     settle(reader.learned, "spelling", list(spelling), name, "--sep")
-    names = [*["user"] * spelling.has_first, "item", *["count"] * spelling.has_pairs, ROW_NUMBER]
+    names = ["user", "item"] if spelling.has_first else ["item"]
+    names += ["count", ROW_NUMBER] if spelling.has_pairs else [ROW_NUMBER]
     has_users = spelling.has_first and not spelling.is_counted
     has_header = any(names_the_user(row[0]) for row in rows[:above])
     ambiguities: list[str] = []
     if has_users and asked.user is None and spelling.has_pairs:
         firsts = Header(["user"], head.select(slice(above, above + SAMPLE_ROWS)).column).sample[0]
-        has_users, is_doubtful = evidence.first_fields_are_users(name, firsts)
-        ambiguities += ["users_or_labels"] * is_doubtful
+        has_users, is_ambiguous = evidence.first_fields_are_users(name, firsts)
+        ambiguities = ["users_or_labels"] if is_ambiguous else []
     elif (
         has_users and asked.user is None and not (spelling.inner or spelling.bracket or has_header)
     ):
@@ -133,7 +134,7 @@ def _separator(text: bytes, at_end: bool, reading: Reading) -> bytes:
     for separator in separators_in(text, reading):
         records = split_records(text, separator, at_end).select(slice(SNIFFED_ROWS))
         firsts = decoded(records.column(0))
-        two_fields = r"\S*\d\S*[ ,;|]\S*\d" + r"|[^,;|]+[,;|]\S" * (separator != b"\t")
+        two_fields = r"\S*\d\S*[ ,;|]\S*\d" + ("" if separator == b"\t" else r"|[^,;|]+[,;|]\S")
         is_cut = [
             filled > 1 and not re.match(two_fields, first)
             for first, filled in zip(firsts, records.filled, strict=True)
@@ -172,7 +173,7 @@ def _spelling(sample: Records, is_basket: bool) -> _Spelling:
     fields = firsts if is_bare or not any(seconds) else seconds
     bracket, inner = evidence.bracket_of(fields), evidence.mark_within(fields)
     is_spaced = any(field.endswith((",", ";")) for field in fields)  # `7 12, 40`
-    inner *= bool(bracket or is_spaced or sample.filled.max() <= 2)
+    inner = inner if bracket or is_spaced or sample.filled.max() <= 2 else ""
     if is_basket and inner == " " and not bracket and evidence.mark_within(firsts) == " ":
         inner = ""  # `whole milk,citrus fruit`
     spelling = _Spelling(not is_bare, inner, bracket, False, False)

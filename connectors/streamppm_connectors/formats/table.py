@@ -47,7 +47,7 @@ class Table:
     name: str
     header: Header
     batches: Callable[[Sequence[int]], Iterator[Batch]]
-    doubt_points: bool = False  # 1.234 may be a thousand and more
+    points_may_group: bool = False  # 1.234 may be a thousand and more
     folder_columns: Mapping[str, str | None] = field(default_factory=dict)
     bookmark: Callable[[], Bookmark] | None = None
     # These three are complete once the batches have been read.

@@ -224,12 +224,13 @@ def _dialect(name: str, text: bytes, at_end: bool, reading: Reading) -> Dialect:
         first, has_levels = first + 1, True
         top = records.texts(first)
     lacks_corner = len(top) == width - 1  # as R writes it
-    top = [""] * lacks_corner + top[: max(records.filled[first], 2)]
+    top = ([""] if lacks_corner else []) + top[: max(records.filled[first], 2)]
     below = header(numbered[:SAMPLED_COLUMNS], first + 1).sample
     if reading.no_header or not (lacks_corner or has_levels or names_the_items(top, below)):
         width = int(records.filled.max()) if separator == b" " else width  # less trailing spaces
-        ambiguities = ["ids_or_values"] * (not reading.no_header and may_name_the_items(top, below))
-        unnamed = replace(header(numbered[:width], first), ambiguities=frozenset(ambiguities))
+        unnamed = header(numbered[:width], first)
+        if not reading.no_header and may_name_the_items(top, below):
+            unnamed = replace(unnamed, ambiguities=frozenset(["ids_or_values"]))
         return Dialect(separator, unnamed, int(records.start[first]), width, "wide")
     first += 1
     if is_filled(first, 1):

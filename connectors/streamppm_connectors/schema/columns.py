@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.options import NO_TIME, ROLES, Selection
-from streamppm_connectors.schema.evidence import AMBIGUITIES, FEW_ROWS, SIGNS, Guess, shown
+from streamppm_connectors.schema.evidence import AMBIGUITIES, FEW_ROWS, IDS, SIGNS, Guess, shown
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.layout_evidence import LAYOUT_FIXES, is_no_log, likely_layout
 from streamppm_connectors.schema.names import (
@@ -47,7 +47,8 @@ def choose_columns(
     for role in ROLES:
         if (asked := getattr(selection, role)) is not None and (role, asked) != ("time", NO_TIME):
             chooser.take(role, asked)
-    wanted = ["user", "item", *["value"] * (not selection.count), *["time"] * timed]
+    wanted = ["user", "item"] if selection.count else ["user", "item", "value"]
+    wanted += ["time"] if timed else []
     missing = [role for role in wanted if role not in chooser.chosen]
     if header.roles:
         chooser.by_layout(missing)
@@ -208,7 +209,7 @@ class _Chooser:
         """To name one side of a matrix is to swap it with the other."""
         fixed = self.header.roles
         for role in (role for role in roles if role in fixed):
-            sides = [fixed[role], *[fixed["user"], fixed["item"]] * (role in ("user", "item"))]
+            sides = [fixed[each] for each in ([role, *IDS] if role in IDS else [role])]
             if free := [index for index in sides if index not in self.chosen.values()]:
                 self.chosen[role] = free[0]
         self.by_name([role for role in roles if role not in self.chosen])
@@ -240,7 +241,7 @@ class _Chooser:
 
     def time_by_entries(self, folders: Mapping[str, str | None]) -> bool:
         """So that the order of the rows never stands in for a time that they have."""
-        fix = "Choose with --time" + OR_BY_ORDER * (not self.has_window)
+        fix = "Choose with --time" + ("" if self.has_window else OR_BY_ORDER)
         names, is_unnamed = self.names, self.header.is_unnamed
         free, texts, width = self.free_columns(), [*folders.values()], len(self.header.names)
         in_folders = [

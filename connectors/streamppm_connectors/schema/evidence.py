@@ -70,7 +70,7 @@ def _may_be_row_index(column: SampledColumn, guess: Guess) -> bool:
     restarts = goes_on.mean() > 0.9 and np.diff(user.keys)[goes_on].any()
     if not (column.never_repeats or restarts) or user.distinct == user.size:
         return False
-    is_item = item.could_be_ids and not item.is_stars
+    is_item = item.could_be_ids and not item.is_like_ratings
     is_item |= item.is_whole and any(len(rival.numbers) for rival in guess.rivals)
     return is_item and count_distinct(user.keys, item.keys) > column.size / 5
 
@@ -88,15 +88,15 @@ def _is_row_index(column: SampledColumn, guess: Guess) -> bool:
 
 
 def _is_rating(column: SampledColumn, guess: Guess) -> bool:
-    is_rated = guess.value and guess.value.is_stars and column.distinct > 2 * FEW_VALUES
-    return column.is_stars and not column.is_whole and not is_rated
+    is_rated = guess.value and guess.value.is_like_ratings and column.distinct > 2 * FEW_VALUES
+    return column.is_like_ratings and not column.is_whole and not is_rated
 
 
 def _is_category(column: SampledColumn, guess: Guess) -> bool:
-    """Few values beside a column that has many. Pairs repeat under them, or they are stars."""
+    """Few values beside a column that has many. Pairs repeat under them, or they are ratings."""
     if column.size < 2 * FEW_ROWS or column.distinct > FEW_VALUES:
         return False
-    if column.is_stars and column.distinct > 2 and guess.has_likely_ids and not column.rises:
+    if column.is_like_ratings and column.distinct > 2 and guess.has_likely_ids and not column.rises:
         return True
     repeats = count_distinct(guess.user.keys, guess.item.keys) < 0.8 * column.size
     return repeats and any(not spare.is_like_values for spare in guess.spare_ids)
@@ -115,7 +115,9 @@ def _is_code(column: SampledColumn, guess: Guess) -> bool:
 
 def _numbers_rows(column: SampledColumn, guess: Guess) -> bool:
     is_serial = column.rises and column.distinct > column.size / 2 and not column.has_tail
-    return column.size >= FEW_ROWS and (column.counts_rows or (is_serial and not column.is_stars))
+    return column.size >= FEW_ROWS and (
+        column.counts_rows or (is_serial and not column.is_like_ratings)
+    )
 
 
 def _starts_with_sizes(column: SampledColumn, guess: Guess) -> bool:
@@ -142,7 +144,7 @@ def _follows_an_id(column: SampledColumn, guess: Guess) -> bool:
 
 
 def _is_attribute(column: SampledColumn, guess: Guess) -> bool:
-    """Not so a price, or the stars of a made-up log, unless another column could be the value."""
+    """Not so a price, or the ratings of a made-up log, unless another column could be the value."""
     is_usual = not column.is_whole or (column.low >= 0 and column.high <= 5)
     return (bool(guess.rivals) or not is_usual) and _follows_an_id(column, guess)
 
@@ -158,13 +160,13 @@ def _has_rival(column: SampledColumn, guess: Guess) -> bool:
 
 
 def _has_better(column: SampledColumn, guess: Guess) -> bool:
-    is_usual = column.is_stars or column.has_tail
-    return not is_usual and any(r.is_stars and r.distinct > 2 for r in guess.rivals)
+    is_usual = column.is_like_ratings or column.has_tail
+    return not is_usual and any(r.is_like_ratings and r.distinct > 2 for r in guess.rivals)
 
 
 def _is_one_of_several(column: SampledColumn, guess: Guess) -> bool:
     rivals = [rival for rival in guess.rivals if rival.distinct > 1]
-    if column.is_stars:  # then ids further on suggest a code for the kind of event
+    if column.is_like_ratings:  # then ids further on suggest a code for the kind of event
         return any(_spreads_like_ids(rival, guess) for rival in rivals) and len(rivals) > 1
     return bool(rivals)
 

@@ -10,7 +10,7 @@ from streamppm_connectors.schema.sample import SampledColumn
 
 def judge_first_row(
     place: str, top: Sequence[str], below: Sequence[SampledColumn]
-) -> Literal["header", "data", "doubtful"]:
+) -> Literal["header", "data", "ambiguous"]:
     """pandas writes 0, 1, 2, and others of those labels once columns are dropped or moved."""
     labels = {str(n) for n in range(len(top) + 2)}
     if len(labels.intersection(top)) < len(top) or not below[0].size:
@@ -21,13 +21,13 @@ def judge_first_row(
         return "header"
     is_apart = below[0].low > FEW_VALUES and below[0].size >= FEW_ROWS
     if not is_default:
-        return "doubtful" if is_apart or is_foreign else "data"
+        return "ambiguous" if is_apart or is_foreign else "data"
     if is_apart:
         return "header"
     user, item = below[0].keys, below[1].keys
     has_user = (user == 0).any() or len(below) == 2
     if has_user and not ((user == 0) & (item == 1)).any() and (user[0], item[0]) > (0, 1):
-        return "doubtful"
+        return "ambiguous"
     raise NeedsOption(
         f"{place}: its first row, {', '.join(top[:5])}, could be data, or the header that pandas "
         "gives a frame without names",

@@ -10,7 +10,7 @@ import numpy as np
 from streamppm_connectors.errors import NeedsOption
 from streamppm_connectors.schema.evidence import FEW_ROWS, IDS
 from streamppm_connectors.schema.names import ROW_INDEX, role_of, simplified
-from streamppm_connectors.schema.sample import LARGEST_STAR, SampledColumn, count_distinct
+from streamppm_connectors.schema.sample import HIGHEST_RATING, SampledColumn, count_distinct
 from streamppm_connectors.values.absent import is_blank
 from streamppm_connectors.values.numbers import is_number
 
@@ -50,7 +50,7 @@ def starts_with_ids(columns: Sequence[SampledColumn]) -> bool:
     user, item = columns[:2]
     if not all(c.is_whole and c.low >= 0 and len(c.numbers) == len(c.keys) for c in (user, item)):
         return False
-    if item.is_stars or not item.median:
+    if item.is_like_ratings or not item.median:
         return False
     # Ids spread evenly, where counts gather around their mean or near 0.
     is_even = user.distinct > FEW_ROWS and user.numbers.std() > (user.high - user.low) / 4.5
@@ -79,7 +79,7 @@ def _layout_of_alike(columns: Sequence[SampledColumn]) -> str | None:
     is_foremost = all(numeric[0].median > column.high for column in numeric[1:])
     if (are_apart or is_foremost) and filled.all() and len(columns) <= WIDEST_UNNAMED:
         return None  # ids beside other numbers
-    are_ids = all(column.is_whole for column in rest) and not all(c.is_stars for c in rest)
+    are_ids = all(column.is_whole for column in rest) and not all(c.is_like_ratings for c in rest)
     return "lists" if are_ids and not has_gaps and repeating < 0.5 else "wide"
 
 
@@ -128,7 +128,7 @@ def first_column_holds_ids(place: str, first: SampledColumn, rest: Sequence[Samp
     if first.never_repeats and first.is_whole:
         others_repeat = sum(c.never_repeats for c in rest) <= len(rest) / 2
         return not is_like_rest or (others_repeat and (first.rises or first.size >= FEW_ROWS))
-    if is_like_rest or first.is_stars:
+    if is_like_rest or first.is_like_ratings:
         return False
     raise NeedsOption(
         f"{place}: its first column is unlike the others, yet repeats, as ids would not",
@@ -155,7 +155,7 @@ def names_the_items(top: Sequence[str], below: Sequence[SampledColumn]) -> bool:
     is_in_order = len(names) >= 6 and numbers == sorted(numbers)
     if is_index or (is_plain and (is_in_order or min(numbers) > highest)):
         return True
-    is_beyond = highest <= LARGEST_STAR and max(numbers) > 2 * highest
+    is_beyond = highest <= HIGHEST_RATING and max(numbers) > 2 * highest
     is_run = len(names) >= 6 and max(numbers) - min(numbers) <= len(names)
     return (is_beyond or is_run) and may_name_the_items(top, below)
 

@@ -28,7 +28,7 @@ def mark_within(fields: Sequence[str]) -> str:
     """What parts the items of one field. A space does only where nothing else could."""
     holding = {mark: sum(mark in field for field in fields) for mark in "|;,"}
     mark = max(holding, key=holding.__getitem__)
-    return mark if holding[mark] else " " * any(" " in field for field in fields)
+    return mark if holding[mark] else " " if any(" " in field for field in fields) else ""
 
 
 def are_pairs(entries: Sequence[str]) -> bool:
@@ -45,7 +45,7 @@ def mark_after_users(rows: Rows) -> str:
     """The mark within the first fields, if they hold a user and an item: `7:12` or `ann milk`."""
     later = [field for row in rows for field in row[1:] if field]
     items, are_numbers = set(later), _share(map(str.isdecimal, later)) > 0.5
-    for mark in ": " * bool(later):
+    for mark in ": " if later else "":
         halves = [row[0].split(mark, 1) for row in rows if mark in row[0]]
         if len({user for user, _ in halves}) <= max(len(rows) / 2, 1):
             continue

@@ -27,7 +27,7 @@ from streamppm_native.arrays import (
 
 TEXTS_SEEN = 20
 LIKELY_EPOCHS = (5e8, 2.2e9)  # in seconds: 1985 to 2039
-LARGEST_STAR = 10
+HIGHEST_RATING = 10
 # Not those alone that can be read. An IP address or a version, such as 10.1.20.3, is none.
 CLOCK_OR_DATE = re.compile(
     r"(?i)(\d\d?:\d\d:\d\d(\.\d+)?|(19|20)\d\d[/.-]\d\d?[/.-]\d\d?"
@@ -118,13 +118,13 @@ class SampledColumn:
         return bool(len(self.numbers) and (self.numbers == np.floor(self.numbers)).all())
 
     @property
-    def is_stars(self) -> bool:
-        return bool(self.low >= -LARGEST_STAR and self.high <= LARGEST_STAR)
+    def is_like_ratings(self) -> bool:
+        return bool(self.low >= -HIGHEST_RATING and self.high <= HIGHEST_RATING)
 
     @property
     def is_like_values(self) -> bool:
         """Ratings are small, and counts and amounts have a long tail. Ids spread evenly."""
-        return self.is_stars or bool(self.median <= self.high / 5)
+        return self.is_like_ratings or bool(self.median <= self.high / 5)
 
     @property
     def has_tail(self) -> bool:

@@ -59,7 +59,7 @@ def with_times_marked(sql: str, is_temporal: Callable[[str], bool]) -> str:
         quote, text = token[0][0], token[0][1:-1]
         held.append(text)
         is_time = is_temporal(text) if quote == '"' else _is_date(text)
-        return f"{quote}{MARKS[quote] * is_time}{len(held) - 1}{quote}"
+        return f"{quote}{MARKS[quote] if is_time else ''}{len(held) - 1}{quote}"
 
     def restore(token: re.Match[str]) -> str:
         typed, quote, kind, number = token.groups()
@@ -69,7 +69,7 @@ def with_times_marked(sql: str, is_temporal: Callable[[str], bool]) -> str:
             is_day = typed.lower().startswith("date ") or moment == moment.astype("M8[D]")
             is_day &= not typed.lower().startswith("timestamp")
             return f"DATE '{moment.astype('M8[D]')}'" if is_day else f"TIMESTAMP '{moment}'"
-        return f"{typed or ''}{quote}{text}{AS_TIME * (kind == 't')}{quote}"
+        return f"{typed or ''}{quote}{text}{AS_TIME if kind == 't' else ''}{quote}"
 
     code = " ".join(re.sub(r"""'(?:[^']|'')*'|"[^"]*\"""", hold, sql).split())
     code = re.sub(r'(?i)\bdate ?\( ?("\w+") ?\)', r"CAST(\1 AS DATE)", code)

@@ -1,14 +1,15 @@
 """`--where`: a SQL condition over rows whose columns may all be text."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from streamppm_connectors.errors import InputError, UsageError, first_line, quoted
+from streamppm_connectors.bad_rows import entry_at
+from streamppm_connectors.errors import InputError, UsageError, bad_row, first_line, quoted
 from streamppm_connectors.forks import check_not_forked
 from streamppm_connectors.schema.columns import find_column, listed
 from streamppm_connectors.schema.sql_times import AS_TIME, with_times_marked
@@ -16,7 +17,7 @@ from streamppm_connectors.values.binary_ids import spelled
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.numbers import NumberReader
 from streamppm_connectors.values.times import UNREADABLE, TimeReader, odd_microseconds
-from streamppm_native.arrays import Mask, is_text, plain, rows_where
+from streamppm_native.arrays import Ints, Mask, is_text, plain, rows_where
 
 SMALLEST_EPOCH = 10**15  # nanoseconds. A number below is a year, or a spreadsheet's day.
 ACROSS_ROWS = re.compile(
@@ -72,10 +73,10 @@ class Condition:
                 "--where sees one row at a time. Put a number in the aggregate's place."
             )
         self._names = list(dict.fromkeys(self._expression.meta.root_names()))
-        self.indices = list(map(self.index_of, self._names))
+        self.indices = list(map(self._index_of, self._names))
         self._numeric: Sequence[str] | None = None
 
-    def index_of(self, name: str) -> int:
+    def _index_of(self, name: str) -> int:
         if (index := find_column(self._columns, name := name.removesuffix(AS_TIME))) is None:
             raise InputError(
                 f"{self._place}: --where uses {quoted(name)}, and there is no such column. Its "
@@ -83,7 +84,29 @@ class Condition:
             )
         return index
 
-    def matches(
+    def judge(
+        self, columns: Mapping[int, pa.Array], rows: int, place: Callable[[int], str], bad_rows: str
+    ) -> tuple[Ints, int]:
+        """The rows that match, and how many were skipped as unreadable."""
+        keep, unreadable = self._matches([columns[index] for index in self.indices], rows, place)
+        bad = np.zeros(rows, bool)
+        for (name, kind), mask in unreadable.items():
+            if mask.any() and bad_rows == "error":
+                entry = entry_at(columns[self._index_of(name)], row := int(mask.argmax()))
+                fix = "Compare it through CAST(... AS TEXT)"
+                if kind == "time":
+                    fix += ", or give its form, as in STRPTIME(..., '%m/%d/%Y %H:%M')"
+                elif any(mark in entry for mark in "-/:"):
+                    fix += " or CAST(... AS TIMESTAMP)"
+                raise bad_row(
+                    f"{place(row)}: --where compares {quoted(name)} as a {kind}, and "
+                    f"{quoted(entry)} is not plainly one",
+                    *(fix, mask, fix),
+                )
+            bad |= mask
+        return np.flatnonzero(keep & ~bad), int(bad.sum())
+
+    def _matches(
         self, columns: list[pa.Array], rows: int, place: Callable[[int], str]
     ) -> tuple[Mask, dict[tuple[str, str], Mask]]:
         """The rows that match, and by column those that are not the number or time wanted."""
@@ -130,11 +153,9 @@ class Condition:
             "",
             self._code,
         )
-        open_to_doubt = [
-            name for name in texts if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)
-        ]
-        for size in range(len(open_to_doubt), 0, -1):
-            for numeric in combinations(open_to_doubt, size):
+        undecided = [name for name in texts if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)]
+        for size in range(len(undecided), 0, -1):
+            for numeric in combinations(undecided, size):
                 trial = {name: column.clear(1) for name, column in typed.items()}
                 trial |= {name: pl.Series([1.0] if name in numeric else ["1"]) for name in texts}
                 try:
@@ -151,7 +172,7 @@ class Condition:
             return pl.Series(column.cast(pa.timestamp("us"), safe=False)), unreadable
         if pa.types.is_temporal(column.type):
             return pl.Series(column), unreadable
-        times = self._times(self._columns[self.index_of(name)]).read(column)
+        times = self._times(self._columns[self._index_of(name)]).read(column)
         odd = (times == UNREADABLE) | ((times > 0) & (times < SMALLEST_EPOCH))
         times = times // 1000
         if odd.any():
@@ -164,7 +185,7 @@ class Condition:
     def _as_numbers(
         self, name: str, column: pa.Array, place: Callable[[int], str]
     ) -> tuple[pl.Series, Mask]:
-        values, empty = self._numbers(self._columns[self.index_of(name)]).read(column, place)
+        values, empty = self._numbers(self._columns[self._index_of(name)]).read(column, place)
         empty = np.zeros(len(values), bool) if empty is None else empty
         unreadable = np.isnan(values) & ~empty
         known = ~(empty | unreadable)

@@ -16,7 +16,7 @@ def parts_of(source: Any, number: int | None) -> list[Part]:
     """`number` is its place in a list of several."""
 
     def the(kind: str) -> str:
-        return f"the {kind}" + f" at place {number} of the list" * (number is not None)
+        return f"the {kind}" if number is None else f"the {kind} at place {number} of the list"
 
     if _is(source, "dask.dataframe", "DataFrame"):
         from dask.dataframe.dispatch import make_meta

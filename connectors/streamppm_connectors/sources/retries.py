@@ -74,6 +74,5 @@ def _explained(url: str, error: Exception, tries: int) -> RemoteError:
     fix = (
         "Check the address, or try later" if _is_passing(error) else "Check the address and access"
     )
-    return RemoteError(
-        f"{name} cannot be read{f' in {tries} tries' * (tries > 1)}: {cause}. {fix}."
-    )
+    after = f" in {tries} tries" if tries > 1 else ""
+    return RemoteError(f"{name} cannot be read{after}: {cause}. {fix}.")

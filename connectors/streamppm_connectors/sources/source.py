@@ -23,7 +23,7 @@ def find_source(given: Any, enter: FolderFilter) -> Source:
     sources = given if isinstance(given, list | tuple) else [given]
     paths = [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
     name = "The log" if not paths else "standard input" if paths[0] == "-" else public(paths[0])
-    name += f" and {len(sources) - 1} more" * (len(sources) > 1)
+    name += f" and {len(sources) - 1} more" if len(sources) > 1 else ""
     parts: list[Part] = []
     tables: list[Snapshot] = []
 

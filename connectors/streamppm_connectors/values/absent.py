@@ -75,7 +75,7 @@ class Absence:
             return Counter(["zeros_dropped" if self._drops_zeros else "zeros_kept"])
         if not self._drops_zeros:
             return Counter(["zeros_beside_mark"])
-        return Counter(["zeros_before_where"] * bool(re.search(r"(?i)\bvalue\b", self._where)))
+        return Counter(["zeros_before_where"] if re.search(r"(?i)\bvalue\b", self._where) else [])
 
 
 def _fit(entries: pa.Array, pattern: str) -> Mask:

@@ -46,13 +46,15 @@ Numbers = tuple[NDArray[Any], Mask | None]
 class NumberReader:
     """Reads one column of one file, and learns its decimal mark from values that leave no doubt.
 
-    Unless points are in doubt, 1.234 is such a value. So a file that also has 4,5 is refused,
+    Unless points may group digits, 1.234 is such a value. So a file that also has 4,5 is refused,
     whichever comes first, and no cut of the file can change a number.
     """
 
-    def __init__(self, given: str | None, doubt_points: bool, learned: Learned, name: str) -> None:
+    def __init__(
+        self, given: str | None, points_may_group: bool, learned: Learned, name: str
+    ) -> None:
         self._learned, self._subject = learned, f"decimal mark of {name}"
-        self._is_resumed, self._doubt_points = self._subject in learned, doubt_points
+        self._is_resumed, self._points_may_group = self._subject in learned, points_may_group
         self._given = given if learned.get(self._subject, given) == given else None
 
     @property
@@ -83,7 +85,7 @@ class NumberReader:
         if highest == WHOLE:
             return values, None
         unsure, decimal = kinds == OTHER, kinds == DECIMAL
-        if mark is None and self._doubt_points:
+        if mark is None and self._points_may_group:
             unsure |= decimal
         elif decimal.any():
             self._learned.setdefault(self._subject, mark or ".")
@@ -93,7 +95,7 @@ class NumberReader:
         return values, kinds == EMPTY
 
     def _read_unusual(self, column: pa.Array, place: Callable[[int], str]) -> Floats:
-        if self._mark == "." or (self._mark is None and not self._doubt_points):
+        if self._mark == "." or (self._mark is None and not self._points_may_group):
             with suppress(pa.ArrowInvalid):
                 values = numbers_of(column.cast(pa.float64()))
                 if (text_of(column)[0] == POINT).any():
@@ -122,7 +124,7 @@ class NumberReader:
 
     def _readings(self, text: str) -> dict[str | None, float]:
         """The number that `text` is under each decimal mark that fits it."""
-        is_plain = not (self._given or self._doubt_points) and PLAIN_POINT.fullmatch(text)
+        is_plain = not (self._given or self._points_may_group) and PLAIN_POINT.fullmatch(text)
         return {
             mark: float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
             for mark, pattern in WRITTEN_WITH.items()

@@ -1,35 +1,18 @@
 """The segment that a row belongs to: a value of the --by column, as text."""
 
-import hashlib
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamppm_connectors.cells import Segments, segment_key
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
 from streamppm_connectors.values.binary_ids import spelled
 from streamppm_native.arrays import Ints, frozen, is_text, nulls_of, numbers_of, to_arrow
 from streamppm_native.kernels import kernel, u64
 
 MOST_SEGMENTS = 1000
-
-
-class Segments(NamedTuple):
-    """Those of a batch of rows."""
-
-    keys: Ints  # two may be equal
-    codes: NDArray[Any]  # for each row, the place of its key
-
-    @classmethod
-    def of(cls, keys: Ints) -> "Segments":
-        """From each row's key."""
-        coded = to_arrow(keys).dictionary_encode()
-        return cls(numbers_of(coded.dictionary), numbers_of(coded.indices))
-
-    def by_row(self) -> Ints:
-        return self.keys.take(self.codes, mode="clip")
 
 
 class NamedSegments(NamedTuple):
@@ -39,12 +22,6 @@ class NamedSegments(NamedTuple):
 
     def keyed(self) -> Segments:
         return Segments(np.array(list(map(segment_key, self.names)), np.int64), self.codes)
-
-
-@lru_cache(4 * MOST_SEGMENTS)
-def segment_key(name: str) -> int:
-    """Saved states depend on it."""
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little", signed=True)
 
 
 def read_segments(column: pa.Array, place: str) -> NamedSegments:
@@ -73,7 +50,7 @@ def count_codes(codes: NDArray[Any], size: int) -> Ints:
 
 def _texts(entries: pa.Array, place: str) -> list[str]:
     entries = spelled(entries)
-    no_number = "nan" * pa.types.is_floating(entries.type)
+    no_number = "nan" if pa.types.is_floating(entries.type) else ""
     entries = entries if is_text(entries.type) else entries.cast(pa.string())
     stored = entries.cast(pa.large_binary()).to_pylist()
     try:

@@ -1,19 +1,11 @@
 """Times that serve only to tell a row from its repeats, so none is ever refused."""
 
-from typing import NamedTuple
-
 import pyarrow as pa
 
+from streamppm_connectors.cells import SECONDS, Stamps
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.times import TimeReader
 from streamppm_native.arrays import Ints
-
-SECONDS = "seconds"
-
-
-class Stamps(NamedTuple):
-    keys: Ints
-    clock: str  # SECONDS, which are alike in every format, or the "text" as it is written
 
 
 def stamps_of_times(times: Ints) -> Stamps:

@@ -11,7 +11,7 @@ import numpy as np
 from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.fingerprints import FEW_ROWS, NEARLY_ALL, WITNESSES, Fingerprint
 from streamppm.errors import InputError, RunWarning
-from streamppm_connectors.sources.part import Part
+from streamppm_connectors.reading import Part
 
 MOST_HOLDERS = 32  # of one hash. A row that more files hold is a habit of the log.
 COUNT_ALL = "To count every row, give --identity path."

@@ -95,4 +95,5 @@ class Fingerprint:
         """How many they share, if these rows can all be among those of `whole`, and else none."""
         ceiling = max(whole.rows) if len(whole.rows) == WITNESSES else 2**64
         comparable = [row for row in self.rows if row <= ceiling]
-        return len(comparable) * all(whole.rows[row] >= self.rows[row] for row in comparable)
+        fits = all(whole.rows[row] >= self.rows[row] for row in comparable)
+        return len(comparable) if fits else 0

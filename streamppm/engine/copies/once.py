@@ -19,9 +19,7 @@ from streamppm.engine.reading import read_log
 from streamppm.engine.runner import Runner
 from streamppm.engine.sinks import Sink
 from streamppm.errors import InputError, RunWarning, StreamPPMError
-from streamppm_connectors.log import Log
-from streamppm_connectors.read_result import ReadResult
-from streamppm_connectors.sources.part import Part
+from streamppm_connectors.reading import Log, Part, ReadResult
 
 REPEATED = "Some files share rows. The latest row of a pair decides, so only `rows` has them twice."
 

@@ -18,7 +18,7 @@ from streamppm.engine.copies.fingerprints import FEW_ROWS
 from streamppm.engine.copies.hashing import row_hashes
 from streamppm.errors import InputError, RunWarning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.log import Log
+from streamppm_connectors.reading import Log
 
 MOST_TRIED = 3  # of a file's joints at one end, since each may cost a reading
 USUAL_ECHOES = 1 / 50  # past this, a double click is likelier to straddle two files than an overlap

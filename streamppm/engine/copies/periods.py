@@ -17,7 +17,7 @@ from streamppm.engine.copies.fingerprints import SOME_RUNS
 from streamppm.engine.copies.hashing import NO_HASHES, row_hashes
 from streamppm.errors import InputError, RunWarning
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.log import Log
+from streamppm_connectors.reading import Log
 
 SAMPLE = 4096  # of a file's rows in the period: those of lowest hash
 MOST_READ = 8  # pairs of files. If so many share rows only by chance, that is a habit of the log.

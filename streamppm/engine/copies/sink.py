@@ -24,8 +24,7 @@ from streamppm.engine.copies.hashing import (
     witnesses_of,
 )
 from streamppm.engine.sinks import Sink
-from streamppm_connectors.cells import Cells
-from streamppm_connectors.values.stamps import SECONDS, Stamps
+from streamppm_connectors.cells import SECONDS, Cells, Stamps
 from streamppm_native.arrays import frozen
 
 

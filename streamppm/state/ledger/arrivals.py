@@ -16,8 +16,7 @@ from streamppm.state.ledger.identity import (
     digests_of,
     inode_of,
 )
-from streamppm_connectors.formats.files import LogFile
-from streamppm_connectors.formats.records import count_lines
+from streamppm_connectors.reading import LogFile, count_lines
 
 COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 NUMBERED = re.compile(r"(.*)\.([0-9]+)")

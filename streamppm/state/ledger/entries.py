@@ -15,7 +15,7 @@ from streamppm.engine.copies.file_ends import FileEnds
 from streamppm.engine.copies.fingerprints import Fingerprint
 from streamppm.state.files import File, load_table, save_table
 from streamppm.state.ledger.identity import PREFIX_SIZES
-from streamppm_connectors.formats.table import Bookmark
+from streamppm_connectors.reading import Bookmark
 from streamppm_connectors.urls import public
 from streamppm_native.arrays import in_one_piece, text_array, text_of
 

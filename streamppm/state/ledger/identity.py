@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from streamppm_connectors.formats.files import LogFile
-from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
+from streamppm_connectors.reading import MAGIC_BYTES, LogFile, file_faults, open_stream
 
 STILL_SECONDS = 60
 HEAD_SIZE = 256  # files that differ this early need no further comparing

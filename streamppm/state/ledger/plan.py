@@ -21,10 +21,7 @@ from streamppm.state.ledger.arrivals import (
 )
 from streamppm.state.ledger.entries import Entry, Inputs, key_of, name_of
 from streamppm.state.ledger.identity import inode_of, stamp_of
-from streamppm_connectors.formats.files import LogFile
-from streamppm_connectors.formats.table import Bookmark
-from streamppm_connectors.read_result import ReadResult
-from streamppm_connectors.sources.files import part_of
+from streamppm_connectors.reading import Bookmark, LogFile, ReadResult, part_of
 
 COUNT_IT = "If its rows are new, give it alone, with --identity path."
 
@@ -39,7 +36,7 @@ class Assignment:
         self.file = replace(arrival.file, bookmark=bookmark, learned=entry.learned)
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     """Of the rows that an assignment gave."""
 
     counted: Fingerprint
@@ -206,14 +203,14 @@ class Plan:
                     "count once it ends, or once the file has been still for a minute.",
                 )
 
-    def enter(self, verdicts: Mapping[Assignment, Verdict], with_rows: set[str]) -> None:
+    def enter(self, rulings: Mapping[Assignment, Ruling], with_rows: set[str]) -> None:
         """Brings the ledger up to date."""
         new = {e: each.file.name for e, each in self.assignments.items() if each.is_new}
         # A header alone is the start of many files, so it identifies none.
         blank = {entry for entry, name in new.items() if name not in with_rows}
         for entry in (entry for entry in new if entry not in blank):
             self.inputs.add(entry)
-        for own, (rows, ends, copy_of) in verdicts.items():
+        for own, (rows, ends, copy_of) in rulings.items():
             if own.is_new:
                 own.entry.fingerprint, own.entry.ends, own.entry.copy_of = rows, ends, copy_of
             else:

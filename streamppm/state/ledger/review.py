@@ -18,10 +18,9 @@ from streamppm.engine.copies.sink import Sighting
 from streamppm.errors import RunWarning, StateError, StreamPPMError
 from streamppm.state.ledger.arrivals import starts_of, turn_of
 from streamppm.state.ledger.entries import Entry, key_of, keys_of_ends, name_of, names_of
-from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan, Verdict
+from streamppm.state.ledger.plan import COUNT_IT, Assignment, Plan, Ruling
 from streamppm.state.ledger.row_matches import RowMatch, exact_sources, matches_in, overlapping
-from streamppm_connectors.log import Log
-from streamppm_connectors.sources.files import part_of
+from streamppm_connectors.reading import Log, part_of
 
 OWN_FILE = "put its new rows in a file of their own"
 
@@ -29,7 +28,7 @@ OWN_FILE = "put its new rows in a file of their own"
 class Review:
     """First it finds what to leave out. Once that has been left out, it can `conclude`.
 
-    It only judges: the plan enters its verdicts in the ledger.
+    It only judges: the plan enters its rulings in the ledger.
     """
 
     def __init__(
@@ -37,7 +36,7 @@ class Review:
     ) -> None:
         self._plan, self._log, self._with_rows = plan, log, with_rows
         self._unjudged = {a: seen.get(a.file.name, Sighting()) for a in plan.assignments.values()}
-        self.skipped: dict[Assignment, Verdict] = {}  # files that had only rows already counted
+        self.skipped: dict[Assignment, Ruling] = {}  # files that had only rows already counted
         self.kept: dict[str, range] = {}  # the rows to count, of files that overlap another
         self.warnings: list[RunWarning] = []
         self._refusal: StreamPPMError | None = None
@@ -86,7 +85,7 @@ class Review:
         self.kept, self._refusal = overlaps.kept, overlaps.refusal
         self.warnings += overlaps.warnings
 
-    def conclude(self, cut: Mapping[str, Sighting], may_repeat: bool) -> dict[Assignment, Verdict]:
+    def conclude(self, cut: Mapping[str, Sighting], may_repeat: bool) -> dict[Assignment, Ruling]:
         """`cut` has the rows that were `kept`. `may_repeat` allows overlaps that cannot be cut."""
         whole = dict(self._unjudged)
         for assignment in (each for each in whole if each.file.name in self.kept):
@@ -96,7 +95,7 @@ class Review:
         files, log = self._files(), replace(self._log, kept=self.kept)
         near = {file: self._resembling(file, own.entry) for file, own in files.items()}
         self.warnings += judge_uncut(log, list(files), near, self._refusal, may_repeat)
-        rest = {a: Verdict(seen.fingerprint, whole[a].ends) for a, seen in self._unjudged.items()}
+        rest = {a: Ruling(seen.fingerprint, whole[a].ends) for a, seen in self._unjudged.items()}
         return self.skipped | rest
 
     def _matches(self, group: Sequence[Assignment]) -> tuple[Sighting, list[RowMatch]]:
@@ -129,7 +128,7 @@ class Review:
     def _skip(self, group: Sequence[Assignment], sources: list[str], is_certain: bool) -> None:
         for assignment in group:
             ends, original = self._unjudged.pop(assignment).ends, None if is_certain else sources[0]
-            self.skipped[assignment] = Verdict(Fingerprint(), ends, original)
+            self.skipped[assignment] = Ruling(Fingerprint(), ends, original)
         names = names_of(each.file.name for each in group)
         found = f"The rows to add from {names} are exactly those of {names_of(sources)}"
         fix = f" {COUNT_IT}" if group[0].is_new and not is_certain else ""

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamppm.errors import StateError
-from streamppm_connectors.sources.part import Part
-from streamppm_connectors.sources.source import Source
+from streamppm_connectors.reading import Part, Source
 
 TableRecords = Mapping[str, dict[str, Any]]  # by the table's id: where it was, and the version read
 
