@@ -6,7 +6,7 @@ Beside this, it imports only `cells` and `row_counts`, which the readers fill, a
 
 from streamppm_connectors.formats.files import LogFile, hive_columns
 from streamppm_connectors.formats.records import count_lines
-from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
+from streamppm_connectors.formats.streams import file_faults
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.log import Log, open_log
 from streamppm_connectors.read_result import ReadResult, larger_shape
@@ -17,6 +17,5 @@ from streamppm_connectors.sources.source import Source, find_source
 from streamppm_connectors.users import FIX, id_column, listed_users
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes, spelled
 from streamppm_connectors.values.ids import id_keys
-from streamppm_connectors.values.segments import count_codes
 from streamppm_connectors.values.text_ids import MISSING
 from streamppm_connectors.values.times import DAY, REAL_EPOCHS, TIME_FORM

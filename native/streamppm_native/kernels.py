@@ -35,11 +35,10 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def _entry(builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    """A pointer to `kind`, from an array, its address and an index."""
-    _, address, index, *_ = arguments
-    start = builder.inttoptr(address, ir.IntType(signature.args[0].dtype.bitwidth).as_pointer())
-    return builder.bitcast(builder.gep(start, [index]), kind.as_pointer())
+def _entry(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """A pointer to `kind`, from the first two arguments: an array and an index."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -53,68 +52,51 @@ def _operation(typing: Callable[..., Any]) -> Any:
 
 
 @_operation
-def _prefetch(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        entry = _entry(builder, signature, arguments, ir.IntType(8))
+        entry = _entry(context, builder, signature, arguments, ir.IntType(8))
         for_writing, into_every_cache, as_data = map(ir.IntType(32), (1, 3, 1))
         how = for_writing, into_every_cache, as_data
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), entry, *how)
 
-    return types.void(array, address, types.uint64), generate
+    return types.void(array, types.uint64), generate
 
 
 @_operation
-def _load_word(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
+def load_word(typing_context: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from this entry on."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_entry(builder, signature, arguments, ir.IntType(64)), align=1)
+        return builder.load(_entry(context, builder, signature, arguments, ir.IntType(64)), align=1)
 
-    return types.uint64(array, address, types.uint64), generate
+    return types.uint64(array, types.uint64), generate
 
 
 @_operation
-def _least_xor(typing_context: Any, array: Any, address: Any, index: Any, mask: Any) -> Any:
+def least_xor(typing_context: Any, array: Any, index: Any, mask: Any) -> Any:
+    """The least of `array[index : index + LANES] ^ mask`, in a few vector instructions."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lane, vector = ir.IntType(32), ir.VectorType(ir.IntType(32), LANES)
-        numbers = builder.load(_entry(builder, signature, arguments, vector), align=4)
-        first = builder.insert_element(vector(None), arguments[3], lane(0))
+        numbers = builder.load(_entry(context, builder, signature, arguments, vector), align=4)
+        first = builder.insert_element(vector(None), arguments[2], lane(0))
         masked = builder.xor(numbers, builder.shuffle_vector(first, first, vector([0] * LANES)))
         return _call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", lane, masked)
 
-    return types.uint32(array, address, types.uint64, types.uint32), generate
+    return types.uint32(array, types.uint64, types.uint32), generate
 
 
 @_operation
-def _count_nonzero(typing_context: Any, array: Any, address: Any, index: Any) -> Any:
+def count_nonzero(typing_context: Any, array: Any, index: Any) -> Any:
+    """Of `array[index : index + LANES]`, without a branch."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, bits = ir.VectorType(ir.IntType(32), LANES), ir.IntType(LANES)
-        numbers = builder.load(_entry(builder, signature, arguments, vector), align=4)
+        numbers = builder.load(_entry(context, builder, signature, arguments, vector), align=4)
         marks = builder.bitcast(builder.icmp_unsigned("!=", numbers, vector(None)), bits)
         return builder.ctpop(builder.zext(marks, ir.IntType(64)))
 
-    return types.uint64(array, address, types.uint64), generate
-
-
-@inline
-def prefetch(array: Any, index: Any) -> None:
-    _prefetch(array, array.ctypes.data, index)
-
-
-@inline
-def load_word(array: Any, index: Any) -> Any:
-    """The eight bytes from this entry on."""
-    return _load_word(array, array.ctypes.data, index)
-
-
-@inline
-def least_xor(array: Any, index: Any, mask: Any) -> Any:
-    """The least of `array[index : index + LANES] ^ mask`, in a few vector instructions."""
-    return _least_xor(array, array.ctypes.data, index, mask)
-
-
-@inline
-def count_nonzero(array: Any, index: Any) -> Any:
-    """Of `array[index : index + LANES]`, without a branch."""
-    return _count_nonzero(array, array.ctypes.data, index)
+    return types.uint64(array, types.uint64), generate
 
 
 @inline

@@ -11,7 +11,22 @@ from streamppm_native.kernels import inline, kernel, mix, u64
 ALL_HASHES = 2**64 - 1  # the ceiling of a sample that leaves nothing out
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 ITEM_FACTOR = np.uint64(0xD1B54A32D192ED03)
+SIEVE_SIZE = 1 << 20
 Hashes = NDArray[np.uint64]
+
+
+class KnownHashes:
+    """A sieve rules out most other hashes, more quickly than a search would."""
+
+    def __init__(self, ascending: Hashes) -> None:
+        self._known, self._sieve = ascending, np.zeros(SIEVE_SIZE, bool)
+        self._sieve[ascending % SIEVE_SIZE] = True
+
+    def rows_in(self, hashes: Hashes) -> Ints:
+        """Those that hold one."""
+        rows = _passing(frozen(hashes), self._sieve)
+        places = np.searchsorted(self._known, hashes[rows]).clip(max=len(self._known) - 1)
+        return np.compress(self._known[places] == hashes[rows], rows)
 
 
 @inline
@@ -26,7 +41,7 @@ def pair_hash(user: Any, item: Any) -> Any:
 
 def in_sample(keys: Ints, ceiling: int) -> Mask:
     """Every sample of users is those whose hash is at most a ceiling, so samples are nested."""
-    return _in_sample(frozen(np.ascontiguousarray(keys, np.int64)), np.uint64(ceiling))
+    return id_hashes(keys) <= np.uint64(ceiling)
 
 
 def sample_ceiling(keys: Ints, limit: int | None) -> int:
@@ -88,11 +103,12 @@ def _id_hashes(keys: Ints) -> Hashes:
 
 
 @kernel
-def _in_sample(keys: Ints, ceiling: np.uint64) -> Mask:
-    kept = np.empty(len(keys), np.bool_)
-    for row in range(len(keys)):
-        kept[row] = id_hash(keys[row]) <= ceiling
-    return kept
+def _passing(hashes: Hashes, sieve: Mask) -> Ints:
+    rows, size = np.empty(len(hashes), np.int64), u64(0)
+    for row in range(len(hashes)):
+        rows[size] = row
+        size += u64(sieve[hashes[row] % u64(SIEVE_SIZE)])
+    return rows[:size]
 
 
 @kernel

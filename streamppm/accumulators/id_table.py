@@ -22,7 +22,7 @@ from streamppm_native.kernels import (
     u64,
 )
 
-KEY, COUNT, MEAN, M2, WORDS = map(np.uint64, range(5))  # of a record
+COUNT, MEAN, M2, WORDS = map(np.uint64, range(1, 5))  # of a record, after its key
 ID_RECORD = np.dtype([("key", "<i8"), ("n", "<f8"), ("mean", "<f8"), ("m2", "<f8")])
 FAR_AHEAD = 128  # rows to prefetch ahead: each takes only a nanosecond or two
 GROUP = 4096  # rows whose records are looked up together

@@ -7,14 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm_connectors.cells import Cells
-from streamppm_connectors.reading import count_codes
 from streamppm_native.arrays import Ints, frozen
-from streamppm_native.kernels import kernel, u64
 
 PANELS_CELLS = 1 << 21  # of all the segments' panels together
 HELD_CELLS = 1 << 21
@@ -58,16 +56,17 @@ class SegmentAccumulators:
         self._scope, self._held_cells = scope, 0
         self._each: dict[int, Accumulators] = {}
         self._sizes = Counter[int]()
-        self._held: dict[int, list[list[NDArray[Any]]]] = defaultdict(list)
+        self._held: dict[int, list[Ints]] = defaultdict(list)
 
     def update(self, cells: Cells) -> None:
         assert cells.segments is not None
         keys, codes = cells.segments
-        ends = np.cumsum(count_codes(codes := frozen(codes), len(keys)))
-        columns = [_grouped(frozen(column), codes, ends) for column in cells[:3]]
-        for key, (start, end) in zip(keys.tolist(), pairwise([0, *ends.tolist()]), strict=True):
+        user, item, value, codes = map(frozen, (*cells[:3], codes))
+        filed, no_extras = np.empty((len(codes), 3), np.int64), np.empty((0, 0), np.int64)
+        starts = file_rows(user, item, value, no_extras, codes, len(keys), filed)
+        for key, (start, end) in zip(keys.tolist(), pairwise(starts.tolist()), strict=True):
             if start < end:
-                self._held[key].append([column[start:end] for column in columns])
+                self._held[key].append(filed[start:end].T)
                 self._sizes[key] += end - start
         self._held_cells += len(codes)
         if self._held_cells >= HELD_CELLS:
@@ -81,7 +80,7 @@ class SegmentAccumulators:
             self._each[key].limit_panel(limit)
             if pieces := self._held.pop(key, None):
                 user, item, value = map(np.concatenate, zip(*pieces, strict=True))
-                self._each[key].update(Cells(user, item, value))
+                self._each[key].update(Cells(user, item, value.view(np.float64)))
         self._held_cells = 0
 
     def freeze(self, shards: int) -> list[Populations]:
@@ -114,14 +113,3 @@ class _Unfrozen(Mapping[int | None, Statistics]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
-
-
-@kernel
-def _grouped(column: NDArray[Any], codes: NDArray[Any], ends: Ints) -> NDArray[Any]:
-    """A counting sort. One column at a time keeps few enough lines open for the fastest cache."""
-    grouped, free = np.empty(len(column), column.dtype), ends.copy()
-    for row in range(len(column) - 1, -1, -1):
-        code = u64(codes[row])
-        free[code] -= 1
-        grouped[u64(free[code])] = column[u64(row)]
-    return grouped

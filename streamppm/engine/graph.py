@@ -3,15 +3,12 @@
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 FAN_IN = 4
 Key = tuple[str, int]
 Heartbeat = Callable[[float], None]  # takes the share done; raises once the work is cancelled
-
-
-def _picked(place: int, whole: Any) -> Any:
-    return whole[place]
 
 
 def _taken(place: int, whole: Any) -> Any:
@@ -22,7 +19,7 @@ def _taken(place: int, whole: Any) -> Any:
 
 class Graph:
     def __init__(self, may_run_twice: bool) -> None:
-        self._pick = _picked if may_run_twice else _taken
+        self._may_run_twice = may_run_twice
         self.tasks: dict[Key, Any] = {}
         self.token = uuid.uuid4().hex  # files change, so no result may be taken from another run
 
@@ -32,7 +29,9 @@ class Graph:
         return key
 
     def pick(self, key: Key, place: int) -> Key:
-        return self.add("pick", partial(self._pick, place), key)
+        return self.add(
+            "pick", itemgetter(place) if self._may_run_twice else partial(_taken, place), key
+        )
 
     def tree(self, merge: Callable[..., Any], level: Sequence[Key]) -> Key:
         while len(level) > 1:

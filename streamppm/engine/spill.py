@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, Reader, hash_prefix
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.sorting import file_rows
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
@@ -33,9 +34,7 @@ class Chunk(NamedTuple):
 
     file: str
     first_bin: int
-    starts: NDArray[
-        np.int32
-    ]  # the row of the file at which each bin starts, and the last one's end
+    starts: NDArray[np.int32]  # in the file's rows, of each bin and of the end
 
     def rows(self, low: int = -(2**62), high: int = 2**62) -> range:
         """Of the bins from `low` up to `high`."""
@@ -116,17 +115,17 @@ class SpillSink(Sink):
 
     def open(self) -> None:
         self._held = np.empty((3 + len(self._held_extras), CHUNK_ROWS), np.int64)
+        self._columns = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         self._sorted = np.empty((CHUNK_ROWS, 3 + len(self._extras)), np.int64)
         self._size = self._chunks_in_file = self._rows_in_file = 0
         self._filed: list[Chunk] = []
 
     def add(self, cells: Cells) -> None:
         columns = [*cells[:3], *map(cells.extra, self._held_extras)]
-        targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(cells.user):
             taken = min(len(cells.user) - done, CHUNK_ROWS - self._size)
-            for held, column in zip(targets, columns, strict=True):
+            for held, column in zip(self._columns, columns, strict=True):
                 held[self._size : self._size + taken] = column[done : done + taken]
             self._size, done = self._size + taken, done + taken
             if self._size == CHUNK_ROWS:
@@ -138,7 +137,8 @@ class SpillSink(Sink):
 
     def _write_chunk(self) -> None:
         places, bins = self._bins()
-        starts = _file_rows(self._held, places, len(bins), self._sorted)
+        user, item, value = self._columns[:3]
+        starts = file_rows(user, item, value, self._held[3:], places, len(bins), self._sorted)
         with using_scratch():
             if not self._chunks_in_file:
                 self._name = self._scratch.new_name("rows")
@@ -172,24 +172,3 @@ def _buckets_of(columns: Ints, size: int) -> Bins:
     for row in range(size):
         buckets[row] = u64(hash_prefix(columns[0, row], columns[1, row])) // u64(BUCKET_WIDTH)
     return buckets
-
-
-@kernel
-def _file_rows(columns: Ints, bins: Bins, count: int, filed: Ints) -> NDArray[np.int32]:
-    """A counting sort. It is stable, since `last` goes by the order of input."""
-    starts = np.zeros(count + 1, np.int32)
-    for row in range(len(bins)):
-        if bins[row] >= 0:
-            starts[u64(bins[row]) + u64(1)] += 1
-    for place in range(count):
-        starts[place + 1] += starts[place]
-    free = starts.copy()
-    for row in range(len(bins)):
-        if bins[row] < 0:
-            continue
-        to = u64(free[u64(bins[row])])
-        free[u64(bins[row])] += 1
-        filed[to, 0], filed[to, 1], filed[to, 2] = columns[0, row], columns[1, row], columns[2, row]
-        for extra in range(3, filed.shape[1]):
-            filed[to, extra] = columns[extra, row]
-    return starts

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from streamppm.accumulators.hashes import Hashes, id_digests
+from streamppm.accumulators.hashes import Hashes, KnownHashes, id_digests
 from streamppm.engine.copies.comparing import Folders
 from streamppm.errors import RunWarning
 from streamppm.phrases import counted
@@ -22,8 +22,6 @@ from streamppm_native.arrays import (
     text_from,
     to_arrow,
 )
-
-FILTER_SIZE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +47,12 @@ class Forgotten:
         return Forgotten(np.union1d(self.digests, digests))
 
     @cached_property
-    def _may_hold(self) -> Mask:
-        may_hold = np.zeros(FILTER_SIZE, bool)
-        may_hold[self.digests % FILTER_SIZE] = True
-        return may_hold
+    def _known(self) -> KnownHashes:
+        return KnownHashes(self.digests)
 
     def holds(self, users: Ints) -> Mask:
-        digests = id_digests(users)
-        found: Mask = self._may_hold[digests & FILTER_SIZE - 1]
-        rows = np.flatnonzero(found)
-        places = np.searchsorted(self.digests, digests[rows]).clip(max=len(self) - 1)
-        found[rows] = self.digests[places] == digests[rows]
+        found = np.zeros(len(users), bool)
+        found[self._known.rows_in(id_digests(users))] = True
         return found
 
     def owns(self, folders: Folders, columns: Mapping[str, str]) -> bool:

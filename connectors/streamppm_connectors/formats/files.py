@@ -1,11 +1,13 @@
 """A file of a log, and a stretch of one."""
 
 import io
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol
 from urllib.parse import unquote
 
+from streamppm_connectors.formats.streams import MAGIC_BYTES, Stream, file_faults, open_stream
 from streamppm_connectors.formats.table import Bookmark
 from streamppm_connectors.urls import is_web
 from streamppm_connectors.values.learned import Learned
@@ -73,6 +75,11 @@ class LogFile:
         if self.filesystem is not None:
             return self.filesystem.open(self.path)
         return open(self.path, "rb")
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Stream]:
+        with file_faults(self.name), self.open() as raw, ExitStack() as stack:
+            yield open_stream(self.name, raw, raw.read(MAGIC_BYTES), None, stack)
 
     @property
     def folder_columns(self) -> dict[str, str | None]:

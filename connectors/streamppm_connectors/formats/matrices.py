@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO, Any, NamedTuple
 
@@ -13,7 +12,6 @@ from streamppm_connectors.errors import InputError, first_line, quoted
 from streamppm_connectors.formats.columnar import arrow_table
 from streamppm_connectors.formats.files import LogFile
 from streamppm_connectors.formats.records import split_records
-from streamppm_connectors.formats.streams import MAGIC_BYTES, file_faults, open_stream
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.schema.header import Header
 from streamppm_connectors.schema.sample import count_distinct
@@ -108,8 +106,7 @@ def cell_ranger_table(table: Table, files: Sequence[LogFile]) -> Table:
 
 def _labels(file: LogFile, table: Table, side: int) -> pa.Array | None:
     """None if some are alike, since that would join two rows of the matrix."""
-    with file_faults(file.name), file.open() as raw, ExitStack() as stack:
-        stream = open_stream(file.name, raw, raw.read(MAGIC_BYTES), None, stack)
+    with file.unpacked() as stream:
         text = b"".join(iter(lambda: stream.read(1 << 24), b""))
     labels = split_records(text, b"\t", True).column(0)
     if len(labels) != table.sizes[side]:

@@ -30,7 +30,7 @@ def read_segments(column: pa.Array, place: str) -> NamedSegments:
     entries, codes = column.dictionary, numbers_of(column.indices)
     if column.indices.null_count:
         codes = np.where(nulls_of(column.indices), np.int64(len(entries)), codes)
-    sizes = count_codes(frozen(codes), len(entries) + 1)
+    sizes = _count_codes(frozen(codes), len(entries) + 1)
     # A dictionary may hold many entries that no row uses.
     used = np.flatnonzero(sizes[:-1])
     texts = _texts(entries.take(to_arrow(used)), place) if len(used) else []
@@ -41,7 +41,7 @@ def read_segments(column: pa.Array, place: str) -> NamedSegments:
 
 
 @kernel
-def count_codes(codes: NDArray[Any], size: int) -> Ints:
+def _count_codes(codes: NDArray[Any], size: int) -> Ints:
     counts = np.zeros(size, np.int64)
     for row in range(len(codes)):
         counts[min(u64(codes[row]), u64(size - 1))] += 1

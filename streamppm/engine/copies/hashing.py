@@ -12,7 +12,6 @@ from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, frozen
 from streamppm_native.kernels import brief_kernel, inline, kernel, mix, u64
 
-FILTER_SIZE = 1 << 20
 BLOCK = 128  # rows. Few blocks hold a record or a witness, and their minima tell which.
 LONGEST_EDGE = 128  # about ln n rows lie on one
 NO_HASHES = np.empty(0, np.uint64)
@@ -154,15 +153,6 @@ def records_of(hashes: Hashes, start: int, minima: Hashes) -> tuple[Hashes, Hash
                 lowest, ties = hashes[row], ties + 1 if hashes[row] == lowest else 1
                 last.append(_record_at(hashes, row, start))
     return np.array(first), np.array(last)[::-1]
-
-
-@kernel
-def maybe_known(hashes: Hashes, start: int, may_be_known: NDArray[np.bool_]) -> Ints:
-    rows, size = np.empty(len(hashes), np.int64), u64(0)
-    for row in range(start, len(hashes)):
-        rows[size] = row
-        size += u64(may_be_known[hashes[u64(row)] % u64(FILTER_SIZE)])
-    return rows[:size]
 
 
 @kernel

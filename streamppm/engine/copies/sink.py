@@ -1,21 +1,18 @@
 """Takes the fingerprints of each file while it is read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamppm.accumulators.hashes import Hashes
+from streamppm.accumulators.hashes import Hashes, KnownHashes
 from streamppm.engine.copies.file_ends import CONTEXT, EARLY, LATE, FileEnds
 from streamppm.engine.copies.fingerprints import RUN, SEGMENTS, Fingerprint
 from streamppm.engine.copies.hashing import (
-    FILTER_SIZE,
     NO_HASHES,
     edge_of,
-    maybe_known,
     opening_pairs,
     records_of,
     row_hashes,
@@ -39,6 +36,8 @@ class Sighting:
     stamps: set[int] = field(default_factory=set)
 
     def __add__(self, later: Self) -> "Sighting":
+        if not self.fingerprint.count:
+            return later
         found = (self.rows + later.rows, self.runs | later.runs, self.stamps | later.stamps)
         return Sighting(self.fingerprint + later.fingerprint, self.ends + later.ends, *found)
 
@@ -50,10 +49,9 @@ class FingerprintSink(Sink):
         self.sightings: dict[str, Sighting] = {}  # by the file's name
 
     def open(self) -> None:
-        self._found: dict[str, Sighting] = {}
+        self._found = defaultdict[str, Sighting](Sighting)
         self._origin, self._previous = "", (NO_HASHES, NO_HASHES)  # the last rows of a batch
-        self._may_be_known = np.zeros(FILTER_SIZE if len(self._known) else 0, bool)
-        self._may_be_known[self._known % FILTER_SIZE] = True
+        self._among = KnownHashes(self._known).rows_in
 
     def add(self, cells: Cells) -> None:
         cells = cells.as_read or cells
@@ -75,31 +73,26 @@ class FingerprintSink(Sink):
         closing = stamped[start:][-CONTEXT:].tolist()
         edges = _edges(stamped[start:], cells.stamps)
         ends = FileEnds(count, total, clock, first, last, closing, echoes, *edges)
-        new = Sighting(rows, ends, *self._met(plain, stamped, start))
-        self._found[cells.origin] = _after(self._found.get(cells.origin), new)
+        self._found[cells.origin] += Sighting(rows, ends, *self._met(plain, stamped, start))
 
     def _met(self, plain: Hashes, stamped: Hashes, start: int) -> tuple[Any, ...]:
         if not len(self._known):
             return ()
-        met = maybe_known(plain, start, self._may_be_known)
-        met = met[self._are_known(plain[met])]
+        met = start + self._among(plain[start:])
         rows, times = np.unique(plain[met], return_counts=True)
         runs, stamps = (
-            set(hashes[self._are_known(hashes)].tolist())
+            set(hashes[self._among(hashes)].tolist())
             for hashes in (runs_at(plain, met), stamped[met])
         )
         return Counter(dict(zip(rows.tolist(), times.tolist(), strict=True))), runs, stamps
-
-    def _are_known(self, hashes: Hashes) -> NDArray[np.bool_]:
-        return np.searchsorted(self._known, hashes) < np.searchsorted(self._known, hashes, "right")
 
     def close(self, shards: int) -> dict[str, Sighting]:
         return self._found
 
     def collect(self, pieces: list[dict[str, Sighting]]) -> None:
-        self.sightings = {}
+        self.sightings = defaultdict(Sighting)
         for name, sighting in (each for piece in pieces for each in piece.items()):
-            self.sightings[name] = _after(self.sightings.get(name), sighting)
+            self.sightings[name] += sighting
 
 
 def _edges(hashes: Hashes, stamps: Stamps | None) -> list[list[list[int]]]:
@@ -110,7 +103,3 @@ def _edges(hashes: Hashes, stamps: Stamps | None) -> list[list[list[int]]]:
         [*map(list, zip(times[rows].tolist(), hashes[rows].tolist(), strict=True))]
         for rows in (edge_of(hashes, times, outward) for outward in (EARLY, LATE))
     ]
-
-
-def _after(earlier: Sighting | None, later: Sighting) -> Sighting:
-    return later if earlier is None else earlier + later

@@ -5,10 +5,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from streamppm_connectors.reading import MAGIC_BYTES, LogFile, file_faults, open_stream
+from streamppm_connectors.reading import LogFile, file_faults
 
 STILL_SECONDS = 60
 HEAD_SIZE = 256  # files that differ this early need no further comparing
@@ -24,11 +24,8 @@ class Stamp(NamedTuple):
 
 def stamp_of(file: LogFile) -> Stamp:
     if file.filesystem is None:
-        try:
+        with file_faults(file.name):
             status = os.stat(file.path)
-        except OSError:
-            with file_faults(file.name):
-                raise
         is_still = time.time() - status.st_mtime >= STILL_SECONDS and status.st_size == file.size
         return Stamp([file.size, status.st_mtime_ns, status.st_ctime_ns], is_still)
     version, written = file.filesystem.version(file.path)
@@ -63,8 +60,7 @@ def digests_of(file: LogFile, sizes_for: Callable[[bytes], Iterable[int]]) -> di
     `sizes_for` is shown its beginning.
     """
     digests, running, done = {}, hashlib.sha256(), 0
-    with file_faults(file.name), file.open() as raw, ExitStack() as stack:
-        stream = open_stream(file.name, raw, raw.read(MAGIC_BYTES), None, stack)
+    with file.unpacked() as stream:
         end = file.size if stream.plain else sys.maxsize
         for size in sorted({end, *(size for size in sizes_for(stream.head) if size < end)}):
             while done < size and (block := stream.read(min(size - done, 1 << 20))):
