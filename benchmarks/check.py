@@ -11,9 +11,11 @@ import streamppm
 from benchmarks.paper.scores import table
 from benchmarks.ranking.logs import READING, UNSEEN
 from benchmarks.spectrum import real
-from streamppm.estimators.check import is_outside, with_check
+from streamppm.estimators.check import check_priors
 from streamppm.estimators.kinds import kind_of
-from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior, GaussianPriors
+from streamppm.estimators.likelihoods import priors_like
+from streamppm.estimators.likelihoods.base import Match
+from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
 
 SMALL = {"users": 400, "items": 300, "theta": 0.12}
@@ -23,7 +25,7 @@ LOGS = {
     "prior D": ("D", SMALL),
     "prior F": ("F", SMALL),
     "prior F, long-tailed": ("F", SMALL | {"long_tail": True}),
-    "Gaussian": ("B", SMALL | {"noise_sd": 10.0, "gaussian_factors": True}),
+    "Gaussian": ("B", SMALL | {"noise_sd": 10.0}),
     "prior D, zeros not logged": ("D", SMALL | {"theta": 1.0, "log_zeros": False}),
     "prior F, 200,000 cells": ("F", LARGE),
 }
@@ -36,29 +38,18 @@ def estimate_of(simulation: Simulation, **options):
     return streamppm.estimate(log, shape=(simulation.users, simulation.items), **options)
 
 
-def following(advice, simulation: Simulation) -> Simulation:
-    """The same kind of log, drawn from the advised priors."""
-    priors = advice.priors
-    user, item = (GammaPrior.with_moments(p.mean, p.variance) for p in (priors.user, priors.item))
-    noise_sd = priors.noise_variance**0.5 if isinstance(priors, GaussianPriors) else None
-    theta = advice._exposed or simulation.theta
-    changes = {"user_prior": user, "item_prior": item, "k": priors.k, "noise_sd": noise_sd}
-    return replace(simulation, theta=theta, **changes)
-
-
 def passes(prior: str, log: dict, runs: int) -> np.ndarray:
     """The share of logs that pass against the priors which made them, and against their own."""
-    user, item = PAPER_PRIORS[prior]
-    first = Simulation(user_prior=user, item_prior=item, k=10, **log)
-    advice = estimate_of(first).advice
-    drawn = first if first.dispersion else following(advice, first)
-    if isinstance(advice.priors, GaussianPriors):  # the simulator takes no offset off
-        advice = replace(advice, priors=replace(advice.priors, offset=0.0))
-    passed = []
+    log = dict(log)
+    priors = priors_like(*PAPER_PRIORS[prior], 10, log.pop("noise_sd", None))
+    advice = estimate_of(drawn := Simulation(priors=priors, **log)).advice
+    if not drawn.dispersion:  # the same kind of log, drawn from the advised priors
+        drawn = replace(drawn, priors=advice.priors, theta=advice.exposed or drawn.theta)
+    made_by, passed = Match(advice.priors, advice.model, advice.exposed), []
     for seed in range(1, runs + 1):
         own = estimate_of(replace(drawn, seed=seed))
-        checks = with_check(replace(own, advice=advice)).check, own.check
-        passed.append([not any(map(is_outside, check)) for check in checks])
+        checks = check_priors(own.evidence, made_by), own.check
+        passed.append([not any(each.is_outside for each in check) for check in checks])
     return np.mean(passed, axis=0)
 
 
@@ -74,7 +65,7 @@ def on_real_logs(data: Path) -> str:
     rows = []
     for name, path in (real.LOGS | UNSEEN).items():
         result = streamppm.estimate(data / path, **READING.get(name, {}))
-        outside = ", ".join(each.statistic for each in filter(is_outside, result.check))
+        outside = ", ".join(each.statistic for each in result.check if each.is_outside)
         rows.append([name, kind_of(result.summary), f"fails on {outside}" if outside else "passes"])
     return table(["log", "kind", "check"], rows)
 

@@ -7,8 +7,8 @@ import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 import pytest
+from commands import outcome
 from oracle import table_of, text_of
-from released import outcome
 from states import ROWS, SALES, frame, sales
 
 import streamppm

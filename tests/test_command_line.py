@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from commands import outcome
 from oracle import PROGRAM, assert_same, random_rows, run, table_of, text_of
-from released import outcome
 from typer.testing import CliRunner
 
 import streamppm

@@ -8,6 +8,7 @@ from scipy import integrate, stats
 import streamppm
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.hidden_zeros import chance_of_nonzero
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.predictive.forward import expose, predict
 from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
@@ -18,11 +19,9 @@ def relevance_of(prior, k, noise_sd=None):
     return predict(k, user.mean, user.variance, item.mean, item.variance, noise_sd)
 
 
-def simulated(prior="F", k=10, users=400, items=400, **rest):
-    user, item = PAPER_PRIORS[prior]
-    blocks = Simulation(
-        user_prior=user, item_prior=item, k=k, users=users, items=items, **rest
-    ).blocks()
+def simulated(prior="F", k=10, users=400, items=400, noise_sd=None, **rest):
+    priors = priors_like(*PAPER_PRIORS[prior], k, noise_sd)
+    blocks = Simulation(priors=priors, users=users, items=items, **rest).blocks()
     return table_of(zip(*map(np.concatenate, zip(*blocks, strict=True)), strict=True))
 
 
@@ -96,7 +95,7 @@ def test_the_advised_priors_reproduce_the_components(options):
 
 
 def test_gaussian_values_with_a_known_noise_give_k():
-    log = simulated("B", 8, 1500, 1500, theta=0.1, noise_sd=2.0, gaussian_factors=True)
+    log = simulated("B", 8, 1500, 1500, theta=0.1, noise_sd=2.0)
     advice = streamppm.estimate(log, noise_sd=2.0).advice
     assert (advice.likelihood, advice.k_source) == ("gaussian", "estimate")
     assert advice.k == pytest.approx(8, abs=1)

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import pyarrow.parquet as pq
 import pytest
+from commands import FIXTURES
 from oracle import assert_same, codes, combined, random_rows, refused, run, table_of, text_of
-from released import FIXTURES
 
 import streamppm
 

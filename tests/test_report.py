@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
+from commands import outcome
 from oracle import codes, random_rows, run, table_of, text_of
-from released import outcome
 
 import streamppm
 from benchmarks.spectrum.simulated import log_of, settings

@@ -10,6 +10,7 @@ from oracle import codes, table_of
 import streamppm
 from benchmarks.spectrum.real import plain_count
 from benchmarks.spectrum.simulated import log_of, settings
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.estimators.spectrum.matrix import PanelMatrix
 from streamppm.estimators.spectrum.subspace import cross_validate
 
@@ -75,8 +76,8 @@ def test_poisson_counts_keep_their_k_hat():
 
 
 def test_large_counts_without_a_zero_are_not_taken_for_choices():
-    prior = replace(settings(25)["clicks"].user_prior, shape=10.0)
-    large = replace(settings(25)["clicks"], user_prior=prior, item_prior=prior, clicks=False)
+    prior = replace(settings(25)["clicks"].priors.user, shape=10.0)
+    large = replace(settings(25)["clicks"], priors=priors_like(prior, prior, 25), clicks=False)
     advice = streamppm.estimate(log_of(replace(large, theta=0.02))).advice
     assert (advice.task, advice.k_source, advice.k) == (
         "predict",

@@ -5,7 +5,7 @@ import numpy as np
 import streamppm
 from benchmarks.advice.common import COUNTS, parse_arguments, print_means, run_peer, splits
 from streamppm.evaluation.baselines import popularity
-from streamppm.report.exports import export_code
+from streamppm.report.exports import Export
 
 HPFREC = "from hpfrec import HPF\nmodel = HPF(random_seed=1)"
 SETTINGS = {
@@ -32,7 +32,9 @@ def measure(data, peers, known):
     recalls = {"popularity": data.recall(popularity(data.matrix))}
     recalls |= {name: ours(**matched, **options) for name, options in SETTINGS.items()}
     recalls["hpfrec, defaults"] = theirs(HPFREC)
-    recalls["hpfrec, export"] = theirs(export_code(estimate, "hpfrec") + "model.random_seed = 1")
+    recalls["hpfrec, export"] = theirs(
+        Export("hpfrec", {}).code(estimate) + "model.random_seed = 1"
+    )
     return {
         "K": priors.k,
         "user shape": priors.user.shape,

@@ -2,14 +2,15 @@
 
 import streamppm
 from benchmarks.advice.common import RATINGS, parse_arguments, print_means, run_peer_jobs, splits
-from streamppm.report.exports import export_code
+from streamppm.report.exports import Export
 
 # Appended to the export, whose imports and rating scale they keep.
 DEFAULTS = {"surprise": "model = SVD()", "spark": "model = ALS(coldStartStrategy='drop')"}
 
 
 def jobs_of(data, library):
-    code = export_code(streamppm.estimate(data.table, spectrum=False), library)
+    export = Export(library, {"spectrum": False})
+    code = export.code(streamppm.estimate(data.table, **export.options))
     return [(code, data), (code + DEFAULTS[library], data)]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
 
@@ -39,7 +40,7 @@ def repeated(prior: str, ks: tuple[int, ...], runs: int, *views: View, **log) ->
     """A log's seed follows from its settings, so no run depends on which others are made."""
     user, item = PAPER_PRIORS[prior]
     for k, run in product(ks, range(runs)):
-        simulation = Simulation(user_prior=user, item_prior=item, k=k, **log)
+        simulation = Simulation(priors=priors_like(user, item, k), **log)
         seed = zlib.crc32(repr((prior, k, run, sorted(log.items()))).encode())
         yield Case(prior, replace(simulation, seed=seed), views)
 

@@ -14,6 +14,7 @@ import streamppm
 from benchmarks.paper import printed
 from benchmarks.paper.experiments import PRIORS, SIDE, THETAS
 from benchmarks.paper.scores import percent, scored, table
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.predictive.forward import Components, predict
 from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
@@ -77,7 +78,7 @@ def table_4(files: Sequence[Path]) -> str:
 
 def table_5(files: Sequence[Path]) -> str:
     user, item = PAPER_PRIORS["F"]
-    drawn = Simulation(user_prior=user, item_prior=item, k=25, users=SIDE, items=SIDE).blocks()
+    drawn = Simulation(priors=priors_like(user, item, 25), users=SIDE, items=SIDE).blocks()
     columns = [np.concatenate(column) for column in zip(*drawn, strict=True)]
     logs = [("synthetic, dense, in memory", pa.table(columns, ["user", "item", "value"]))]
     rows = []

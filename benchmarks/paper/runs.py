@@ -32,8 +32,8 @@ def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
 def run(case: Case) -> list[dict]:
     log = case.simulation
     limits = {view.max_users for view in case.views}
-    meanings = {n: Scope(repeats="sum", max_users=n, spectrum=False) for n in limits}  # none repeat
-    accumulators = {limit: Accumulators(scope) for limit, scope in meanings.items()}
+    scopes = {n: Scope(repeats="sum", max_users=n, spectrum=False) for n in limits}  # none repeat
+    accumulators = {limit: Accumulators(scope) for limit, scope in scopes.items()}
     for block in log.blocks():
         for accumulator in accumulators.values():
             accumulator.update(Cells(*block))
@@ -47,7 +47,7 @@ def run(case: Case) -> list[dict]:
             theta=log.theta if view.knows_theta else None,
             shape=(log.users, log.items) if view.knows_shape else None,
         )
-        summary = Summary(statistics, statistics.moments.n, meanings[view.max_users], assumed)
+        summary = Summary(statistics, statistics.moments.n, scopes[view.max_users], assumed)
         estimate = estimate_from(summary)
         rows += [
             {

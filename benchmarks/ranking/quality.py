@@ -14,7 +14,7 @@ from benchmarks.paper.scores import table
 from benchmarks.ranking import constants, search
 from benchmarks.ranking.logs import UNSEEN, factors_of, parts_of, recall, table_of
 from streamppm.estimators import als
-from streamppm.report.exports import export_code
+from streamppm.report.exports import Export
 
 LARGE = 500_000  # rows
 
@@ -43,7 +43,7 @@ def _fitted(parts, **options):
 def export(data: Path, names: list[str], peers: str) -> str:
     def measure(parts):
         estimate, built = streamppm.estimate(table_of(parts.known), task="rank"), {}
-        exec(export_code(estimate, "implicit"), built)
+        exec(Export("implicit", {}).code(estimate), built)
         model, advised = built["model"], estimate.advice.als
         model.random_state = 0
         model.fit(built["weights"](parts.known), show_progress=False)
@@ -89,7 +89,7 @@ def spark(data: Path, names: list[str], peers: str) -> str:
     def measure(parts):
         cells = parts.known.tocoo()
         split = Split((cells.row, cells.col, cells.data), (cells.row[:0], cells.col[:0]))
-        code = export_code(streamppm.estimate(table_of(cells), task="rank"), "spark")
+        code = Export("spark", {}).code(streamppm.estimate(table_of(cells), task="rank"))
         defaults = "model = ALS(implicitPrefs=True)\nweights = lambda ratings: ratings"
         found = [
             run_peer(peers, "implicit_spark", setup, split) for setup in (code, code + defaults)

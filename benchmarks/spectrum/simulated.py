@@ -11,6 +11,7 @@ import pyarrow as pa
 import streamppm
 from benchmarks.paper.experiments import grid
 from benchmarks.paper.scores import table
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.predictive.priors import PAPER_PRIORS, GammaPrior
 from streamppm.predictive.simulation import Simulation
 
@@ -26,13 +27,12 @@ def log_of(simulation: Simulation) -> pa.Table:
 def settings(k: int) -> dict[str, Simulation]:
     """5,000 × 2,000, with 0.2 to 0.6 million cells."""
 
-    def of(priors, **rest) -> Simulation:
-        user, item = priors
-        return Simulation(user_prior=user, item_prior=item, k=k, users=5000, items=2000, **rest)
+    def of(sides, noise_sd=None, **rest) -> Simulation:
+        return Simulation(priors=priors_like(*sides, k, noise_sd), users=5000, items=2000, **rest)
 
     return {
         "clicks": of(PAPER_PRIORS["D"], theta=0.3, clicks=True),
-        "ratings": of((FACTOR, FACTOR), theta=0.05, noise_sd=math.sqrt(k), gaussian_factors=True),
+        "ratings": of((FACTOR, FACTOR), theta=0.05, noise_sd=math.sqrt(k)),
         **{
             f"counts, dispersion {d}": of(PAPER_PRIORS["F"], theta=0.05, dispersion=d)
             for d in (0.1, 0.3)
@@ -75,9 +75,7 @@ def noise(runs: int) -> str:
             for (users, items, theta), _ in product(sizes, range(runs)):
                 shape = {"users": users, "items": items, "theta": theta, "long_tail": long_tail}
                 random = np.random.default_rng(seed := seed + 1)
-                log = log_of(
-                    Simulation(user_prior=FACTOR, item_prior=FACTOR, k=1, seed=seed, **shape)
-                )
+                log = log_of(Simulation(priors=priors_like(FACTOR, FACTOR, 1), seed=seed, **shape))
                 bias = random.normal(0, 0.4, users + 1)[log["user"].to_numpy()]
                 bias += random.normal(0, 0.4, items + 1)[log["item"].to_numpy()]
                 result = streamppm.estimate(
@@ -93,11 +91,11 @@ def paper_grid(runs: int) -> str:
     errors, seen = defaultdict(list), defaultdict(int)
     for case in grid(quick=False):
         truth = case.simulation
-        seen[setting := (case.prior, truth.k, truth.theta)] += 1
+        seen[setting := (case.prior, truth.priors.k, truth.theta)] += 1
         if seen[setting] <= runs:
             summary = streamppm.summarize(log_of(truth))
             pair = [streamppm.estimate(summary, spectrum=kept).advice for kept in (False, True)]
-            errors[case.prior].append([abs(a.k / truth.k - 1) if a else math.inf for a in pair])
+            errors[case.prior].append([abs(a.k / truth.priors.k - 1) if a else math.inf for a in pair])
     rows = []
     for prior, pairs in errors.items():
         before, after = np.transpose(pairs)

@@ -4,13 +4,13 @@ import numpy as np
 from oracle import accumulate, summary_of
 
 from streamppm.estimators.estimate import estimate_from
+from streamppm.estimators.likelihoods import priors_like
 from streamppm.predictive.priors import PAPER_PRIORS
 from streamppm.predictive.simulation import Simulation
 
 
-def drawn(prior, k=25, **log):
-    user, item = PAPER_PRIORS[prior]
-    blocks = Simulation(user_prior=user, item_prior=item, k=k, **log).blocks()
+def drawn(prior, k=25, noise_sd=None, **log):
+    blocks = Simulation(priors=priors_like(*PAPER_PRIORS[prior], k, noise_sd), **log).blocks()
     return [np.concatenate(column) for column in zip(*blocks, strict=True)]
 
 

@@ -11,8 +11,9 @@ from oracle import REAL_LOGS, needs_real_logs
 
 import streamppm
 from benchmarks.check import passes
-from streamppm.estimators.check import is_outside
-from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
+from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.likelihoods.poisson import GammaPriors
+from streamppm.predictive.priors import GammaPrior
 from streamppm.predictive.replicates import Replicates
 
 SIZE = {"users": 200, "items": 150}
@@ -87,13 +88,13 @@ def test_a_long_tail_is_flagged_though_its_mean_and_spread_match():
     result = estimated((users, items, plays), model="observed")
     mean, sd, median, _, _ = result.check
     assert (mean.predicted, sd.predicted) == pytest.approx((mean.log, sd.log), rel=0.1)
-    assert is_outside(median) and f"(the log's is {median.log:,.0f})" in warned(result)
+    assert median.is_outside and f"(the log's is {median.log:,.0f})" in warned(result)
     page = html.unescape(result.to_html())
     assert f"<td>median</td><td>{median.log:,.0f}</td>" in page and "the log is outside" in page
 
 
 def test_whole_stars_are_not_held_against_gaussian_priors():
-    users, items, values = drawn("B", 3, **SIZE, theta=0.4, noise_sd=15, gaussian_factors=True)
+    users, items, values = drawn("B", 3, **SIZE, theta=0.4, noise_sd=15)
     stars = np.rint(3.4 + (values - values.mean()) / values.std()).clip(1, 5)
     result = estimated((users, items, stars))
     assert result.check[3].predicted > result.check[3].log == 5 and not warned(result)
@@ -122,7 +123,7 @@ def test_it_is_seeded_and_null_without_a_panel_or_advice():
 def test_lastfm_is_flagged_and_movielens_is_not():
     assert "share of zeros" in warned(streamppm.estimate(REAL_LOGS / "lastfm"))
     mean, sd, median, _, zeros = streamppm.estimate(REAL_LOGS / "lastfm", k=32).check
-    assert not is_outside(mean) and not is_outside(sd)
-    assert (median.log, zeros.log, is_outside(median), is_outside(zeros)) == (260, 0, True, True)
+    assert not mean.is_outside and not sd.is_outside
+    assert (median.log, zeros.log, median.is_outside, zeros.is_outside) == (260, 0, True, True)
     assert (median.predicted, zeros.predicted) == pytest.approx((19, 0.22), rel=0.1)
     assert not warned(streamppm.estimate(REAL_LOGS / "ml-100k"))

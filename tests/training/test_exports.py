@@ -6,15 +6,22 @@ import sys
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from commands import outcome
 from drawn_logs import draw_clicks, draw_counts, draw_ratings, table_of, write_log
 from oracle import run
-from released import outcome
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import streamppm
-from streamppm.errors import InputError, UsageError
-from streamppm.report.exports import export_code
+from streamppm.errors import InputError
+from streamppm.report.exports import Export
+
+
+def exported(log, library, **options):
+    """The estimate and the code, as `estimate --export` makes them."""
+    export = Export(library, options)
+    estimate = streamppm.estimate(log, **export.options)
+    return estimate, export.code(estimate)
 
 
 def test_only_the_fallback_to_original_has_its_shapes_raised():
@@ -33,8 +40,8 @@ def arguments_of(code):
 
 
 def test_the_hpfrec_export_is_the_advice(counts):
-    estimate = streamppm.estimate(counts)
-    code, priors = export_code(estimate, "hpfrec"), estimate.advice.priors
+    estimate, code = exported(counts, "hpfrec")
+    priors = estimate.advice.priors
     assert code.startswith("# Exact")
     assert [arguments_of(code)[name] for name in ("k", "a", "b_prime", "c", "d_prime")] == (
         pytest.approx(
@@ -46,7 +53,7 @@ def test_the_hpfrec_export_is_the_advice(counts):
 
 def test_the_rating_exports_follow_the_log(ratings):
     estimate, values = streamppm.estimate(ratings), ratings["value"].to_numpy()
-    surprise, spark = export_code(estimate, "surprise"), export_code(estimate, "spark")
+    surprise, spark = exported(ratings, "surprise")[1], exported(ratings, "spark")[1]
     assert surprise.startswith("# Heuristic") and spark.startswith("# Heuristic")
     assert arguments_of(surprise)["reg_pu"] == pytest.approx(0.1 * values.std(), rel=1e-3)
     assert f"({values.min()}, {values.max()})" in surprise
@@ -58,11 +65,10 @@ def test_the_rating_exports_follow_the_log(ratings):
 def test_an_unsuitable_library_is_refused(ratings, counts):
     for log, library, fix in ((ratings, "hpfrec", "surprise"), (counts, "surprise", "hpfrec")):
         with pytest.raises(InputError, match=f"--export {fix}"):
-            export_code(streamppm.estimate(log), library)
+            exported(log, library)
     with pytest.raises(InputError, match="nothing to export"):
-        export_code(streamppm.estimate(counts, count=True, task="predict"), "hpfrec")
-    with pytest.raises(UsageError, match="Choose from"):
-        export_code(streamppm.estimate(ratings), "torch")
+        exported(counts, "hpfrec", count=True, task="predict")
+    assert outcome("estimate log.csv --export torch")["status"] == 2
 
 
 @pytest.mark.parametrize("values", ["counts", "clicks", "stars", "returns"])
@@ -91,8 +97,8 @@ def test_the_implicit_export_trains_what_fit_does(values, tmp_path):
 
 
 def test_spark_is_given_its_own_meanings():
-    estimate = streamppm.estimate(table_of(cells := draw_clicks()), task="rank")
-    given, als = arguments_of(export_code(estimate, "spark")), estimate.advice.als
+    estimate, code = exported(table_of(cells := draw_clicks()), "spark", task="rank")
+    given, als = arguments_of(code), estimate.advice.als
     assert (given["implicitPrefs"], given["rank"]) == (True, als.factors)
     assert 1 + given["alpha"] == pytest.approx(als.alpha)
     clicks_each = [len(side) / len(np.unique(side)) for side in cells[:2]]
@@ -130,7 +136,7 @@ def test_verify_refuses_an_export_before_it_searches(library, counts, tmp_path, 
 
 def test_spark_takes_counts_for_implicit_feedback(counts, ratings):
     for log, is_implicit in ((counts, True), (ratings, False)):
-        assert ("implicitPrefs" in export_code(streamppm.estimate(log), "spark")) == is_implicit
+        assert ("implicitPrefs" in exported(log, "spark")[1]) == is_implicit
 
 
 def calls_in(code):
@@ -151,8 +157,8 @@ def test_a_probabilistic_model_has_the_advised_priors_and_cells(library, ratings
         (counts, {"model": "original"}, "Poisson", True),
         (counts, {"model": "independent", "theta": 0.95}, "ZeroInflatedPoisson", True),
     ):
-        estimate = streamppm.estimate(log, **options)
-        code, priors = export_code(estimate, library), estimate.advice.priors
+        estimate, code = exported(log, library, **options)
+        priors = estimate.advice.priors
         assert f"K = {priors.k}\n" in code and likelihood in dict(calls_in(code))
         assert ("every cell" in code) == ('"absent"' in code or "@" in code) == has_absent
         for prior in (priors.user, priors.item):
@@ -163,14 +169,14 @@ def test_a_probabilistic_model_has_the_advised_priors_and_cells(library, ratings
 
 
 def test_an_estimated_number_of_users_is_not_the_models_shape(ratings):
-    assert "shape=None" in export_code(streamppm.estimate(ratings, max_users=50), "pymc")
+    assert "shape=None" in exported(ratings, "pymc", max_users=50)[1]
 
 
 def test_only_code_with_priors_comes_with_a_warning_about_them(tmp_path):
     log = write_log(tmp_path / "log.csv", draw_ratings()[0])
     for library, warns in (("pymc", True), ("implicit", False)):
         done = run("estimate", log, "--task", "rank", "--export", library)
-        assert ("priors do not describe" in done.stderr, done.returncode) == (warns, 0)
+        assert ("priors do not fit" in done.stderr, done.returncode) == (warns, 0)
 
 
 def test_verify_searches_priors_for_a_probabilistic_model(tmp_path):

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import streamppm
 from streamppm.cli.app import program
+from streamppm.estimators.likelihoods import GAUSSIAN
 from streamppm.training import fitting
 from streamppm.training.trainers import TRAINERS, train
 
@@ -61,7 +62,9 @@ def test_values_too_near_zero_are_refused(call, scale):
 
 
 @pytest.mark.parametrize("scale", [1e-70, 1e68])
-@pytest.mark.parametrize("method", [name for name, each in TRAINERS.items() if each.for_ratings])
+@pytest.mark.parametrize(
+    "method", [name for name, each in TRAINERS.items() if each.likelihood is GAUSSIAN]
+)
 def test_the_smallest_and_largest_values_train_as_any_others(method, scale):
     users, items, _ = zip(*ROWS, strict=True)
     plain, extreme = (

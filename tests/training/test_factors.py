@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from commands import FIXTURES
 from drawn_logs import draw_clicks, draw_ratings, table_of
-from released import FIXTURES
 from scipy.stats import ortho_group
 
 import streamppm
+from streamppm.estimators.likelihoods import GAUSSIAN
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.low_rank import low_rank
 from streamppm.training.trainers import TRAINERS
@@ -44,7 +45,7 @@ def assert_has_the_best_factors(model):
 
 @pytest.mark.parametrize("method", TRAINERS)
 def test_factors_give_the_scores_as_closely_as_any_can(method):
-    cells = draw_ratings(noise=1)[0] if TRAINERS[method].for_ratings else draw_clicks()
+    cells = draw_ratings(noise=1)[0] if TRAINERS[method].likelihood is GAUSSIAN else draw_clicks()
     model = streamppm.fit(table_of(cells), method, k=6, sweeps=30, spectrum=False)
     assert model.user_ids.tolist() == sorted(set(cells[0]))
     assert_has_the_best_factors(model)

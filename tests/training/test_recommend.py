@@ -10,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from commands import FIXTURES, outcome
 from drawn_logs import draw_clicks, draw_ratings, table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import run
-from released import FIXTURES, outcome
 
 import streamppm
 from streamppm.api.recommending import recommend_to_file
 from streamppm.errors import InputError, UsageError
+from streamppm.estimators.likelihoods import GAUSSIAN
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.top_items import TopItems
 from streamppm.training.trainers import TRAINERS
@@ -69,7 +70,7 @@ def assert_serves_lists(model, n):
 @pytest.mark.parametrize("method", TRAINERS)
 @pytest.mark.parametrize("n", [5, 1000])
 def test_all_lists_are_those_of_each_user_and_hold_the_best_unseen(method, n, small_blocks):
-    users, items, _ = cells = RATINGS if TRAINERS[method].for_ratings else CLICKS
+    users, items, _ = cells = RATINGS if TRAINERS[method].likelihood is GAUSSIAN else CLICKS
     model = streamppm.fit(table_of(cells), method, k=4, sweeps=8, spectrum=False)
     for user, listed in assert_serves_lists(model, n).items():
         unseen = np.setdiff1d(items, items[users == user])

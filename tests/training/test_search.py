@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
+from commands import outcome
 from drawn_logs import draw_clicks, draw_ratings, table_of
-from released import outcome
 
 import streamppm
 from streamppm import verify

@@ -7,7 +7,9 @@ import pytest
 from drawn_logs import cells_of, draw_counts, draw_ratings, matrix_of
 from scipy import stats
 
-from streamppm.predictive.priors import GammaPrior, GammaPriors, GaussianPriors
+from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.likelihoods.poisson import GammaPriors
+from streamppm.predictive.priors import GammaPrior
 from streamppm.training.trainers import TRAINERS, train
 from streamppm.training.trainers.base import Setting
 from streamppm.training.workers import Workers
