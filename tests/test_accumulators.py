@@ -14,9 +14,10 @@ from oracle import (
 )
 
 import streamppm
-from streamppm.accumulators.hashes import GOLDEN, id_hashes
+from streamppm.accumulators.hashes import GOLDEN, SIEVE_SIZE, KnownHashes, id_hashes
 from streamppm.accumulators.id_table import IdTable
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm_connectors.cells import Cells
 
@@ -178,3 +179,23 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
     assert (cells.minimum, cells.maximum) == (value.min(), value.max())
     assert (cells.zeros, cells.fractional) == ((value == 0).sum(), (value % 1 != 0).sum())
     assert len(statistics.pairs.hashes) == len(set(zip(user, item, strict=True)))
+
+
+@pytest.mark.parametrize("extras", [0, 2])
+def test_rows_are_filed_as_a_stable_sort_would(extras):
+    draw = np.random.default_rng(extras)
+    columns, bins = draw.integers(-99, 99, (3 + extras, 500)), draw.integers(-1, 7, 500)
+    filed = np.empty((500, 3 + extras), np.int64)
+    starts = file_rows(*columns[:2], columns[2] / 2, columns[3:], bins, 8, filed)
+    order = np.argsort(bins, kind="stable")[(bins < 0).sum() :]
+    assert starts.tolist() == np.searchsorted(bins[order], range(9)).tolist()
+    filed[: len(order), 2] = 2 * filed[: len(order), 2].view(np.float64)
+    assert filed[: len(order)].tolist() == columns.T[order].tolist()
+
+
+@pytest.mark.parametrize("size", [0, 1, 50])
+def test_known_hashes_are_told_from_those_that_pass_the_sieve(size):
+    known = np.sort(id_hashes(np.arange(size)))
+    hashes = np.concatenate([known + SIEVE_SIZE, id_hashes(np.arange(100)), known - SIEVE_SIZE])
+    expected = np.flatnonzero(np.isin(hashes, known))
+    assert KnownHashes(known).rows_in(hashes).tolist() == expected.tolist()

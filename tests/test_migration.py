@@ -1,5 +1,6 @@
 """States of earlier formats open whole, and refuse only what their old keys would spoil."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -7,10 +8,11 @@ import uuid
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from oracle import refused, table_of
+from oracle import codes, refused, table_of, text_of
 from states import FIXTURES, contents
 
 import streamppm
+from streamppm.state.ledger.entries import Entry
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 SAVED = sorted(path.parent for path in FIXTURES.glob("**/manifest.json"))
@@ -114,3 +116,25 @@ def test_dates_in_digits_may_follow_real_times(state):
     before = streamppm.estimate(copy_of("format-2/last", state)).log
     rows = [("new", 1, 5, 20240301), ("new", 1, 1, 20240201)]
     assert streamppm.update(state, table_of(rows)).log.cells == before.cells + 1
+
+
+def test_a_state_that_took_rounded_ids_goes_on_warning_of_them(state):
+    path = copy_of("format-1/check", state) / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["log"]["irregular"]["rounded"] = 3
+    del manifest["checksum"]
+    checksum = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    path.write_text(json.dumps(manifest | {"checksum": checksum}))
+    assert "rounded_ids" in codes(streamppm.update(state, FIXTURES / "format-1" / "day3.csv"))
+    assert "rounded_ids" in codes(streamppm.estimate(state))
+
+
+def test_an_old_file_that_grows_is_not_taken_for_its_new_rows_alone(state, saved, monkeypatch):
+    """A file of three rows would be too short for another to be known as its continuation."""
+    rows = [(user, 1, 3, user) for user in range(200)]
+    with monkeypatch.context() as patch:
+        whole = Entry.saved
+        patch.setattr(Entry, "saved", lambda entry: whole(entry) | {"print": None, "ends": None})
+        streamppm.update(state, saved(text_of(rows[:100])))
+    streamppm.update(state, saved(text_of(rows[:103])))
+    assert streamppm.update(state, saved(text_of(rows), "longer.csv")).log.rows == 200

@@ -13,7 +13,7 @@ from streamppm_connectors.formats.columnar import arrow_table, ipc_table, parque
 from streamppm_connectors.formats.delimited import DelimitedReader
 from streamppm_connectors.formats.dialect import find_dialect, first_line_offset
 from streamppm_connectors.formats.files import Stretch
-from streamppm_connectors.formats.layouts import laid_out, text_laid_out
+from streamppm_connectors.formats.layouts import laid_out
 from streamppm_connectors.formats.matrices import cell_ranger_table, npz_table
 from streamppm_connectors.formats.streams import (
     LONGEST_LINE,
@@ -27,6 +27,7 @@ from streamppm_connectors.formats.streams import (
 )
 from streamppm_connectors.formats.table import Table
 from streamppm_connectors.formats.user_list import dialect_of_users
+from streamppm_connectors.formats.wide import text_wide
 from streamppm_connectors.options import Reading, Selection, UsersOnly
 
 EXPORT = "Export the log as CSV or Parquet"
@@ -112,7 +113,11 @@ def _open_text(stretch: Stretch, stream: Stream, reading: Reading, selection: Se
         return _uncut(stretch, DelimitedReader(stretch, stream, users, reading).table())
     is_matrix = stream.head.startswith(b"%%MatrixMarket", start)
     if reading.has_user_rows and not is_matrix and stream.head[start:].strip():
-        return text_laid_out(stretch, stream, start, at_end, reading, selection)
+        if reading.layout == "wide":
+            return text_wide(stretch, stream, start, at_end, reading, selection)
+        from streamppm_connectors.formats.lists import text_lists  # slow, as `layouts` says
+
+        return text_lists(stretch, stream, start, at_end, reading, selection)
     dialect = find_dialect(name, stream.head, at_end, reading, selection)
     if dialect is None:
         if stream.head_is_all:

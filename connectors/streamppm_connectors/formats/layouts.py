@@ -3,10 +3,8 @@
 The reader of lists needs Arrow's compute functions, which are slow to import.
 """
 
-from streamppm_connectors.formats.files import Stretch
-from streamppm_connectors.formats.streams import Stream
 from streamppm_connectors.formats.table import Table
-from streamppm_connectors.formats.wide import text_wide, typed_wide
+from streamppm_connectors.formats.wide import typed_wide
 from streamppm_connectors.options import Reading, Selection
 
 
@@ -16,13 +14,3 @@ def laid_out(table: Table, reading: Reading, selection: Selection, first_row: in
 
         return exploded(table, selection)
     return typed_wide(table, selection, first_row) if reading.layout == "wide" else table
-
-
-def text_laid_out(
-    stretch: Stretch, stream: Stream, start: int, at_end: bool, reading: Reading, asked: Selection
-) -> Table:
-    if reading.layout == "wide":
-        return text_wide(stretch, stream, start, at_end, reading, asked)
-    from streamppm_connectors.formats.lists import text_lists
-
-    return text_lists(stretch, stream, start, at_end, reading, asked)
