@@ -11,7 +11,8 @@ from streamppm_native.kernels import inline, kernel, mix, u64
 ALL_HASHES = 2**64 - 1  # the ceiling of a sample that leaves nothing out
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 ITEM_FACTOR = np.uint64(0xD1B54A32D192ED03)
-SIEVE_SIZE = 1 << 20
+SIEVE_SIZE = 1 << 20  # at least
+TRIED_AT_ONCE = 1 << 17
 Hashes = NDArray[np.uint64]
 
 
@@ -19,8 +20,9 @@ class KnownHashes:
     """A sieve rules out most other hashes, more quickly than a search would."""
 
     def __init__(self, ascending: Hashes) -> None:
-        self._known, self._sieve = ascending, np.zeros(SIEVE_SIZE, bool)
-        self._sieve[ascending % SIEVE_SIZE] = True
+        size = max(SIEVE_SIZE, 16 << len(ascending).bit_length())
+        self._known, self._sieve = ascending, np.zeros(size, bool)
+        self._sieve[ascending % size] = True
 
     def rows_in(self, hashes: Hashes) -> Ints:
         """Those that hold one."""
@@ -66,11 +68,10 @@ def are_pairs_of(hashes: Hashes, users: Ints, items: Ints) -> Mask:
     """A pair's hash and its user give its item, so each hash is tried once for each user."""
     to_item = np.uint64(pow(int(ITEM_FACTOR), -1, 2**64))
     sums, shifts = _unmixed(hashes) * to_item, users.astype(np.uint64) * GOLDEN * to_item
-    keys = np.sort(items.astype(np.uint64))
-    bits = (16 * len(keys)).bit_length() + 1
-    may_be_item = np.zeros(1 << bits, bool)
-    may_be_item[keys * GOLDEN >> np.uint64(64 - bits)] = True
-    return _give_an_item(sums, shifts, keys, may_be_item, np.uint64(64 - bits))
+    known, found = KnownHashes(np.sort(items.astype(np.uint64))), np.zeros(len(hashes), bool)
+    for some in np.array_split(shifts, len(shifts) * len(sums) // TRIED_AT_ONCE + 1):
+        found[known.rows_in((sums - some[:, None]).ravel()) % max(len(sums), 1)] = True
+    return found
 
 
 def _unmixed(words: Hashes) -> Hashes:
@@ -78,20 +79,6 @@ def _unmixed(words: Hashes) -> Hashes:
         words = words ^ words >> np.uint64(shift) ^ words >> np.uint64(2 * shift)
         words = words * np.uint64(pow(factor, -1, 2**64))
     return words
-
-
-@kernel
-def _give_an_item(
-    sums: Hashes, shifts: Hashes, items: Hashes, may_be_item: Mask, unused_bits: np.uint64
-) -> Mask:
-    found = np.zeros(len(sums), np.bool_)
-    for row in range(len(sums)):
-        for user in range(len(shifts)):
-            item = sums[row] - shifts[user]
-            if may_be_item[item * GOLDEN >> unused_bits]:
-                place = min(np.searchsorted(items, item), len(items) - 1)
-                found[row] |= items[place] == item
-    return found
 
 
 @kernel
@@ -107,7 +94,7 @@ def _passing(hashes: Hashes, sieve: Mask) -> Ints:
     rows, size = np.empty(len(hashes), np.int64), u64(0)
     for row in range(len(hashes)):
         rows[size] = row
-        size += u64(sieve[hashes[row] % u64(SIEVE_SIZE)])
+        size += u64(sieve[hashes[row] & u64(len(sieve) - 1)])
     return rows[:size]
 
 

@@ -18,7 +18,7 @@ from streamppm_native.arrays import (
     rows_where,
     text_of,
 )
-from streamppm_native.kernels import kernel, u64
+from streamppm_native.kernels import kernel
 
 
 class Keys(NamedTuple):
@@ -58,16 +58,8 @@ def _from_dictionary(ids: pa.DictionaryArray) -> Keys:
     entries = read_ids(ids.dictionary) if len(ids.dictionary) <= len(ids) else None
     if entries is None or entries.rounded is not None:  # perhaps in an entry that no row uses
         return read_ids(ids.dictionary_decode())
-    return entries._replace(keys=_take(frozen(entries.keys), frozen(numbers_of(ids.indices))))
-
-
-@kernel
-def _take(keys: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
-    """A null's code is arbitrary. NumPy would first widen the codes, in twice the time."""
-    taken = np.empty(len(codes), keys.dtype)
-    for row in range(len(codes)):
-        taken[row] = keys[min(u64(codes[row]), u64(len(keys) - 1))]
-    return taken
+    codes = numbers_of(ids.indices).astype(np.intp, copy=False)  # a null's is arbitrary
+    return entries._replace(keys=entries.keys.take(codes, mode="clip"))
 
 
 def _from_integers(numbers: NDArray[Any]) -> NDArray[Any]:

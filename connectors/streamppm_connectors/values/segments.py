@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from streamppm_connectors.cells import Segments, segment_key
 from streamppm_connectors.errors import InputError, NeedsOption, quoted
 from streamppm_connectors.values.binary_ids import spelled
-from streamppm_native.arrays import Ints, frozen, is_text, nulls_of, numbers_of, to_arrow
-from streamppm_native.kernels import kernel, u64
+from streamppm_native.arrays import Ints, is_text, nulls_of, numbers_of, to_arrow
 
 MOST_SEGMENTS = 1000
 
@@ -30,7 +29,7 @@ def read_segments(column: pa.Array, place: str) -> NamedSegments:
     entries, codes = column.dictionary, numbers_of(column.indices)
     if column.indices.null_count:
         codes = np.where(nulls_of(column.indices), np.int64(len(entries)), codes)
-    sizes = _count_codes(frozen(codes), len(entries) + 1)
+    sizes = np.bincount(codes.astype(np.intp, copy=False), minlength=len(entries) + 1)
     # A dictionary may hold many entries that no row uses.
     used = np.flatnonzero(sizes[:-1])
     texts = _texts(entries.take(to_arrow(used)), place) if len(used) else []
@@ -38,14 +37,6 @@ def read_segments(column: pa.Array, place: str) -> NamedSegments:
         return NamedSegments([*texts, ""], codes, sizes)
     used = np.append(used, len(entries))
     return NamedSegments([*texts, ""], np.searchsorted(used, codes), sizes[used])
-
-
-@kernel
-def _count_codes(codes: NDArray[Any], size: int) -> Ints:
-    counts = np.zeros(size, np.int64)
-    for row in range(len(codes)):
-        counts[min(u64(codes[row]), u64(size - 1))] += 1
-    return counts
 
 
 def _texts(entries: pa.Array, place: str) -> list[str]:
