@@ -19,7 +19,7 @@ from streamppm.cli.app import program
 app = program(["fit"])
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUAL = "".join(page.read_text() for page in PAGES)
+REFERENCE = (ROOT / "docs/reference.md").read_text()
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 EXAMPLE_ADDRESS = "tcp://127.0.0.1:8786"
 
@@ -38,6 +38,9 @@ def write_inputs(page):
         ratings[["user", "item"]].to_csv("clicks.csv", index=False)
     if "sales.csv" in page:
         Path("sales.csv").write_text(text_of(sales(200, range(40), 0), ",".join(SALES)))
+    if "north.csv" in page:
+        ratings[ratings.user % 2 == 0].to_csv("north.csv", index=False)
+        ratings[ratings.user % 2 == 1].to_csv("south.csv", index=False)
     if "erased.txt" in page:
         Path("erased.txt").write_text("3\n17\n")
     if "shop.db" in page:
@@ -58,7 +61,7 @@ def test_examples_run(page, address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("ratings.csv").write_text(text_of(random_rows(2000, 80, 60)))
     write_inputs(page.read_text())
-    names = {"users": [1, 2], "items": [3, 4], "user": 1}
+    names = {}
     exec("import streamppm", names)
     for language, code in BLOCK.findall(page.read_text().replace(EXAMPLE_ADDRESS, address)):
         if language == "python":
@@ -70,14 +73,25 @@ def test_examples_run(page, address, tmp_path, monkeypatch):
             assert done.exit_code == 0, done.output
 
 
+def blocks_of(page, language):
+    return [code for each, code in BLOCK.findall((ROOT / page).read_text()) if each == language]
+
+
+def words_of(text):
+    """Without the numbers, since NumPy's draws may change."""
+    return re.sub(r"[\d.,\s]", "", text)
+
+
 def test_the_readme_shows_what_the_demo_prints():
-    shown = next(
-        code for language, code in BLOCK.findall(PAGES[0].read_text()) if language == "text"
-    )
     printed = CliRunner().invoke(app, ["demo"]).stdout
-    assert re.sub(r"[\d., ]", "", shown) in re.sub(
-        r"[\d., ]", "", printed
-    )  # NumPy's draws may change
+    assert words_of(blocks_of("README.md", "text")[0]) in words_of(printed)
+
+
+def test_the_guide_to_priors_shows_what_its_commands_print(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    commands = blocks_of("docs/priors.md", "sh")[0].splitlines()
+    runs = [CliRunner().invoke(app, shlex.split(command)[1:]) for command in commands]
+    assert words_of(blocks_of("docs/priors.md", "text")[0]) in words_of(runs[-1].stdout)
 
 
 def test_links_lead_to_files_and_headings():
@@ -94,10 +108,10 @@ def test_links_lead_to_files_and_headings():
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_every_flag_and_code_is_in_the_manual():
+def test_every_flag_and_code_is_in_the_reference():
     commands = typer.main.get_command(app).commands.values()
     flags = {p.opts[0] for command in commands for p in command.params if p.opts[0].startswith("-")}
     source = "".join(path.read_text() for path in ROOT.glob("streamppm/**/*.py"))
     codes = set(re.findall(r'(?:RunWarning|Reason|warn)\(\s*"(\w+)"', source))
     assert {"--theta", "--no-spectrum", "near_pole"} <= flags | codes
-    assert not {name for name in flags | codes if f"`{name}" not in MANUAL}
+    assert not {name for name in flags | codes if f"`{name}`" not in REFERENCE}
