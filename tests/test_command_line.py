@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_the_report_fits_one_screen_and_leads_with_the_answer(log, flags):
     lines = invoke("estimate", log, *flags).stdout.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines[:-1])) <= 80
-    assert lines[0].startswith(("These ", "Use K = "))
+    assert lines[0].startswith(("These ", "Use K = ", "Use ALS "))
     assert any("user = user, item = item" in line for line in lines)
     assert lines[-1].startswith(f"  streamppm verify {log}")
 
@@ -209,9 +210,13 @@ def test_simulate_draws_clicks_and_negative_binomial_counts(tmp_path):
     assert (counts.mean, counts.variance) == pytest.approx((2, 2 + 0.5 * 2**2), rel=0.02)
 
 
-def test_the_demo_lands_near_its_truth():
-    truth, estimate = (line.split() for line in invoke("demo").stdout.splitlines()[-2:])
-    assert (truth[0], float(estimate[1])) == ("Truth", pytest.approx(float(truth[1]), rel=0.15))
+def test_the_demo_shows_the_papers_result_and_lists_that_beat_popularity_in_one_screen():
+    lines = invoke("demo").stdout.splitlines()
+    assert len(lines) <= 24 and max(map(len, lines[:-1])) <= 80
+    original, *others = (float(line.split()[0].replace(",", "")) for line in lines[3:6])
+    assert original > 10 * 25 and others == pytest.approx([25, 25], rel=0.15)
+    ours, popular = map(int, re.findall(r"find (\d+)%", "\n".join(lines)))
+    assert ours > 1.3 * popular and lines[-1].endswith("estimate LOG")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

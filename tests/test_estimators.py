@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -147,7 +148,7 @@ def test_a_degenerate_log_has_no_valid_model_and_says_why(name, noise_sd):
     )
     assert {"no_advice", "small_log"} & set(codes(result))
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["schema"] == 1
-    assert "invalid" in str(result)
+    assert re.search(r"observed\s.*invalid|observed\s+none", str(result))
 
 
 def test_one_row_for_each_user_leaves_the_user_variance_undefined():

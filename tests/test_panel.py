@@ -30,7 +30,7 @@ def mix(x):
 
 
 def panel_by_definition(cells, limit=400, user_limit=30):
-    """With the hashes of docs/state.md."""
+    """With the hashes of docs/formats.md."""
     by_user, kept = defaultdict(list), []
     for user, item, value in cells:
         pair = mix(user * 0x9E3779B97F4A7C15 + item * 0xD1B54A32D192ED03)

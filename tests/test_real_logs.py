@@ -94,7 +94,7 @@ def test_counts_are_near_those_of_a_numpy_prototype(path, task, prototype):
 
 
 def test_yelp_shows_no_factors_and_a_shop_is_not_called_ratings():
-    assert "biases are enough" in str(
+    assert "no factors beyond the biases" in str(
         streamppm.estimate(REAL_LOGS / "benchmark/ratings/yelp-hin.parquet")
     )
     quantities = RETAIL | {"count": False, "value": "Quantity", "repeats": "sum"}

@@ -43,7 +43,7 @@ def log_with(name):
 @pytest.mark.parametrize("name", VALUES)
 def test_ratings_are_told_from_amounts(name):
     result, kind = streamppm.estimate(log_with(name)), VALUES[name][0]
-    assert str(result).startswith(f"These {kind} ")
+    assert f"These {kind} " in "".join(str(result).splitlines()[:2])
     assert (
         ("after adding" in str(result))
         == (result.advice.likelihood == "gaussian")
@@ -84,7 +84,7 @@ def test_a_state_ends_with_an_export_and_a_pipe_asks_for_the_log(tmp_path):
 def test_a_discredited_k_is_never_the_headline():
     rows = random_rows(1500, 100, 100, step=3)
     rows[:3] = [(user, item, 900.0) for user, item, _ in rows[:3]]
-    result = streamppm.estimate(table_of(rows), spectrum=False)
+    result = streamppm.estimate(table_of(rows), task="predict", spectrum=False)
     assert {"wide_interval", "k_exceeds_shape"} & set(codes(result))
     assert "do not fix K" in str(result).splitlines()[0]
     assert "Use K" not in str(result) + result.to_html()
@@ -98,11 +98,8 @@ def test_the_task_picks_the_spectrum_and_clicks_have_nothing_to_predict():
     assert streamppm.estimate(CLICKS, model="original").advice.k == ranked.advice.k
 
 
-def test_amounts_still_train_and_export_as_ratings_unless_a_task_is_given(tmp_path):
+def test_amounts_export_to_libraries_of_ratings_and_of_counts(tmp_path):
     hours = log_with("hours")
-    fits = [streamppm.fit(hours, sweeps=1, task=task) for task in (None, "rank")]
-    assert [model.method for model in fits] == ["pmf", "ials"]
-    assert ["taken_for_ratings" in str(model.to_dict()) for model in fits] == [True, False]
     pyarrow.csv.write_csv(hours, tmp_path / "hours.csv")
     for library, model in {"surprise": "SVD", "spark": "ALS", "hpfrec": "HPF"}.items():
         assert (

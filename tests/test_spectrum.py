@@ -91,11 +91,11 @@ def test_noise_shows_no_factors(long_tail):
     log = log_of(replace(settings(1)["ratings"], users=2000, items=1000, long_tail=long_tail))
     user, item, _ = columns_of(log)
     stars = np.random.default_rng(0).normal(3 + np.sin(user) + np.cos(item)).round().clip(1, 5)
-    for task, words in {"predict": "biases are enough", "rank": "popularity is enough"}.items():
+    for task, words in {"predict": "beyond the biases", "rank": "beyond popularity"}.items():
         result = streamppm.estimate(with_values(log, stars), task=task)
         assert (result.spectrum.k, result.advice.k, result.advice.k_source) == (0, 1, "spectrum")
         assert "no_factors" in codes(result)
-        assert words in str(result).splitlines()[0]
+        assert f"no factors {words}" in " ".join(str(result).split()[:30])
 
 
 def test_a_thin_panel_does_not_deny_the_factors_of_the_log(monkeypatch):

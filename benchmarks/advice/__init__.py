@@ -1,1 +1,1 @@
-"""How good the advice and the trainers are, beside other libraries. See docs/advice.md."""
+"""How good the advice and the trainers are, beside other libraries. See docs/measurements.md."""

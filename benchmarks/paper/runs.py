@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import polars as pl
@@ -14,7 +15,7 @@ from streamppm.estimators.estimate import estimate_from
 from streamppm.options import Assumptions
 from streamppm_connectors.cells import Cells
 
-SETTINGS = ("k", "theta", "users", "items", "long_tail", "dispersion", "seed")
+SETTINGS = ("theta", "users", "items", "long_tail", "dispersion", "seed")
 
 
 def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
@@ -32,7 +33,9 @@ def run_all(cases: Iterable[Case], processes: int) -> pl.DataFrame:
 def run(case: Case) -> list[dict]:
     log = case.simulation
     limits = {view.max_users for view in case.views}
-    scopes = {n: Scope(repeats="sum", max_users=n, spectrum=False) for n in limits}  # none repeat
+    columns = {role: role for role in ("user", "item", "value")}
+    kept = Scope(repeats="sum", spectrum=False, columns=columns)  # no pair repeats
+    scopes = {n: replace(kept, max_users=n) for n in limits}
     accumulators = {limit: Accumulators(scope) for limit, scope in scopes.items()}
     for block in log.blocks():
         for accumulator in accumulators.values():
@@ -52,6 +55,7 @@ def run(case: Case) -> list[dict]:
         rows += [
             {
                 "prior": case.prior,
+                "k": log.priors.k,
                 **{name: getattr(log, name) for name in SETTINGS},
                 "view": view.name,
                 "cells": statistics.moments.n,

@@ -1,4 +1,4 @@
-"""Times streamppm beside its peers on Linux, and prints the tables of docs/performance.md."""
+"""Times streamppm beside its peers on Linux, and prints the tables of docs/measurements.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Measures the spectral estimate of K, and prints the tables behind docs/spectrum.md."""
+"""Measures the spectral estimate of K, and prints the tables behind docs/measurements.md."""
 
 import argparse
 from pathlib import Path

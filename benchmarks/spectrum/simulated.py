@@ -95,7 +95,9 @@ def paper_grid(runs: int) -> str:
         if seen[setting] <= runs:
             summary = streamppm.summarize(log_of(truth))
             pair = [streamppm.estimate(summary, spectrum=kept).advice for kept in (False, True)]
-            errors[case.prior].append([abs(a.k / truth.priors.k - 1) if a else math.inf for a in pair])
+            errors[case.prior].append(
+                [abs(a.k / truth.priors.k - 1) if a else math.inf for a in pair]
+            )
     rows = []
     for prior, pairs in errors.items():
         before, after = np.transpose(pairs)

@@ -1,4 +1,4 @@
-"""Measures states under a nightly job, and prints the tables of docs/nightly.md."""
+"""Measures states under a nightly job, and prints the tables of docs/measurements.md."""
 
 import argparse
 import tempfile

@@ -22,7 +22,7 @@ from streamppm.cli.options import (
 from streamppm.cli.output import print_json, print_warnings, show_progress
 from streamppm.options import HoldoutOptions
 
-NOT_FOR_TRAINING = ("scheduler", "spectrum", "window", "by")
+NOT_FOR_TRAINING = ("scheduler", "spectrum", "window", "last_day", "by")
 
 
 def fit_with_flags() -> Command:

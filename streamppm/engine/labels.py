@@ -62,8 +62,8 @@ class HeavyIdSink(Sink):
             rows = np.union1d(rows, np.arange(min(len(cells.value), HEAVY_ROWS)))
         for role in ("user", "item") if len(rows) else ():
             if not pa.types.is_signed_integer((ids := cells.ids(role)).type):
-                labels = labels_of(ids.take(to_arrow(rows)), getattr(cells, role)[rows])
-                self.names |= {(role, each["key"]): each["id"] for each in labels.to_pylist()}
+                named = _named(ids.take(to_arrow(rows)), getattr(cells, role)[rows])
+                self.names |= {(role, key): text for key, text in named.items()}
 
     def close(self, shards: int) -> dict[tuple[str, int], str]:
         return self.names
@@ -72,11 +72,15 @@ class HeavyIdSink(Sink):
         self.names = dict(ChainMap(*pieces))
 
 
-def labels_of(ids: pa.Array, keys: Ints) -> pa.Table:
+def _named(ids: pa.Array, keys: Ints) -> dict[int, str]:
     ids = spelled(plain(ids))
     entries = (ids.cast(pa.large_binary()) if is_text(ids.type) else ids).to_pylist()
     pairs = zip(keys.tolist(), map(_written, entries), strict=True)
-    named = {key: text for key, text in pairs if text != str(key)}
+    return {key: text for key, text in pairs if text != str(key)}
+
+
+def labels_of(ids: pa.Array, keys: Ints) -> pa.Table:
+    named = _named(ids, keys)
     return pa.table([[*named], [*named.values()]], schema=LABELS)
 
 

@@ -19,7 +19,7 @@ SWEEPS = 15
 ALPHA_SCALE, LEAST_ALPHA, MOST_ALPHA = 11.0, 2.0, 256.0
 SHARE_OF_EDGE, RICH_COUNT, LEAST_SHARE = 0.6, 140, 0.1
 FEWEST_FACTORS, MOST_FACTORS = 64, 256
-SPARK_SCALE = 0.55  # busy ids, which hold most clicks, have more than the mean
+SPARK_SCALE = 0.55  # busy ids, which hold most clicks, have more than the mean; by simulation
 
 
 @dataclass(frozen=True)

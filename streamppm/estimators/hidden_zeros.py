@@ -12,7 +12,7 @@ from streamppm.estimators.matching import fault_of, raw_k
 from streamppm.estimators.sides import SideSums
 from streamppm.predictive.forward import Components, ratio
 
-END_TOLERANCE = 0.02
+END_TOLERANCE = 0.02  # an end of θ's range will do if the equation holds there within this share
 # As K̂ falls to zero, P₀ rises to 1, so the equation has a root there that says nothing of the log.
 SMALLEST_K = 0.1
 # Under even exposure, simulated logs have at most about 2% more pairs of cells than predicted.
@@ -74,7 +74,8 @@ def exposure_is_uneven(
 
 
 def chance_of_nonzero(relevance: Components) -> float:
-    """1 − P₀ under the matched Gamma priors, with K unrounded."""
+    """1 − P₀, with K unrounded. P₀ = (E[(1 + q/b)⁻ᵃ])ᴷ, for an item's factor q ~ Gamma(c, d) and
+    the users' shape a and rate b."""
     k, variances = raw_k(relevance, None), (relevance.user_variance, relevance.item_variance)
     return _chance_of_nonzero(k, *_matched(k, relevance.mean, *variances))
 

@@ -23,7 +23,12 @@ def interval_of(
 def _log_variance(
     relevance: Components, noise_sd: float | None, cells: Moments, side: SideSums, covariance: float
 ) -> float:
-    """The sum of one side's squared influences on log K̂."""
+    """The sum of one side's squared influences on log K̂.
+
+    An id moves it by (dv − dA − dμ) / r + 2 dμ/μ − dA/A, through the variance v, its side's
+    covariance A and the mean μ, where r is the interaction. A given noise drops the first dμ.
+    A sample of users adds the noise of its regression's residuals.
+    """
     rest = interaction(relevance, noise_sd)
     by_mean = (2 / relevance.mean - (noise_sd is None) / rest) / cells.n
     by_covariance = (1 / rest + 1 / covariance) / side.pairs

@@ -14,6 +14,7 @@ SHORT_SCALE, LONG_SCALES = 10, (20, 100)
 SCALE_END, TAIL, WIDEST_SCALE = 3, 5, 30
 LOPSIDED = 2.5  # times as far above the mean as below it
 MOST_EVENTS = 6  # kinds of them, each with its weight
+FEWEST_VIEWS = 0.2  # as a share. The lightest event is common, though the lowest grade may be rare
 FEWEST_CELLS = 100  # in which a step of a scale would be missed
 WEIGHT_NAME, RATING_NAME = re.compile("weight|confidence|strength"), re.compile("rating|star")
 
@@ -55,6 +56,8 @@ def _are_event_weights(summary: Summary, could_be_ratings: bool) -> bool:
     if cells.minimum <= 0 or cells.n < FEWEST_CELLS or not 1 < len(levels) <= MOST_EVENTS:
         return False
     if RATING_NAME.search(name) and shares.argmax():
+        return False
+    if could_be_ratings and shares[0] < FEWEST_VIEWS and not WEIGHT_NAME.search(name):
         return False
     steps = np.diff(levels[shares * cells.n >= 5]) / levels[0]  # counts thin out at their top
     if not np.allclose(steps, steps[:1], rtol=0.1) or (steps > 1.1).any():

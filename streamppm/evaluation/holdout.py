@@ -64,7 +64,8 @@ def by_hash(cells: Chunk, seed: int) -> list[Split]:
 
 
 def by_time(cells: Chunk, times: Ints, place: str) -> Split:
-    """Cells of one moment stay together, so the cut is the one that comes nearest to a tenth."""
+    """Cells of one moment stay together, so the cut is the one that comes nearest to a tenth.
+    A combined pair has the time of its latest row, so one that recurs late is held out whole."""
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 2:
         raise InputError(

@@ -1,6 +1,6 @@
 """What `fit` prints."""
 
-from streamppm.phrases import number, printable
+from streamppm.phrases import counted, number, printable
 from streamppm.report.next_step import command
 from streamppm.report.terminal import labelled, next_step
 from streamppm.training.low_rank import low_rank
@@ -25,7 +25,7 @@ def fit_report(trained: Trained, folder: str | None) -> str:
             )
     if folder:
         terms |= {"Factors": low_rank(trained.factors).closeness, "Saved": folder}
-    headline = f"Trained {fit['method']} with K = {fit['k']} in {fit['sweeps']} sweeps."
+    headline = f"Trained {fit['method']} with K = {fit['k']} in {counted(fit['sweeps'], 'sweep')}."
     return "\n".join([headline, *(labelled(*term) for term in terms.items() if term[1])])
 
 

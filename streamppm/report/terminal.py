@@ -86,21 +86,9 @@ def _segments(estimate: Estimate) -> list[str]:
 
 
 def _log(estimate: Estimate) -> list[str]:
-    log, summary = estimate.log, estimate.summary
-    cells = f" in {log.cells:,} cells ({summary.scope.repeats})" if log.cells != log.rows else ""
-    about = "about " if summary.statistics.users.is_sample else ""
-    facts = (
-        f"{log.rows:,} rows{cells}, {about}{log.users:,} users × {log.items:,} items, "
-        f"mean {number(log.mean)}, sd {number(log.variance**0.5)}"
-    )
-    columns = [
-        f"{role} = {name.replace('column_', 'column ')}"
-        for role, name in summary.scope.columns.items()
-    ]
-    if summary.scope.counted:
-        columns.append("each row counts 1")
-    window = [labelled("Window", wording.days_of(estimate.window))] if estimate.window else []
-    return [labelled("Log", facts), *window, labelled("Columns", ", ".join(columns))]
+    log = estimate.log
+    facts = f"{wording.size_of(estimate)}, mean {number(log.mean)}, sd {number(log.variance**0.5)}"
+    return [labelled(*term) for term in ({"Log": facts} | wording.reading_terms(estimate)).items()]
 
 
 def history_table(history: History) -> str:
@@ -114,7 +102,7 @@ def history_table(history: History) -> str:
         when = entry["time"][:16].replace("T", " ")
         row = f"{entry['update']:>5}  {when} {entry['rows']:>14,} {advised:>6}"
         lines.append(f"{row} {estimates[0]:>9} {estimates[1]:>9}  {ends}".rstrip())
-        if (change := entry.get("change")) and change["retrain"] and entry["update"] > 1:
+        if (change := entry["change"]) and change["retrain"] and entry["update"] > 1:
             lines.append(labelled(" " * 7 + "Retrain:", change["why"], 16))
     return "\n".join(
         [*lines, "K is as advised; then come two models' K̂, where valid. --json has all five."]

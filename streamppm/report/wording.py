@@ -3,7 +3,7 @@
 from streamppm.errors import RunWarning
 from streamppm.estimators.advice import Advice
 from streamppm.estimators.als import ALS
-from streamppm.estimators.results import Estimate, Window
+from streamppm.estimators.results import Estimate
 from streamppm.estimators.spectrum.measure import Interval, Spectrum
 from streamppm.estimators.warnings import in_the_headline
 from streamppm.phrases import counted, number, printable
@@ -56,6 +56,8 @@ def _finding(estimate: Estimate, advice: Advice) -> str:
         return f"{values} do not fix K."
     if advice.trust.no_factors:
         return f"{values} show no factors beyond {spectrum.baseline}."
+    if spectrum.of == "presence" and estimate.evidence.kind != "clicks":
+        factors += " in who has which items"  # their values may show another number
     if advice.k_source == "projected":
         return f"{values} should show about {factors}."
     about = "at least " if spectrum.ending == "capped" else "" if _is_sharp(spectrum) else "about "
@@ -152,8 +154,24 @@ def about_models(estimate: Estimate) -> str:
     return f"{about} The advice uses none of them." if advice else about
 
 
-def days_of(window: Window) -> str:
-    return f"{window.first} to {window.last}, in UTC"
+def size_of(estimate: Estimate) -> str:
+    log, summary = estimate.log, estimate.summary
+    cells = f" in {log.cells:,} cells ({summary.scope.repeats})" if log.cells != log.rows else ""
+    about = "about " if summary.statistics.users.is_sample and not summary.assumptions.shape else ""
+    shape = f"{counted(log.users, 'user')} × {counted(log.items, 'item')}"
+    return f"{counted(log.rows, 'row')}{cells}, {about}{shape}"
+
+
+def reading_terms(estimate: Estimate) -> dict[str, str]:
+    """Which rows and columns were read, under labels."""
+    scope, window = estimate.summary.scope, estimate.window
+    columns = [
+        f"{role} = {name.replace('column_', 'column ')}" for role, name in scope.columns.items()
+    ]
+    if scope.counted:
+        columns.append("each row counts 1")
+    days = {"Window": f"{window.first} to {window.last}, in UTC"} if window else {}
+    return days | {"Columns": ", ".join(columns)}
 
 
 def change_terms(estimate: Estimate) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""Statistics on disk, which stay exact as rows arrive. docs/state.md has the format."""
+"""Statistics on disk, which stay exact as rows arrive. docs/formats.md has the format."""

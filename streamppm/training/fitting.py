@@ -96,7 +96,8 @@ def fit_scanned(
     if trainer.likelihood or estimate.advice:  # ALS has its settings without a K
         warnings[:0] = in_the_headline(estimate)
     are_ratings = bool(trainer.likelihood) and not setting.priors.gives_counts
-    if are_ratings and estimate.problem.task == "rank":
+    predicts_values = are_ratings or setting.variant.get("absent") == "missing"
+    if predicts_values and estimate.problem.task == "rank":
         warnings.append(NOT_FOR_RANKING)
     users, items = matrix.users, matrix.items
     description = {

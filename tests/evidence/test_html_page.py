@@ -104,7 +104,7 @@ AWKWARD = {
 def test_an_awkward_result_shows_every_warning_and_no_undefined_number(case, counts):
     result = AWKWARD[case](counts)
     document = Document(result.to_html())
-    assert document.tags.count("figure") == 6
+    assert document.tags.count("figure") == (3 if "Use ALS" in document.text else 6)
     assert ("No advice" in document.text) == (result.advice is None)
     assert not re.search(r"\b(nan|inf|None)\b", document.text)
     assert ("no factors" in document.text) >= ("no_factors" in codes(result))
@@ -161,7 +161,7 @@ def test_activity_is_the_share_of_ids_with_so_many_cells(counts):
 
 def test_densities_match_scipy():
     x = np.geomspace(1e-3, 20, 30)
-    assert plots.density(GammaPrior.with_shape(0.1, 2), x) == pytest.approx(
-        stats.gamma.pdf(x, 0.1, scale=0.5)
+    assert GammaPrior.with_shape(0.1, 2).log_density(x) == pytest.approx(
+        stats.gamma.logpdf(x, 0.1, scale=0.5)
     )
-    assert plots.density(GaussianPrior(1, 4, 0), x) == pytest.approx(stats.norm.pdf(x, 1, 2))
+    assert GaussianPrior(1, 4, 0).log_density(x) == pytest.approx(stats.norm.logpdf(x, 1, 2))

@@ -47,7 +47,7 @@ def without_zeros(seed, max_users=None, **log):
 
 @pytest.mark.parametrize("theta", [0.1, 0.5])
 def test_hidden_zeros_finds_theta_and_k(theta):
-    # The paper's six K. At K = 25 alone the error of θ is over 5%: see docs/accuracy.md.
+    # The paper's six K. At K = 25 alone the error of θ is over 5%: see docs/measurements.md.
     ks = range(25, 151, 25)
     runs = [
         without_zeros(seed, k=k, theta=theta).models["hidden_zeros"] for seed, k in enumerate(ks)

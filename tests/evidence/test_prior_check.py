@@ -121,9 +121,11 @@ def test_it_is_seeded_and_null_without_a_panel_or_advice():
 
 @needs_real_logs
 def test_lastfm_is_flagged_and_movielens_is_not():
-    assert "share of zeros" in warned(streamppm.estimate(REAL_LOGS / "lastfm"))
-    mean, sd, median, _, zeros = streamppm.estimate(REAL_LOGS / "lastfm", k=32).check
+    result = streamppm.estimate(REAL_LOGS / "lastfm", task="predict", k=32)
+    assert "share of zeros" in warned(result)
+    mean, sd, median, _, zeros = result.check
     assert not mean.is_outside and not sd.is_outside
     assert (median.log, zeros.log, median.is_outside, zeros.is_outside) == (260, 0, True, True)
     assert (median.predicted, zeros.predicted) == pytest.approx((19, 0.22), rel=0.1)
-    assert not warned(streamppm.estimate(REAL_LOGS / "ml-100k"))
+    for ratings in ("ml-100k", "benchmark/timed/movie-tweetings.parquet"):
+        assert not warned(streamppm.estimate(REAL_LOGS / ratings))

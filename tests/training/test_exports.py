@@ -123,7 +123,7 @@ def test_verify_exports_its_pick(tmp_path):
         pick["regularization"],
     )
     assert "HPF(" in outcome(f"verify {log} --count -k 2 --export hpfrec")["out"]
-    assert outcome(f"verify {log} --task rank --export hpfrec")["status"] == 2
+    assert outcome(f"verify {log} --likelihood gaussian --export hpfrec")["status"] == 2
 
 
 @pytest.mark.parametrize("library", ["spark --task predict", "spark --likelihood poisson"])

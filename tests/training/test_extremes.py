@@ -95,7 +95,7 @@ def test_an_extreme_option_is_refused(method, options, message):
         ("-k 1000000000000", "does not fit in memory"),
         ("--shape 10x9000000000000000000", "does not fit in memory"),
         ("--likelihood gaussian --prior 1e99,1e-99,1e99,1e-99", "values beyond 1e+70"),
-        ("--prior 1e99,1e-99,1e99,1e-99 --dispersion 1e99", "counts beyond 1e18"),
+        ("--prior 1e99,1e-99,1e99,1e-99 --dispersion 1e99", "values beyond 1e+18"),
         ("--noise-sd 1e100", "values beyond 1e+70"),
     ],
 )

@@ -34,11 +34,12 @@ def counts(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(ratings):
-    return fit(ratings)
+    return fit(ratings, "pmf")
 
 
-def test_with_no_setting_it_trains_from_the_advice(ratings, counts, model):
-    for log, trained, method in ((ratings, model, "pmf"), (counts, fit(counts), "poisson")):
+def test_with_no_setting_it_trains_from_the_advice(ratings, counts):
+    model = fit(ratings)
+    for log, trained, method in ((ratings, model, "bayesian"), (counts, fit(counts), "poisson")):
         advised, used = streamppm.estimate(log).to_dict()["advice"], trained.to_dict()
         assert (trained.method, trained.k) == (method, advised["k"])
         for side in ("user", "item"):
@@ -63,7 +64,7 @@ def test_each_override_reaches_the_priors(ratings, counts):
 
 
 def test_a_k_that_leaves_no_noise_borrows_the_advised_variances(ratings):
-    large = fit(ratings, k=50)
+    large = fit(ratings, "pmf", k=50)
     assert large.to_dict()["warnings"][-1]["code"] == "default_priors"
     assert large.predict("nobody", "nothing") == pytest.approx(CELLS[2].mean())
     unseen = np.nonzero(~LOGGED)
@@ -151,7 +152,8 @@ def test_misuse_of_a_model_is_named(model):
         ({"seed": -1}, "--seed"),
         ({"regularization": float("nan")}, "--regularization"),
         ({"user_prior": (1, 0)}, "variance above 0"),
-        ({"log1p": True}, "--log1p does not apply to pmf"),
+        ({"method": "pmf", "log1p": True}, "--log1p does not apply to pmf"),
+        ({"alpha": 2, "log1p": True}, "No one method takes"),
         ({"method": "poisson", "item_prior": (0, 1)}, "mean above 0"),
         ({"noise_sd": 0}, "--noise-sd"),
         ({"rank": 3}, "no option 'rank'"),
@@ -170,7 +172,7 @@ def test_a_method_that_does_not_suit_the_values_is_refused():
         fit(log([1, -2, 3]), "poisson")
     with pytest.raises(InputError, match="poisson or expomf"):
         fit(log([1, 1, 1]), "pmf")
-    codes = [warning["code"] for warning in fit(log([1, 1, 1])).to_dict()["warnings"]]
+    codes = [warning["code"] for warning in fit(log([1, 1, 1]), "poisson").to_dict()["warnings"]]
     assert "default_priors" in codes
 
 
@@ -225,7 +227,7 @@ def test_a_truncated_model_is_refused(tmp_path, name):
 def test_a_newer_format_and_a_foreign_folder_are_refused(tmp_path):
     with pytest.raises(StateError, match="not a saved model"):
         load_model(tmp_path)
-    (tmp_path / "model.json").write_text('{"kind": "streamppm model", "format": 2}')
+    (tmp_path / "model.json").write_text('{"kind": "streamppm model", "format": 3}')
     with pytest.raises(StateError, match="Upgrade"):
         load_model(tmp_path)
 

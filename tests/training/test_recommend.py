@@ -99,7 +99,8 @@ def test_scores_that_float32_cannot_tell_apart_keep_their_order(seed, scale, gap
     items = (random.normal(size=9) + gap * random.normal(size=(200, 9))) * scale
     sides = (FactorSide.point(side, np.zeros(9), np.eye(9)) for side in (users, items))
     seen = np.sort(random.integers(200, size=(5, 30), dtype=np.int32))
-    lists = TopItems(Factors(*sides), np.arange(6) * 30, seen.ravel()).of(np.arange(5), n)
+    top = TopItems(Factors(*sides), np.ones(200, bool), np.arange(6) * 30, seen.ravel())
+    lists = top.of(np.arange(5), n)
     for user, own, found in zip(users, seen, lists.items, strict=True):
         unseen = np.setdiff1d(np.arange(200), own)
         order = np.argsort(-(items[unseen] * user).sum(axis=1), kind="stable")

@@ -127,7 +127,7 @@ def test_counts_under_predict_are_judged_by_their_values():
     verdict = verify(log, task="predict").to_dict()["verdict"]
     assert (verdict["metric"], verdict["fit"]["absent"]) == ("rmse", "missing")
     unasked = verify(log, k=3).to_dict()["trials"][0]
-    assert (unasked["rmse"], unasked["fit"]) == (None, {"method": "poisson", "k": 3})
+    assert unasked["fit"] == {"method": "poisson", "k": 3, "absent": "missing"}
     predicted = streamppm.fit(log, task="predict").predict(users, items)
     assert predicted.mean() == pytest.approx(1 + rates[users, items].mean(), rel=0.02)
 

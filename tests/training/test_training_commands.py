@@ -49,8 +49,11 @@ def test_fit_says_when_the_model_is_not_kept_and_warns_on_stderr(log):
 
 def test_fit_ends_with_steps_that_run_whatever_the_folder_is_called(log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = run("fit", log, "--task", "predict", "-k", 2, "--out", "-it's $HOME").stdout
-    assert "summarise 100 draws" in printed
+    printed = run("fit", log, "--task", "predict", "-k", 2, "--out", "-it's $PATH").stdout
+    assert "summarise 100 draws" in printed and "recommend" not in printed
+    names = {"streamppm": streamppm, "users": [1, 2], "items": [3, 3]}
+    assert len(eval(printed.splitlines()[-1].strip(), names)) == 2
+    printed = run("fit", log, "--task", "rank", "-k", 2, "--out", "-it's $HOME").stdout
     command, _, python = (line.strip() for line in printed.splitlines()[-3:])
     run(*shlex.split(command)[1:])
     exec(f"import streamppm; {python}", names := {})
@@ -80,7 +83,7 @@ def test_ctrl_c_is_heard_during_a_call_that_is_deaf_to_it(log):
         "PMF.sweep = lambda self: (deaf(), os.kill(os.getpid(), signal.SIGINT), time.sleep(600));"
         "app.main()"
     )
-    command = [sys.executable, "-c", script, "fit", log, "-k", "2"]
+    command = [sys.executable, "-c", script, "fit", log, "-k", "2", "--method", "pmf"]
     done = subprocess.run(command, capture_output=True, timeout=100)
     assert (done.returncode, b"Traceback" in done.stderr) == (130, False)
 

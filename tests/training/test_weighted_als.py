@@ -6,7 +6,6 @@ from drawn_logs import draw_clicks, table_of
 
 import streamppm
 from streamppm.errors import InputError, UsageError
-from streamppm.estimators.als import ClickFacts
 from streamppm.training.conjugate import improve_rows
 
 CLICKS = draw_clicks()
@@ -49,7 +48,7 @@ def test_the_edge_is_near_the_largest_singular_value_of_noise(alpha):
     clicked = random.random(chance.shape) < chance
     score = alpha * chance / (1 + (alpha - 1) * chance)
     residuals = np.where(clicked, alpha * (1 - score), -score)
-    clicks = ClickFacts.of(streamppm.summarize(table_of(np.nonzero(clicked))), None)
+    clicks = streamppm.estimate(table_of(np.nonzero(clicked)), spectrum=False).clicks
     assert clicks.noise_edge(alpha) == pytest.approx(np.linalg.norm(residuals, 2), rel=0.2)
 
 
@@ -84,12 +83,12 @@ def test_lambda_follows_a_given_alpha():
     assert 3 < high["regularization"] / low["regularization"] < 25
 
 
-def test_ratings_rank_by_who_rated_what_and_the_default_warns():
+def test_ratings_rank_by_who_rated_what_and_a_model_of_values_warns():
     stars = np.random.default_rng(0).integers(1, 6, len(CLICKS[0]))
     log = table_of((*CLICKS[:2], stars))
     ranker, of_clicks = streamppm.fit(log, task="rank"), streamppm.fit(table_of(CLICKS[:2]), "ials")
     assert ranker.recommend(3) == of_clicks.recommend(3)
-    assert "not_for_ranking" in codes(streamppm.fit(log, sweeps=1))
+    assert "not_for_ranking" in codes(streamppm.fit(log, task="rank", absent="missing", sweeps=1))
     assert "not_for_ranking" in codes(streamppm.fit(log, "pmf", task="rank", sweeps=1))
     predictor = streamppm.fit(log, task="predict", sweeps=6)
     assert predictor.method == "bayesian"
@@ -105,7 +104,7 @@ def test_a_value_of_0_or_less_is_seen_and_no_click():
     pairs = users[values > 0], items[values > 0]
     assert np.abs(model.predict(*pairs) - clicks.predict(*pairs)).mean() < 0.02
     assert items[0] not in model.recommend(users[0], 999)
-    assert "25.0% of the cells" in str(model.to_dict()["warnings"])
+    assert "about 25% of the cells" in str(model.to_dict()["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -128,7 +127,7 @@ def test_what_ranking_leaves_out_or_doubles_is_said_with_or_without_advice():
     stars = np.random.default_rng(0).normal(1, 4, len(users))
     for spectrum in (True, False):
         result = streamppm.estimate(table_of((users, items, stars)), task="rank", spectrum=spectrum)
-        assert ClickFacts.of(result.summary, None).clicks == pytest.approx(sum(stars > 0), rel=0.03)
+        assert result.clicks.clicks == pytest.approx(sum(stars > 0), rel=0.03)
         assert "not_clicks" in [warning.code for warning in result.warnings]
     twice = [table_of(CLICKS)] * 2
     assert "repeated_clicks" in codes(streamppm.fit(twice, "ials", repeats="keep", sweeps=1))

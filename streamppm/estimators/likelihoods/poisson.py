@@ -96,6 +96,7 @@ class Poisson(Likelihood):
             return None
         priors, remark = self.matched(evidence.components[name], k), ""
         # The fallback takes unexposed cells for zeros, which makes its priors far too sparse.
+        # Under other models the gain is too small to give up a match (benchmarks.advice.shapes).
         is_fallback = name == "original" and not evidence.summary.assumptions.model
         if is_fallback and priors.least_shape < SAFE_SHAPE:
             priors = priors.with_shapes_at_least(SAFE_SHAPE)

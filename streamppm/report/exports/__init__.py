@@ -110,7 +110,7 @@ def _for_language(estimate: Estimate, language: probabilistic.Language, pick: Pi
         priors, log1p = pick.priors, pick.variant.get("log1p", False)
         exposed = 1.0 if pick.variant.get("absent") == "zero" else None
     elif advice := estimate.advice:
-        kind = "Exact: the advised K, likelihood and priors."
+        kind = "Exact: the K, likelihood and priors that were matched to the log."
         priors, exposed, log1p = advice.priors, advice.exposed, False
     else:
         raise _nothing_to_export(estimate)

@@ -16,10 +16,11 @@ from streamppm.report.wording import (
     about_models,
     advice_terms,
     change_terms,
-    days_of,
     further_warnings,
     headline,
+    reading_terms,
     segment_rows,
+    size_of,
     span,
 )
 from streamppm.version import __version__
@@ -62,7 +63,7 @@ def fragment(estimate: Estimate, source: str, history: History, step: tuple[str,
             # Without these two classes, a notebook typesets a name that holds $ as a formula.
             '<div class="streamppm tex2jax_ignore mathjax_ignore">',
             f"<style>{STYLE}</style>",
-            f'<p class="ppm-quiet">{_text(source)} · {_size(estimate)}</p>',
+            f'<p class="ppm-quiet">{_text(source)} · {size_of(estimate)}</p>',
             _advice(estimate),
             *warnings,
             _change(estimate),
@@ -174,32 +175,13 @@ def _outcome(model: ModelEstimate) -> str:
     return f"<b>{number(model.k)}</b>" + (f" ({span(model.interval)})" if model.interval else "")
 
 
-def _size(estimate: Estimate) -> str:
-    log = estimate.log
-    is_estimated = estimate.summary.statistics.users.is_sample and not estimate.assumptions.shape
-    about = "about " if is_estimated else ""
-    shape = f"{counted(log.users, 'user')} × {counted(log.items, 'item')}"
-    return f"{counted(log.rows, 'row')}, {about}{shape}"
-
-
 def _log(estimate: Estimate) -> str:
-    log, summary, cells = estimate.log, estimate.summary, estimate.summary.statistics.moments
-    combined = (
-        f", with repeats combined by {summary.scope.repeats}" if log.cells != log.rows else ""
-    )
-    columns = [
-        f"{role} = <code>{_text(name)}</code>" for role, name in summary.scope.columns.items()
-    ]
-    if summary.scope.counted:
-        columns.append("each row counts 1")
+    log, cells = estimate.log, estimate.summary.statistics.moments
     zeros = counted(cells.zeros, "zero") if cells.zeros else "no zeros"
     terms = {
-        "Cells": f"{log.cells:,}{combined} ({number(100 * log.density)}% of the matrix)",
+        "Cells": f"{log.cells:,} ({number(100 * log.density)}% of the matrix)",
         "Values": f"{number(cells.minimum)} to {number(cells.maximum)}, mean {number(log.mean)}, "
         f"sd {number(log.variance**0.5)}, {zeros}",
+        **{label: _text(text) for label, text in reading_terms(estimate).items()},
     }
-    if estimate.window:
-        terms["Window"] = days_of(estimate.window)
-    if columns:
-        terms["Columns"] = ", ".join(columns)
     return f"<h2>The log</h2>{_terms(terms)}"

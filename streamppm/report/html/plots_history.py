@@ -32,7 +32,7 @@ def advice_over_time(history: History) -> Plot:
     series = {name: [each.get(name, math.nan) for each in settings] for name in list(names)[:4]}
     if not series:
         return Plot(title, "No update of this state gave advice.")
-    retrained = [e["update"] for e in history[1:] if e.get("change") and e["change"]["retrain"]]
+    retrained = [e["update"] for e in history[1:] if e["change"] and e["change"]["retrain"]]
 
     def draw(axes: Axes) -> None:
         colours, style = (INK, USERS, ITEMS, GREY), "o-" if len(history) <= 40 else "-"
@@ -51,13 +51,12 @@ def advice_over_time(history: History) -> Plot:
 
 
 def _settings(advice: Mapping[str, Any] | None) -> dict[str, float]:
-    """Entries from before format 4 have only K."""
     if advice is None:
         return {}
     found = {"K": advice["k"]}
-    if als := advice.get("als"):
+    if als := advice["als"]:
         found |= {"ALS factors": als["factors"], "alpha": als["alpha"], "λ": als["regularization"]}
-    elif priors := advice.get("priors"):
+    elif priors := advice["priors"]:
         label, key = ("shape", "shape") if priors["family"] == "gamma" else ("λ", "regularization")
         found |= {f"{side} {label}": priors[side][key] for side in ("user", "item")}
     return {name: value for name, value in found.items() if value > 0}

@@ -20,7 +20,8 @@ _MOST_DRAWS = 100
 _FEWEST_DRAWS = 10
 _DRAW_BYTES = 1 << 30  # a large log keeps fewer draws
 _ADVICE_WEIGHT = 2.0  # the advised means and noise count as this many observations
-_COVARIANCE_WEIGHT = 20  # and the advised covariance as this many
+# And the advised covariance as this many. More helps some real logs as much as it harms others.
+_COVARIANCE_WEIGHT = 20
 _STRONGEST = 0.004  # the share of the residual variance that the first true factor starts with
 
 
