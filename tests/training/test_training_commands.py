@@ -12,6 +12,7 @@ import pytest
 from drawn_logs import draw_ratings, write_log
 from typer.testing import CliRunner
 
+import streamppm
 from streamppm import load_model, progress
 from streamppm.cli.app import program
 
