@@ -109,7 +109,9 @@ def assert_same(result, expected, ignoring=()):
         {key: value for key, value in figures(each).items() if key.split(".")[1] not in ignoring}
         for each in (result, expected)
     )
-    assert found == {key: close_to(value, 1e-9) for key, value in wanted.items()}
+    assert found.keys() == wanted.keys(), found.keys() ^ wanted.keys()
+    differing = {k: (found[k], v) for k, v in wanted.items() if found[k] != close_to(v, 1e-9)}
+    assert not differing, differing
 
 
 def close_to(value, relative):

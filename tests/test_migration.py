@@ -131,7 +131,7 @@ def test_a_state_that_took_rounded_ids_goes_on_warning_of_them(state):
 
 def test_an_old_file_that_grows_is_not_taken_for_its_new_rows_alone(state, saved, monkeypatch):
     """A file of three rows would be too short for another to be known as its continuation."""
-    rows = [(user, 1, 3, user) for user in range(200)]
+    rows = [(user, 1, 3) for user in range(200)]
     with monkeypatch.context() as patch:
         whole = Entry.saved
         patch.setattr(Entry, "saved", lambda entry: whole(entry) | {"print": None, "ends": None})

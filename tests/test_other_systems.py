@@ -15,7 +15,7 @@ from streamppm.report.next_step import quoted_for_windows
 @pytest.mark.parametrize(("encoding", "times"), [("ascii", "x"), ("cp1252", "×")])
 def test_symbols_that_an_encoding_lacks_are_spelled_out(encoding, times, log, monkeypatch):
     streams = {name: io.TextIOWrapper(io.BytesIO(), encoding) for name in ("stdout", "stderr")}
-    report = f"{streamppm.estimate(log)!r} 日"
+    report = f"{streamppm.estimate(log)!r} θ 日"
     for name, stream in streams.items():
         monkeypatch.setattr(sys, name, stream)
     spell_out_missing_symbols()

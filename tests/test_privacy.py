@@ -206,7 +206,11 @@ def failing(number, real, when=lambda descriptor: True):
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
-def test_without_locks_a_state_names_the_cause_and_the_rest_works(number, tmp_path, monkeypatch):
+def test_without_locks_a_state_names_the_cause_and_the_rest_works(
+    number, tmp_path, tmp_path_factory, monkeypatch
+):
+    # Other runs, whose locks do work, would take this one's scratch files for abandoned.
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("scratch")))
     monkeypatch.setattr(fcntl, "flock", failing(number, fcntl.flock))
     with refused("cannot lock files"):
         write("state", tmp_path / "state")

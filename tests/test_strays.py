@@ -10,7 +10,7 @@ from states import FIRST_DAY, SALES, assert_describes, contents, frame, sales
 import streamppm
 
 pytestmark = pytest.mark.usefixtures("few_draws")
-OPTIONS = {"window": "7d", "repeats": "keep", "spectrum": False}
+OPTIONS = {"window": "7d", "repeats": "keep", "spectrum": False, "task": "predict"}
 HEADER = ",".join(SALES)
 WEEK = [row for day in range(7) for row in sales(1000, [day], day)]
 

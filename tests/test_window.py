@@ -43,7 +43,8 @@ def test_a_batch_run_keeps_the_last_days(repeats, order, saved, tiny_pieces):
     ids=str,
 )
 def test_a_state_follows_its_window(repeats, more, tmp_path, small_samples):
-    options, rows = {"window": "6d", "repeats": repeats, **more}, []
+    """It names a task, since a state keeps to its first default and a batch run chooses anew."""
+    options, rows = {"window": "6d", "repeats": repeats, "task": "predict", **more}, []
     state, other = tmp_path / "state", tmp_path / "other"
     steps = [range(6), [6], [7, 3, 0], [8], [5], [10, 9], [11], [30], [27, 31]]
     for seed, days in enumerate(steps):
