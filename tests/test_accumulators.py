@@ -185,12 +185,11 @@ def test_the_shortcut_for_stars_matches_numpy(odd_row, kinds):
 def test_rows_are_filed_as_a_stable_sort_would(extras):
     draw = np.random.default_rng(extras)
     columns, bins = draw.integers(-99, 99, (3 + extras, 500)), draw.integers(-1, 7, 500)
-    filed = np.empty((500, 3 + extras), np.int64)
-    starts = file_rows(*columns[:2], columns[2] / 2, columns[3:], bins, 8, filed)
+    filed = np.empty_like(columns)
+    starts = file_rows(tuple(columns[:3]), columns[3:], bins, 8, tuple(filed[:3]), filed[3:])
     order = np.argsort(bins, kind="stable")[(bins < 0).sum() :]
     assert starts.tolist() == np.searchsorted(bins[order], range(9)).tolist()
-    filed[: len(order), 2] = 2 * filed[: len(order), 2].view(np.float64)
-    assert filed[: len(order)].tolist() == columns.T[order].tolist()
+    assert filed[:, : len(order)].tolist() == columns[:, order].tolist()
 
 
 @pytest.mark.parametrize("size", [0, 1, 50])

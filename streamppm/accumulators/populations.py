@@ -7,12 +7,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
 from streamppm_connectors.cells import Cells
-from streamppm_native.arrays import Ints, frozen
+from streamppm_native.arrays import frozen
 
 PANELS_CELLS = 1 << 21  # of all the segments' panels together
 HELD_CELLS = 1 << 21
@@ -56,17 +57,17 @@ class SegmentAccumulators:
         self._scope, self._held_cells = scope, 0
         self._each: dict[int, Accumulators] = {}
         self._sizes = Counter[int]()
-        self._held: dict[int, list[Ints]] = defaultdict(list)
+        self._held: dict[int, list[list[NDArray[Any]]]] = defaultdict(list)
 
     def update(self, cells: Cells) -> None:
         assert cells.segments is not None
         keys, codes = cells.segments
-        user, item, value, codes = map(frozen, (*cells[:3], codes))
-        filed, no_extras = np.empty((len(codes), 3), np.int64), np.empty((0, 0), np.int64)
-        starts = file_rows(user, item, value, no_extras, codes, len(keys), filed)
+        columns, no_extras = tuple(map(frozen, cells[:3])), np.empty((0, 0), np.int64)
+        filed = tuple(map(np.empty_like, columns))
+        starts = file_rows(columns, no_extras, frozen(codes), len(keys), filed, no_extras)
         for key, (start, end) in zip(keys.tolist(), pairwise(starts.tolist()), strict=True):
             if start < end:
-                self._held[key].append(filed[start:end].T)
+                self._held[key].append([column[start:end] for column in filed])
                 self._sizes[key] += end - start
         self._held_cells += len(codes)
         if self._held_cells >= HELD_CELLS:
@@ -80,7 +81,7 @@ class SegmentAccumulators:
             self._each[key].limit_panel(limit)
             if pieces := self._held.pop(key, None):
                 user, item, value = map(np.concatenate, zip(*pieces, strict=True))
-                self._each[key].update(Cells(user, item, value.view(np.float64)))
+                self._each[key].update(Cells(user, item, value))
         self._held_cells = 0
 
     def freeze(self, shards: int) -> list[Populations]:

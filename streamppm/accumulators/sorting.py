@@ -8,18 +8,24 @@ from numpy.typing import NDArray
 from streamppm_native.arrays import Ints
 from streamppm_native.kernels import kernel, u64
 
-Column = NDArray[Any]
+Columns = tuple[NDArray[Any], ...]  # user, item and value
 
 
 @kernel
 def file_rows(
-    user: Column, item: Column, value: Column, extras: Ints, bins: Column, count: int, filed: Ints
+    columns: Columns,
+    extras: Ints,
+    bins: NDArray[Any],
+    count: int,
+    filed: Columns,
+    filed_extras: Ints,
 ) -> NDArray[np.int32]:
-    """Gives each row a line of `filed`, and returns where each bin starts, and the last one ends.
+    """Copies the rows in the order of their bins. Returns where each starts, and the last one ends.
 
     It is stable, since `last` goes by the order of input. A negative bin drops the row.
     """
-    starts, as_floats = np.zeros(count + 1, np.int32), filed.view(np.float64)
+    (user, item, value), (users, items, values) = columns, filed
+    starts = np.zeros(count + 1, np.int32)
     for row in range(len(bins)):
         if bins[row] >= 0:
             starts[u64(bins[row]) + u64(1)] += 1
@@ -31,7 +37,7 @@ def file_rows(
             continue
         to = u64(free[u64(bins[row])])
         free[u64(bins[row])] += 1
-        filed[to, 0], filed[to, 1], as_floats[to, 2] = user[row], item[row], value[row]
-        for extra in range(filed.shape[1] - 3):
-            filed[to, 3 + extra] = extras[extra, row]
+        users[to], items[to], values[to] = user[row], item[row], value[row]
+        for extra in range(len(filed_extras)):
+            filed_extras[extra, to] = extras[extra, row]
     return starts

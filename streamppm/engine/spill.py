@@ -115,17 +115,17 @@ class SpillSink(Sink):
 
     def open(self) -> None:
         self._held = np.empty((3 + len(self._held_extras), CHUNK_ROWS), np.int64)
-        self._columns = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         self._sorted = np.empty((CHUNK_ROWS, 3 + len(self._extras)), np.int64)
         self._size = self._chunks_in_file = self._rows_in_file = 0
         self._filed: list[Chunk] = []
 
     def add(self, cells: Cells) -> None:
         columns = [*cells[:3], *map(cells.extra, self._held_extras)]
+        targets = [*self._held[:2], self._held[2].view(np.float64), *self._held[3:]]
         done = 0
         while done < len(cells.user):
             taken = min(len(cells.user) - done, CHUNK_ROWS - self._size)
-            for held, column in zip(self._columns, columns, strict=True):
+            for held, column in zip(targets, columns, strict=True):
                 held[self._size : self._size + taken] = column[done : done + taken]
             self._size, done = self._size + taken, done + taken
             if self._size == CHUNK_ROWS:
@@ -137,8 +137,10 @@ class SpillSink(Sink):
 
     def _write_chunk(self) -> None:
         places, bins = self._bins()
-        user, item, value = self._columns[:3]
-        starts = file_rows(user, item, value, self._held[3:], places, len(bins), self._sorted)
+        held, filed = self._held, self._sorted.T
+        starts = file_rows(
+            tuple(held[:3]), held[3:], places, len(bins), tuple(filed[:3]), filed[3:]
+        )
         with using_scratch():
             if not self._chunks_in_file:
                 self._name = self._scratch.new_name("rows")
