@@ -12,9 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm.errors import UsageError
-from streamppm.training.audience import Audience
 from streamppm.training.low_rank import LowRank, low_rank
 from streamppm.training.matrix import locate
+from streamppm.training.recipients import Recipients
 from streamppm.training.recommending import recommendations, schema_of
 from streamppm.training.storage import write_model
 from streamppm.training.trained import Ids, Trained
@@ -109,11 +109,11 @@ class Model:
         [{'user': 'ann', 'rank': 1, 'item': 2}]
         """
         trained, n = self._trained, converted("n", n, whole(0))
-        audience = Audience.of(trained.users, None if users is None else [id_column(users)])
-        for warning in audience.warnings():
+        recipients = Recipients.of(trained.users, None if users is None else [id_column(users)])
+        for warning in recipients.warnings():
             warnings.warn(warning.message, stacklevel=2)
-        empty = pa.Table.from_batches([], schema_of(trained, audience))
-        return pa.concat_tables([empty, *recommendations(trained, audience, n)])
+        empty = pa.Table.from_batches([], schema_of(trained, recipients))
+        return pa.concat_tables([empty, *recommendations(trained, recipients, n)])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write Parquet factors and a manifest to a new or empty folder."""

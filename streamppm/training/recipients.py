@@ -18,7 +18,7 @@ from streamppm_native.arrays import Ints, rows_where, to_arrow
 _NAMED = 3  # unknown users in a warning
 
 
-class Audience(NamedTuple):
+class Recipients(NamedTuple):
     ids: pa.Array
     positions: Ints  # in the model; −1 for a user that it never saw
 
