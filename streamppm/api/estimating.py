@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamppm.accumulators.summary import Summary
 from streamppm.api.keywords import Path, spelled_out
-from streamppm.engine.labels import HeavyIdSink
 from streamppm.engine.scan import log_for, open_runner, scan
 from streamppm.errors import local_path
 from streamppm.estimators.estimate import estimate_from
@@ -76,8 +74,7 @@ def _opened(folder: str, given: Options) -> tuple[Summary, History]:
 def _scanned(source: Source, options: Options) -> Summary:
     log = log_for(source, options)
     with open_runner(options.resources, log) as runner:
-        summary = scan(log, options, runner, heavy := HeavyIdSink())
-    return replace(summary, names=heavy.names)
+        return scan(log, options, runner)
 
 
 @spelled_out(DECLARED)

@@ -69,7 +69,7 @@ def fit(
     if not quiet:
         print_warnings(RunWarning(**warning) for warning in description["warnings"])
     if not as_json:
-        print(how_to_use(out, model._trained.predicts_values))
+        print(how_to_use(out, model._trained.predicts_values or options["task"] == "predict"))
 
 
 def recommend(
@@ -141,4 +141,4 @@ def verify(
     if not quiet:
         print_warnings(verification.warnings)
     if out and not (as_json or export):
-        print(how_to_use(out, verification._findings.predicts_values))
+        print(how_to_use(out, verification._findings.estimate.problem.task == "predict"))

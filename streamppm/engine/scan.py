@@ -11,6 +11,7 @@ from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import refuse_misdated
 from streamppm.accumulators.summary import Summary, check_last_day
 from streamppm.engine.copies.once import read_once
+from streamppm.engine.labels import HeavyIdSink
 from streamppm.engine.routes import Direct, route_of
 from streamppm.engine.runner import Runner, Threads, Workspace
 from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandoned_scratch
@@ -49,11 +50,11 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     of_cells = [sink for sink in sinks if not sink.wants_ids]
     with _scratch_for(scope, options.resources, runner) as scratch:
         route = route_of(scope)(timed, Workspace(runner, scratch), of_cells)
-        inlets = [*route.inlets(), *of_rows]
+        inlets = [*route.inlets(), *of_rows, heavy := HeavyIdSink()]
         result, warnings = read_once(log, inlets, runner, may_repeat=scope.repeats == "last")
         summary = with_times_checked(summary_of(result, scope, options, log.name), result)
         summary = summary.with_populations(route.finish(summary.days))
-    return checked(replace(summary, about_files=warnings), log.name)
+    return checked(replace(summary, about_files=warnings, names=heavy.names), log.name)
 
 
 def _scratch_for(

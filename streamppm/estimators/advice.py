@@ -5,7 +5,7 @@ from typing import Any
 
 from streamppm.estimators.als import ALS, ClickFacts
 from streamppm.estimators.check import Comparison, check_priors
-from streamppm.estimators.choice import WIDE_INTERVAL, Choice, Trust, choose_k, counted
+from streamppm.estimators.choice import DEFAULT_K, WIDE_INTERVAL, Choice, Trust, choose_k, counted
 from streamppm.estimators.evidence import Evidence
 from streamppm.estimators.likelihoods.base import Match
 from streamppm.estimators.likelihoods.poisson import SMALL_COUNTS
@@ -14,6 +14,7 @@ from streamppm.estimators.spectrum.measure import Spectrum
 from streamppm.predictive.priors import Priors
 
 JSON_KEYS = ("model", "likelihood", "k", "k_source", "priors", "why", "task", "als")
+OR_ALS = ". --task rank gives the settings of ALS that `fit` would take"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def advise(evidence: Evidence, problem: Problem) -> Advice | str:
     name, _ = likelihood.k_hat(evidence)
     reason = evidence.models[name].reason
     cause = f"this log is too small or flat, or does not fit `{name}`"
-    return f"{cause} ({reason.message})" if reason else cause
+    cause += f" ({reason.message})" if reason else ""
+    return cause if problem.has_priors else cause + OR_ALS
 
 
 def _fault_of_clicks(evidence: Evidence, problem: Problem, spectrum: Spectrum | None) -> str | None:
@@ -63,10 +65,10 @@ def _fault_of_clicks(evidence: Evidence, problem: Problem, spectrum: Spectrum | 
         return f"{every}, which is no click. Give --count if each row is one"
     if problem.task == "predict" or evidence.kind not in problem.likelihood.kinds:
         return f"{every}, so there is nothing to predict. Give --task rank, and no --likelihood"
-    if spectrum or evidence.summary.assumptions.k:
+    if spectrum or evidence.summary.assumptions.k or evidence.summary.assumptions.task:
         return None
     cause = "this log is too small for one" if statistics.panel.limit else "none was kept"
-    return f"{every}, so only the spectrum of a panel can fix K, and {cause}"
+    return f"{every}, so only the spectrum of a panel can fix K, and {cause}{OR_ALS}"
 
 
 def _choice(evidence: Evidence, problem: Problem, spectrum: Spectrum | None) -> Choice | None:
@@ -79,7 +81,7 @@ def _choice(evidence: Evidence, problem: Problem, spectrum: Spectrum | None) -> 
     wants_k_hat = assumed.model and (k_hat or problem.likelihood.fixes_its_noise)
     if choice := choose_k(k_hat, None if wants_k_hat else spectrum):
         return choice
-    k = problem.likelihood.default_k(evidence)
+    k = DEFAULT_K if assumed.task == "rank" else problem.likelihood.default_k(evidence)
     return Choice(k, "default", f"{k} is a default, not an estimate.") if k else None
 
 

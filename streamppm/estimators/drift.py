@@ -31,13 +31,17 @@ class Figure(NamedTuple):
 
 
 def with_change(
-    estimate: Estimate, change: Change, segment_rows: Mapping[str, int], before: Baselines
+    estimate: Estimate,
+    change: Change,
+    segment_rows: Mapping[str, int],
+    before: Baselines,
+    is_retasked: bool,
 ) -> tuple[Estimate, Baselines]:
     """And the baselines to keep. Each stays until `retrain` is true, so slow drift adds up."""
     after = {}
 
     def judged(key: str, each: Estimate, own: Change) -> Estimate:
-        if change.rows:
+        if change.rows or is_retasked:
             now = _baseline(each)
             why = (
                 "; ".join(_moves(before[key], now)) if key in before else "this is the first advice"
@@ -87,7 +91,10 @@ def _baseline(estimate: Estimate) -> dict[str, Any]:
         for name, value in (("alpha", als.alpha), ("regularization", als.regularization)):
             figures[f"the {name} of ALS"] = Figure(value, error * value, SMALLEST_MOVE * value)
     finite = {name: list(each) for name, each in figures.items() if np.isfinite(each).all()}
-    return {"the advice": f"{advice.task} ({advice.likelihood})", **finite}
+    choices = {"the advice": f"{advice.task} ({advice.likelihood})"}
+    if als:
+        choices["the clicks"] = "weighted" if estimate.clicks.is_weighted else "equal"
+    return {**choices, **finite}
 
 
 def _error_of_log_k(estimate: Estimate, advice: Advice) -> float:

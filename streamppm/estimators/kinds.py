@@ -14,7 +14,7 @@ SHORT_SCALE, LONG_SCALES = 10, (20, 100)
 SCALE_END, TAIL, WIDEST_SCALE = 3, 5, 30
 LOPSIDED = 2.5  # times as far above the mean as below it
 MOST_EVENTS = 6  # kinds of them, each with its weight
-FEWEST_VIEWS = 0.2  # as a share. The lightest event is common, though the lowest grade may be rare
+FEWEST_VIEWS = 0.4  # the share of the lightest event
 FEWEST_CELLS = 100  # in which a step of a scale would be missed
 WEIGHT_NAME, RATING_NAME = re.compile("weight|confidence|strength"), re.compile("rating|star")
 
@@ -27,10 +27,11 @@ def kind_of(summary: Summary, are_counts: bool = False) -> str:
     are_sums = scope.repeats == "sum" and summary.repeat_share > MOST_REPEATS
     if not (are_counts or scope.counted):
         is_scale = not are_sums and _is_rating_scale(cells)
-        if _are_event_weights(summary, is_scale):
-            return "weights"
-        if is_scale:
-            return "ratings"
+        are_weights = _are_event_weights(summary, is_scale)
+        if is_scale and summary.default_task:  # a state that has settled the doubt keeps to that
+            are_weights = summary.default_task == "rank"
+        if are_weights or is_scale:
+            return "weights" if are_weights else "ratings"
     return "amounts" if cells.fractional or cells.minimum < 0 else "counts"
 
 
@@ -50,20 +51,21 @@ def _is_rating_scale(cells: Moments) -> bool:
 
 def _are_event_weights(summary: Summary, could_be_ratings: bool) -> bool:
     """Such as 1 for a view and 5 for a purchase. Ratings and counts take every step between their
-    ends, and the lowest grade of a scale is seldom given more often than all the others."""
+    ends. And the lightest event is common, where the lowest grade of a scale is mostly rare."""
     cells, name = summary.statistics.moments, summary.scope.columns["value"].lower()
+    if could_be_ratings and WEIGHT_NAME.search(name):
+        return True
     levels, shares = _levels(summary)
     if cells.minimum <= 0 or cells.n < FEWEST_CELLS or not 1 < len(levels) <= MOST_EVENTS:
         return False
-    if RATING_NAME.search(name) and shares.argmax():
-        return False
-    if could_be_ratings and shares[0] < FEWEST_VIEWS and not WEIGHT_NAME.search(name):
+    is_named_rating = bool(RATING_NAME.search(name))
+    if (could_be_ratings or is_named_rating) and shares[0] < FEWEST_VIEWS:
         return False
     steps = np.diff(levels[shares * cells.n >= 5]) / levels[0]  # counts thin out at their top
     if not np.allclose(steps, steps[:1], rtol=0.1) or (steps > 1.1).any():
-        return True
-    is_mostly_lowest = shares[0] > 0.5 and np.allclose(steps, 1, rtol=0.1)
-    return could_be_ratings and (is_mostly_lowest or bool(WEIGHT_NAME.search(name)))
+        return not (is_named_rating and shares.argmax())
+    grow_rarer = shares[0] > 0.5 and (np.diff(shares) < 0).all() and np.allclose(steps, 1, rtol=0.1)
+    return could_be_ratings and bool(grow_rarer) and not is_named_rating
 
 
 def _levels(summary: Summary) -> tuple[Floats, Floats]:

@@ -108,11 +108,13 @@ def about_k_hat(estimate: Estimate) -> Iterator[RunWarning]:
     """And about the moments, which K̂ and the priors both come from."""
     trust, advice, spectrum = estimate.trust, estimate.advice, estimate.spectrum
     if trust.overdispersed and advice:
+        cause = "Counts that are noisier than Poisson do this."
+        if estimate.assumptions.noise_sd is not None:
+            cause = "Too low a --noise-sd does this, or a scale whose zero is arbitrary."
         yield RunWarning(
             "overdispersed",
             f"K̂ is {estimate.models[advice.model].k:,.0f}, and was passed over, since it takes "
-            "noise for factors here. Counts that are noisier than Poisson do this. So does too "
-            "low a --noise-sd, or a scale whose zero is arbitrary.",
+            f"noise for factors here. {cause}",
         )
     if trust.unconfirmed and spectrum:
         yield RunWarning(

@@ -47,10 +47,6 @@ class Findings:
     warnings: list[RunWarning]
 
     @property
-    def predicts_values(self) -> bool:
-        return "rmse" in self.trials[0].measures
-
-    @property
     def pick(self) -> tuple[type[Trainer], Setting]:
         """The best factorization, as `fit` would train it on the whole log."""
         own = {**(self.verdict.factorization.fit or {}), "seed": self.seed}

@@ -35,7 +35,7 @@ def for_log(estimate: Estimate, paths: list[str]) -> tuple[str, str]:
     if options.get("repeats") == ("sum" if summary.scope.counted else "check"):
         del options["repeats"]
     cells = summary.statistics.moments
-    if cells.is_constant:
+    if cells.is_constant and not advice:
         options |= dict.fromkeys(["task", "likelihood", "noise_sd"])
     if cells.maximum <= 0 and (estimate.problem.task == "rank" or cells.is_constant):
         options |= {"value": None, "count": True, "repeats": None}  # no value is a click

@@ -138,7 +138,8 @@ def _trust_in_count(spectrum: Spectrum) -> str:
             "fades": "They fade out, so more data would show more.",
             "capped": "No more were sought, so choose K by its cost.",
         }[spectrum.ending]
-    return f"{span(spectrum.interval)}. {ending}"
+    is_single = spectrum.interval.low == spectrum.interval.high
+    return ending if is_single else f"{span(spectrum.interval)}. {ending}"
 
 
 def about_models(estimate: Estimate) -> str:

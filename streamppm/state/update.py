@@ -46,13 +46,15 @@ def update_state(
         # The disk works while the estimate is made.
         saver, populations = stack.enter_context(ThreadPoolExecutor(1)), new.summary.populations
         saving = saver.submit(save_statistics, folder, populations) if added else None
+        is_retasked = bool(saved and saved.summary.assumptions.task != new.summary.assumptions.task)
         estimate, baselines = with_change(
             estimate_from(new.summary, asked.resources.threads),
             Change(added, intake.read, intake.skipped),
             _by_segment(new, result),
             new.baselines,
+            is_retasked,
         )
-        if added:
+        if added or (is_retasked and baselines != new.baselines):
             history = new.history.with_entry(estimate, "update")
             new = replace(new, summary=estimate.settled_summary, history=history)
             new = replace(new, baselines=baselines)

@@ -51,5 +51,7 @@ def chosen_among(able: Methods, summary: Summary, threads: int) -> tuple[type[Tr
             key=lambda t: (bool(t.fault_of(values)), t.likelihood != nearest, not t.is_default),
         )
     needs = {"likelihood": able[0].likelihood.name} if able[0].likelihood else {"task": "rank"}
+    if (named := summary.assumptions.likelihood) and needs.get("likelihood", named) != named:
+        raise UsageError(f"{able[0].name} does not train --likelihood {named}. Drop that option.")
     assumptions = summary.assumptions.of(needs | summary.assumptions.given())
     return able[0], estimate_from(replace(summary, assumptions=assumptions), threads)

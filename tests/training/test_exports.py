@@ -168,6 +168,12 @@ def test_a_probabilistic_model_has_the_advised_priors_and_cells(library, ratings
             assert wanted in [(kind, arguments[-2:]) for kind, arguments in calls_in(code)]
 
 
+@pytest.mark.parametrize("library", ["pymc", "hpfrec"])
+def test_plain_priors_are_not_called_exact(library):
+    estimate, code = exported(table_of(np.nonzero(np.eye(60) + np.eye(60, k=1))), library, k=2)
+    assert estimate.trust.plain_priors and code.startswith("# Heuristic: no priors match")
+
+
 def test_an_estimated_number_of_users_is_not_the_models_shape(ratings):
     assert "shape=None" in exported(ratings, "pymc", max_users=50)[1]
 

@@ -10,6 +10,7 @@ from drawn_logs import cells_of, draw_clicks, draw_counts, draw_ratings, table_o
 from oracle import codes
 
 import streamppm
+from streamppm.estimators.kinds import kind_of
 
 USERS, ITEMS, PLAYS = draw_clicks()
 RANDOM = np.random.default_rng(0)
@@ -76,6 +77,41 @@ def test_the_weights_of_events_are_used(weights, task):
     assert gains[IS_PURCHASE].mean() > 0.005 > 0 > gains[~IS_PURCHASE].mean()
 
 
+@pytest.mark.parametrize(
+    ("column", "shares", "kind"),
+    [
+        ("rating", {1: 55, 2: 5, 3: 5, 4: 10, 5: 25}, "ratings"),
+        ("value", {1: 55, 2: 5, 3: 5, 4: 10, 5: 25}, "ratings"),
+        ("rating", {1: 55, 2: 30, 3: 15}, "ratings"),
+        ("value", {1: 22, 5: 78}, "ratings"),
+        ("score", {1: 20, 2: 20, 4: 30, 5: 30}, "ratings"),
+        ("value", {1: 55, 2: 30, 3: 15}, "weights"),
+        ("value", {1: 70, 3: 20, 10: 10}, "weights"),
+        ("rating", {1: 65, 5: 35}, "weights"),
+        ("weight", {0: 20, 1: 50, 5: 30}, "weights"),
+        ("weight", {-1: 20, 1: 50, 5: 30}, "weights"),
+        ("weight", {1: 40, 2.333: 10, 3: 20, 3.667: 10, 4: 5, 4.2: 5, 5: 10}, "weights"),
+    ],
+)
+def test_weights_are_told_from_ratings(column, shares, kind):
+    values = np.resize(np.repeat([*shares], [*shares.values()]), len(USERS))
+    summary = streamppm.summarize(pa.table({"user": USERS, "item": ITEMS, column: values}))
+    assert kind_of(summary) == kind
+
+
+@pytest.mark.parametrize("values", [(), (PLAYS[:150] - 1,)], ids=["clicks", "counts"])
+def test_a_log_that_is_too_small_for_k_has_the_als_settings_of_fit(values):
+    log = table_of((USERS[:150], ITEMS[:150], *values))
+    als = streamppm.estimate(log, task="rank").advice.als
+    model = streamppm.fit(log, task="rank").to_dict()
+    assert (model["k"], model["alpha"]) == (als.factors, als.alpha)
+
+
+def test_a_likelihood_that_the_method_does_not_train_is_refused():
+    with pytest.raises(streamppm.StreamPPMError, match="poisson does not train --likelihood"):
+        streamppm.fit(table_of(LOGS["hours"][1]), likelihood="gaussian", log1p=True)
+
+
 def test_rows_without_values_are_ranked_even_if_they_show_no_factors():
     result = streamppm.estimate(table_of(RANDOM.integers(300, size=(2, 20_000))))
     assert "no_factors" in codes(result)
@@ -119,8 +155,18 @@ def test_a_state_remembers_its_task(tmp_path):
     assert streamppm.estimate(state, task="predict").advice.task == "predict"
     assert streamppm.estimate(state).advice.task == "rank"
     assert streamppm.merge(tmp_path / "merged", state).advice.task == "rank"
-    assert streamppm.update(state, stars[2000:], batch_id="b", task="predict").change.rows == 0
+    change = streamppm.update(state, stars[2000:], batch_id="b", task="predict").change
+    assert (change.rows, change.retrain) == (0, True)
     assert streamppm.estimate(state).advice.task == "predict"
+    assert streamppm.history(state)[-1]["advice"]["task"] == "predict"
+
+
+def test_weights_stay_weights_when_they_come_to_look_like_ratings(tmp_path):
+    values = np.append(np.resize([1, 1, 1, 1, 2, 2, 3], 4000), np.full(len(USERS) - 4000, 2))
+    log = table_of((USERS, ITEMS, values))
+    assert streamppm.estimate(log).advice.task == "predict"
+    for night in (log[:4000], log[4000:]):
+        assert "weighs more" in str(streamppm.update(tmp_path, night))
 
 
 def test_the_default_task_of_a_state_and_of_its_segments_does_not_flip(tmp_path):
@@ -140,3 +186,4 @@ def test_dominant_ids_are_named(name, tmp_path):
     warnings = outcome(f"estimate {log} --task predict --json")["out"]["warnings"]
     (message,) = (each["message"] for each in warnings if each["code"] == "dominant_ids")
     assert re.search(rf"1 item carries \d+% of the variance: {name(ITEMS[-1])}\.", message)
+    assert message in str(streamppm.fit(log, task="predict", sweeps=1).to_dict()["warnings"])

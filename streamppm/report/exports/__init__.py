@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.estimators.als import ALS
+from streamppm.estimators.choice import Trust
 from streamppm.estimators.kinds import kind_of
 from streamppm.estimators.likelihoods import GAUSSIAN, POISSON
 from streamppm.estimators.likelihoods.gaussian import GaussianPriors
@@ -68,7 +69,9 @@ class Export(NamedTuple):
         if self.library in _LANGUAGES:
             return _for_language(estimate, _LANGUAGES[self.library], pick)
         # Spark has no model of counts, but it can rank them.
-        may_rank = not (pick or self.asked.get("task")) and estimate.problem.likelihood == POISSON
+        may_rank = (
+            not (pick or estimate.assumptions.task) and estimate.problem.likelihood == POISSON
+        )
         if self.library in _RANKERS and (may_rank or not estimate.problem.has_priors):
             return _for_ranking(estimate, self.library, pick)
         self._check_values(estimate)
@@ -79,10 +82,14 @@ class Export(NamedTuple):
         is_told = self.asked.get("likelihood") or self.asked.get("noise_sd") is not None
         if estimate.problem.likelihood != likelihood or not (is_told or kind in likelihood.kinds):
             suited = [name for name, (each, _) in _PREDICTORS.items() if each != likelihood]
+            fix = f"--export {' or '.join(suited)}"
+            if kind != "clicks":
+                fix += (
+                    f", or --likelihood {likelihood.name} if the values are {likelihood.kinds[0]}"
+                )
             raise InputError(
                 f"{self.library} models {likelihood.kinds[0]}, but this log holds {kind}. Give "
-                f"--export {' or '.join(suited)}, or --likelihood {likelihood.name} if the values "
-                f"are {likelihood.kinds[0]}. For ALS that ranks, give --export implicit."
+                f"{fix}. For ALS, give --task rank --export implicit."
             )
 
 
@@ -99,7 +106,9 @@ def _for_values(estimate: Estimate, library: str, pick: Pick | None) -> str:
     if (advice := estimate.advice) is None:
         raise _nothing_to_export(estimate)
     if pick:
-        advice = replace(advice, k=pick.priors.k, k_source="given", priors=pick.priors)
+        advice = replace(
+            advice, k=pick.priors.k, k_source="given", priors=pick.priors, trust=Trust()
+        )
     remarks = (text for key, text in _REMARKS.items() if pick and key in pick.variant.items())
     return _PREDICTORS[library][1](estimate, advice) + "".join(f"# {text}\n" for text in remarks)
 
@@ -110,7 +119,7 @@ def _for_language(estimate: Estimate, language: probabilistic.Language, pick: Pi
         priors, log1p = pick.priors, pick.variant.get("log1p", False)
         exposed = 1.0 if pick.variant.get("absent") == "zero" else None
     elif advice := estimate.advice:
-        kind = "Exact: the K, likelihood and priors that were matched to the log."
+        kind = values.exactness(advice)
         priors, exposed, log1p = advice.priors, advice.exposed, False
     else:
         raise _nothing_to_export(estimate)

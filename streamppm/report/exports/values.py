@@ -7,6 +7,12 @@ from streamppm.estimators.likelihoods.poisson import TINY_SHAPE, GammaPriors
 from streamppm.estimators.results import Estimate
 
 
+def exactness(advice: Advice) -> str:
+    if advice.trust.plain_priors:
+        return "Heuristic: no priors match this log, so these are plain defaults."
+    return "Exact: the K, likelihood and priors that were matched to the log."
+
+
 def surprise(estimate: Estimate, advice: Advice) -> str:
     cells = estimate.summary.statistics.moments
     sd = math.sqrt(cells.variance)
@@ -66,7 +72,8 @@ def hpfrec(estimate: Estimate, advice: Advice) -> str:
     if estimate.summary.statistics.moments.minimum < 0:
         caution += "# Some values are negative: give every logged pair a count of 1 instead.\n"
     return f"""\
-# Exact: the advised K and Gamma priors. a_prime and c_prime hold hpfrec's hierarchy at these rates.
+# {exactness(advice)}
+# a_prime and c_prime hold hpfrec's hierarchy at these rates.
 {caution}from hpfrec import HPF
 
 model = HPF(

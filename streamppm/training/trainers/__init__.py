@@ -59,10 +59,12 @@ def setting_of(trainer: type[Trainer], given: Arguments, estimate: Estimate, k: 
     values = estimate.summary.statistics.moments
     if fault := trainer.fault_of(values):
         able = [name for name, other in TRAINERS.items() if not other.fault_of(values)]
-        others = f", or --method {' or '.join(able)}" if able and trainer.likelihood else ""
+        fixes = [] if values.is_constant and values.maximum > 0 else ["--count"]
+        if able and trainer.likelihood:
+            fixes.append(f"--method {' or '.join(able)}")
         raise InputError(
-            f"{trainer.name} cannot learn from this log: {fault}. Give --count{others}, or choose "
-            "other values with --value or --where."
+            f"{trainer.name} cannot learn from this log: {fault}. Give {', or '.join(fixes)}, or "
+            "choose other values with --value or --where."
         )
     with suppress(ArithmeticError):
         setting = options.setting(estimate, k)
