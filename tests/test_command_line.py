@@ -129,9 +129,8 @@ def test_help_has_examples_and_imports_nothing_heavy():
 def test_a_scan_imports_no_trainer_or_plot(log):
     code = f"import streamppm, sys; streamppm.estimate({str(log)!r}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"streamppm.training", "matplotlib", "pandas", "polars", "distributed"} & set(
-        modules
-    )
+    slow = {"matplotlib", "pandas", "polars", "distributed", "pyarrow.compute"}
+    assert not {"streamppm.training", *slow} & set(modules)
 
 
 def test_a_long_run_shows_a_bar_on_a_terminal(log):

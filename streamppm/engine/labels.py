@@ -5,7 +5,6 @@ from collections import ChainMap
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamppm.accumulators.numbering import Numbering
 from streamppm.engine.sinks import Sink
@@ -88,6 +87,8 @@ def ids_of(keys: Ints, tables: list[pa.Table]) -> pa.Array:
     """Integers if every id is a whole number, and else text."""
     if not any(map(len, tables)):
         return to_arrow(keys)
+    import pyarrow.compute as pc  # a scan need not wait for it
+
     labels = pa.concat_tables(tables)
     texts = labels["id"].take(pc.index_in(to_arrow(keys), labels["key"])).combine_chunks()
     return pc.coalesce(texts, to_arrow(keys).cast(pa.large_string()))
