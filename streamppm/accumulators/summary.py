@@ -21,6 +21,7 @@ from streamppm_connectors.reading import larger_shape
 from streamppm_connectors.row_counts import UNDATED, RowCounts, day_of
 
 MOST_REPEATS = 0.01
+LEAST_HASH = 2**44  # a whole number is its own key, and a hash is hardly ever smaller
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,8 +54,7 @@ class Summary:
         return self.default_tasks.get("")
 
     def name_of(self, role: str, key: int) -> str | None:
-        """A whole number is its own key, and a hash is hardly ever so small."""
-        return self.names.get((role, key), str(key) if abs(key) < 2**44 else None)
+        return self.names.get((role, key), str(key) if abs(key) < LEAST_HASH else None)
 
     @property
     def populations(self) -> Populations:

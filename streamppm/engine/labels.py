@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.numbering import Numbering
+from streamppm.accumulators.summary import LEAST_HASH
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
 from streamppm_connectors.reading import spelled
@@ -59,10 +60,13 @@ class HeavyIdSink(Sink):
         self._largest = np.sort(np.append(self._largest, cells.value[rows]))[-HEAVY_ROWS:]
         if floor == -np.inf:
             rows = np.union1d(rows, np.arange(min(len(cells.value), HEAVY_ROWS)))
-        for role in ("user", "item") if len(rows) else ():
-            if not pa.types.is_signed_integer((ids := cells.ids(role)).type):
-                named = _named(ids.take(to_arrow(rows)), getattr(cells, role)[rows])
-                self.names |= {(role, key): text for key, text in named.items()}
+        for role in ("user", "item"):
+            keys = getattr(cells, role)
+            if len(hashed := rows[np.abs(keys[rows].astype(np.int64)) >= LEAST_HASH]):
+                ids, own = cells.ids(role), keys[hashed].tolist()
+                is_whole = pa.types.is_signed_integer(ids.type)
+                named = {} if is_whole else _named(ids.take(to_arrow(hashed)), keys[hashed])
+                self.names |= {(role, key): named.get(key, str(key)) for key in own}
 
     def close(self, shards: int) -> dict[tuple[str, int], str]:
         return self.names

@@ -179,7 +179,9 @@ def test_the_default_task_of_a_state_and_of_its_segments_does_not_flip(tmp_path)
         assert result.advice.task == result.segments["a"].advice.task == "rank"
 
 
-@pytest.mark.parametrize("name", [str, "song {}".format], ids=["numbers", "text"])
+@pytest.mark.parametrize(
+    "name", [str, "song {}".format, "1234567890123{:03}".format], ids=["small", "text", "large"]
+)
 def test_dominant_ids_are_named(name, tmp_path):
     plays = np.where(ITEMS[-1] == ITEMS, 10_000, PLAYS)
     log = write_log(tmp_path / "log.csv", (USERS, map(name, ITEMS), plays))
