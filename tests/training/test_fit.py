@@ -79,12 +79,13 @@ def test_log1p_predicts_on_the_scale_of_the_counts():
 
 def test_moving_the_scale_moves_the_predictions(model):
     far = pa.table({"user": CELLS[0], "item": CELLS[1], "rating": CELLS[2] + 1e9})
-    assert fit(far).predict(3, range(60)) - 1e9 == pytest.approx(model.predict(3, range(60)), 1e-4)
+    moved = fit(far, "pmf").predict(3, range(60))
+    assert moved - 1e9 == pytest.approx(model.predict(3, range(60)), 1e-4)
 
 
 def test_the_order_of_rows_does_not_matter(tmp_path, model):
     backwards = write_log(tmp_path / "log.csv", [column[::-1] for column in CELLS])
-    assert fit(backwards).predict(3, range(60)) == pytest.approx(model.predict(3, range(60)))
+    assert fit(backwards, "pmf").predict(3, range(60)) == pytest.approx(model.predict(3, range(60)))
 
 
 def test_repeats_follow_the_policy():
