@@ -116,4 +116,6 @@ class Eraser:
             )
         names = {"", *(f"={name}" for name in counts.by_segment())}
         baselines = {name: each for name, each in state.baselines.items() if name in names}
+        tasks = {name: task for name, task in old.default_tasks.items() if name in names}
+        new = replace(new, default_tasks=tasks)
         return replace(state, summary=new, baselines=baselines, inputs=self._ledger())

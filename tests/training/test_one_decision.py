@@ -189,3 +189,12 @@ def test_dominant_ids_are_named(name, tmp_path):
     (message,) = (each["message"] for each in warnings if each["code"] == "dominant_ids")
     assert re.search(rf"1 item carries \d+% of the variance: {name(ITEMS[-1])}\.", message)
     assert message in str(streamppm.fit(log, task="predict", sweeps=1).to_dict()["warnings"])
+
+
+def test_a_forgotten_segment_leaves_no_default_task_under_its_name(tmp_path):
+    log = table_of((USERS, ITEMS, HOURS))
+    log = log.append_column("shop", pa.array(np.where(USERS < 200, "closed", "open")))
+    streamppm.update(tmp_path, log, by="shop", repeats="sum")
+    assert "=closed" in (tmp_path / "manifest.json").read_text()
+    streamppm.forget(tmp_path, list(range(200)))
+    assert "=closed" not in (tmp_path / "manifest.json").read_text()
