@@ -41,6 +41,13 @@ def _parse_shape(shape: Any) -> tuple[int, int]:
 SHAPE = Domain(
     "IxJ", "users x items, such as 943x1682", _parse_shape, accepts=tuple[int, int] | str
 )
+NO_HALF_LIFE = "none"
+HALF_LIFE = Domain(
+    "DAYS",
+    f"days or hours above 0, such as 7d, 2.5d or 12h, or {NO_HALF_LIFE}",
+    str.lower,
+    re.compile(rf"(?=.*[1-9])[0-9]{{0,9}}\.?[0-9]{{1,20}}[dh]|{NO_HALF_LIFE}").fullmatch,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +77,9 @@ class Assumptions(Record):
     likelihood: str | None = choice(*LIKELIHOODS, help="Overrule the advice's choice.")
     model: str | None = choice(*MODELS, help="The exposure model to advise from.")
     k: int | None = option(FACTORS, "Match the priors for this number of factors.")
+    half_life: str | None = option(
+        HALF_LIFE, "How fast items' exposure fades, such as 7d, or none. Default: estimated."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,6 +92,13 @@ class Assumptions(Record):
             raise InputError(f"--noise-sd is {self.noise_sd:g}. Give a finite number, 0 or more.")
         if self.noise_sd is not None and self.likelihood == "poisson":
             raise UsageError("--noise-sd belongs to the Gaussian likelihood. Drop it or Poisson.")
+
+    @property
+    def half_life_days(self) -> float | None:
+        """None if it is to be estimated, and also if there is to be none."""
+        if self.half_life is None or self.half_life == NO_HALF_LIFE:
+            return None
+        return float(self.half_life[:-1]) / {"d": 1, "h": 24}[self.half_life[-1]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -12,6 +13,12 @@ from streamppm_native.arrays import Ints, Mask, numbers_of, rows_where, to_arrow
 
 LARGEST_VALUE = 1e70  # its fourth power, which the estimators need, is still a float
 SECONDS = "seconds"
+# Nanoseconds, or UNREADABLE, of the rows at these positions or of all. Only those are parsed.
+Times = Callable[[Ints | None], Ints]
+
+
+def times_from(known: Ints) -> Times:
+    return lambda rows: known if rows is None else known[rows]
 
 
 @lru_cache(4096)
@@ -53,6 +60,7 @@ class Cells(NamedTuple):
     origin: str = ""  # the file or frame, until repeats are combined
     stamps: Stamps | None = None  # if the consumer asked for them, and the table has times
     as_read: "Cells | None" = None  # if that is more: with the rows of forgotten users
+    times: Times | None = None  # of rows, if asked for, and the table has a clear time column
 
     def extra(self, name: str) -> Ints:
         """Its "time" or "segment", as a column."""
@@ -67,4 +75,8 @@ class Cells(NamedTuple):
         kept_ids = None if ids is None else lambda role: rows_where(ids(role), kept)
         user, item, value = self.user[kept], self.item[kept], self.value[kept]
         stamps = self.stamps and self.stamps._replace(keys=self.stamps.keys[kept])
-        return Cells(user, item, value, time, kept_ids, segments, self.origin, stamps)
+        cells = Cells(user, item, value, time, kept_ids, segments, self.origin, stamps)
+        if (times := self.times) is None:
+            return cells
+        places = np.flatnonzero(kept)
+        return cells._replace(times=lambda rows: times(places if rows is None else places[rows]))

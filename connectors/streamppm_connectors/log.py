@@ -30,6 +30,7 @@ class Log:
     timed: bool  # whether its consumer wants each cell's time, if it has one
     columns: Mapping[str, str]  # by role, as the first table names them
     stamped: bool = False  # whether its cells have stamps, where a table has times
+    with_times: bool = False  # whether they have `times`, likewise
     kept: Mapping[str, range] = field(default_factory=dict)  # of a table's usable rows, if not all
     is_forgotten: Callable[[Ints], Mask] | None = None  # users whose rows are left out
 
@@ -86,7 +87,7 @@ class Log:
                 )
                 omissions = Omissions(self.kept.get(part.origin), self.is_forgotten)
                 how = (reading, self.selection, omissions, self.stamped)
-                yield from cells_of(RowChecker(table, roles, *how, result))
+                yield from cells_of(RowChecker(table, roles, *how, result), self.with_times)
         except InputError as error:
             if part.follows_a_cut and not isinstance(error, RemoteError):
                 # Only a read from the top knows the line, and whether the cut itself is at fault.

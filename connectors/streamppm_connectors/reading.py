@@ -18,4 +18,4 @@ from streamppm_connectors.users import FIX, id_column, listed_users
 from streamppm_connectors.values.binary_ids import as_stored_text, is_bytes, spelled
 from streamppm_connectors.values.ids import id_keys
 from streamppm_connectors.values.text_ids import MISSING
-from streamppm_connectors.values.times import DAY, REAL_EPOCHS, TIME_FORM
+from streamppm_connectors.values.times import DAY, REAL_EPOCHS, TIME_FORM, UNREADABLE

@@ -1,7 +1,7 @@
 """The columns that one table is read from, and whether they can play their roles."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -22,11 +22,20 @@ from streamppm_native.arrays import (
 )
 
 
+class Clock(NamedTuple):
+    """The time's column, for uses that can do without one."""
+
+    column: int | None = None
+    is_dated: bool = False  # if not, it only puts the rows in order
+    doubt: str | None = None  # among the ambiguities
+
+
 class Roles:
     def __init__(self, table: Table, reading: Reading, selection: Selection, timed: bool) -> None:
         self._table, self._layout, self._selection = table, reading.layout, selection
         self.all_names = [*table.header.names, *table.folder_columns]
-        self.indices, self.ambiguities, self._time_is_guessed = self._chosen(timed)
+        self._columns = self._chosen(timed)
+        self.indices, self.ambiguities = self._columns.roles, self._columns.ambiguities
         is_open = {"value": not selection.count, "time": timed and not selection.time}
         self._unfilled = [role for role in is_open if is_open[role] and role not in self.indices]
 
@@ -40,19 +49,33 @@ class Roles:
     def names(self) -> dict[str, str]:
         return {role: self.all_names[index] for role, index in self.indices.items()}
 
-    def for_stamps(self) -> dict[str, int]:
-        """They come from the time, which need not be read otherwise. An unclear one gives none."""
-        if "time" not in self.indices and len(self.all_names) > len(self.indices):
-            with suppress(NeedsOption):
-                time = self._chosen(timed=True).roles.get("time")
-                if time is not None and time not in self.indices.values():
-                    return {"stamp": time}
-        return {}
+    def clock(self) -> Clock:
+        """Nothing about it stops a run: an unclear time is none."""
+        if "time" in self.indices:
+            is_dated = bool(self._selection.window) or not self._columns.has_own_clock
+            return Clock(self.indices["time"], is_dated)
+        taken = [index for role, index in self.indices.items() if role != "by"]
+        if len(taken) == len(self.all_names):
+            return Clock()
+        try:
+            timed = self._chosen(timed=True)
+        except NeedsOption:
+            header = self._table.header
+            has_rivals = not header.is_unnamed or any(column.is_time for column in header.sample)
+            return Clock(doubt="rival_clocks" if has_rivals else None)
+        except pa.ArrowException:  # a column that cannot be shown as text
+            return Clock()
+        if (time := timed.roles.get("time")) is None or time in taken:
+            return Clock()
+        if self.all_names.count(self.all_names[time]) > 1:  # Parquet is read by name
+            return Clock(time, doubt="rival_clocks")
+        doubt = "guessed_clock" if "guessed_time" in timed.ambiguities else None
+        return Clock(time, not timed.has_own_clock, doubt)
 
     def agree_with(self, expected: Mapping[str, str]) -> None:
         """With those of the first table."""
         table = self._table
-        if self._time_is_guessed and "time" not in expected:
+        if self._columns.time_is_guessed and "time" not in expected:
             del self.indices["time"]
             self.ambiguities = self.ambiguities - {"guessed_time"} | {"unused_time"}
         for role in ("value", "time"):

@@ -8,13 +8,14 @@ from streamppm_connectors.cells import Cells
 from streamppm_connectors.checking import RowChecker
 from streamppm_connectors.formats.table import by_row
 from streamppm_connectors.read_result import larger_shape
+from streamppm_connectors.roles import Clock
 from streamppm_connectors.values.learned import settle
 from streamppm_native.arrays import (
     to_arrow,
 )
 
 
-def cells_of(checker: RowChecker) -> Iterator[tuple[Cells, float]]:
+def cells_of(checker: RowChecker, with_times: bool) -> Iterator[tuple[Cells, float]]:
     """Each with the share of the table that has been read."""
     table, roles, result, condition = checker.table, checker.roles, checker.result, None
     settle(table.learned, "columns", roles.names, table.name, "--user, --item and --value")
@@ -23,7 +24,17 @@ def cells_of(checker: RowChecker) -> Iterator[tuple[Cells, float]]:
 
         readers = (checker.numbers, checker.times)
         condition = Condition(sql, table.name, roles.all_names, table.header.temporal, *readers)
-    indices = roles.indices | roles.for_stamps() if checker.stamped else roles.indices
+    indices, clock = (
+        dict(roles.indices),
+        roles.clock() if checker.stamped or with_times else Clock(),
+    )
+    if clock.column is not None:
+        if checker.stamped and clock.column not in indices.values():
+            indices["stamp"] = clock.column
+        if with_times and clock.is_dated:
+            indices["times"] = clock.column
+    if with_times and clock.doubt:
+        result.ambiguities[clock.doubt] += 1
     needed = sorted({*indices.values(), *(condition.indices if condition else [])})
     stored = [index for index in needed if index < len(table.header.names)]
     for batch in table.batches(stored or [0]):

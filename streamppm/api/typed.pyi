@@ -32,6 +32,7 @@ class Keywords(TypedDict, total=False):
     likelihood: Literal["poisson", "gaussian"] | None
     model: Literal["original", "dependent", "independent", "hidden_zeros", "observed"] | None
     k: int | None
+    half_life: str | None
     threads: int | None
     scheduler: str | None
     temp_dir: str | PathLike[str] | None

@@ -26,6 +26,7 @@ class Sink:
 
     wants_ids = False  # so it takes the rows as they are read, before repeats are combined
     wants_time = False  # even under a window, if the log was opened with times
+    wants_times = False  # `Cells.times` of the rows as they are read, even under --no-spectrum
 
     def open(self) -> None:
         """Makes what this task fills."""

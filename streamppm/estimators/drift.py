@@ -50,16 +50,15 @@ def with_change(
             own = replace(own, retrain=True, why=f"{why[0].upper()}{why[1:]}.") if why else own
         return replace(each, change=own)
 
-    segments = estimate.segments and {
-        name: judged(f"={name}", each, Change(segment_rows.get(name, 0), None, None))
-        for name, each in estimate.segments.items()
-    }
-    return replace(judged("", estimate, change), segments=segments), after
+    names = list(estimate.segments or ())
+    changes = [change, *(Change(segment_rows.get(name, 0), None, None) for name in names)]
+    populations = estimate.by_population()
+    whole, *segments = map(judged, populations, populations.values(), changes)
+    return replace(whole, segments=dict(zip(names, segments, strict=True)) or None), after
 
 
 def baselines_of(estimate: Estimate) -> Baselines:
-    segments = {f"={name}": each for name, each in (estimate.segments or {}).items()}
-    return {key: _baseline(each) for key, each in {"": estimate, **segments}.items()}
+    return {key: _baseline(each) for key, each in estimate.by_population().items()}
 
 
 def _moves(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
 from streamppm.estimators.likelihoods import Likelihood
 from streamppm.estimators.problem import Problem
 from streamppm.estimators.spectrum.measure import Spectrum
+from streamppm.estimators.trend import Trend
 from streamppm.options import Assumptions
 from streamppm.predictive.priors import Priors
 
@@ -69,6 +70,7 @@ class Estimate:
     evidence: Evidence = field(repr=False, compare=False)
     problem: Problem = field(repr=False, compare=False)
     why_no_advice: str | None = field(repr=False)
+    trend: Trend | None = None
     warnings: list[RunWarning] = field(default_factory=list)
     segments: Mapping[str, "Estimate"] | None = None  # the largest first
     change: Change | None = None
@@ -100,11 +102,15 @@ class Estimate:
         is_asked = self.assumptions.given().keys() & {"theta", "model", "noise_sd"}
         return bool(self.uses_k_hat or not self.advice or is_asked)
 
+    def by_population(self) -> dict[str, "Estimate"]:
+        """As a state names them: "" for the whole log, and "=" before a segment's name."""
+        return {"": self} | {f"={name}": own for name, own in (self.segments or {}).items()}
+
     @property
     def settled_summary(self) -> Summary:
         """With the default tasks that a state is to keep, so that they do not flip overnight."""
-        each = {"": self} | {f"={name}": own for name, own in (self.segments or {}).items()}
-        tasks = {key: own.problem.task for key, own in each.items() if own.problem.settles_task}
+        each = self.by_population().items()
+        tasks = {key: own.problem.task for key, own in each if own.problem.settles_task}
         return replace(self.summary, default_tasks={**self.summary.default_tasks, **tasks})
 
     @cached_property

@@ -57,6 +57,7 @@ class Result(Estimate):
             "spectrum": spectrum or None,
             "advice": self.advice and self.advice.to_dict(),
             "check": self.check and [asdict(comparison) for comparison in self.check],
+            "trend": self.trend and self.trend.to_dict(),
             "window": self.window and asdict(self.window),
             "segments": segments and {name: each.to_dict() for name, each in segments.items()},
             "change": self.change and vars(self.change).copy(),

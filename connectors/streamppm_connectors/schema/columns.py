@@ -28,6 +28,7 @@ class Columns(NamedTuple):
     roles: dict[str, int]  # among the table's columns, followed by those held in folder names
     ambiguities: set[str]
     time_is_guessed: bool  # from its entries alone
+    has_own_clock: bool  # and those are numbers in no known unit
 
 
 def choose_columns(
@@ -62,7 +63,7 @@ def choose_columns(
         fix = "Name the time with --time, or leave --window out"
         chooser.stop("--window needs a time, and no column seems to hold one", fix, False)
     roles |= {} if chooser.by is None else {"by": chooser.by}
-    return Columns(roles, chooser.ambiguities, time_is_guessed)
+    return Columns(roles, chooser.ambiguities, time_is_guessed, chooser.has_own_clock)
 
 
 def choose_user(place: str, header: Header) -> int:
@@ -121,7 +122,7 @@ class _Chooser:
         self.chosen: dict[str, int] = {}
         self.ambiguities = set(header.ambiguities)
         self.by: int | None = None  # not among the chosen, since it may play a role as well
-        self.has_window = False
+        self.has_window = self.has_own_clock = False
 
     def stop(self, cause: str, fix: str, is_guess: bool = True) -> NoReturn:
         sample = self.header.sample
@@ -255,6 +256,7 @@ class _Chooser:
             self.stop(f"the time could be {both}", fix, is_guess=False)
         if is_unnamed and not timely:  # a clock of the log's own, such as a day's number
             timely = [column for column in free if column.index >= 3 and len(column.numbers)][:1]
+            self.has_own_clock = bool(timely)
             for column in timely:
                 if column.size >= FEW_ROWS and column.is_like_values and not column.rises:
                     self.stop(f"column {column.index + 1} may not be the time", fix, is_guess=False)

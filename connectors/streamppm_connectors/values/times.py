@@ -25,6 +25,7 @@ from streamppm_native.arrays import (
     plain,
     rows_where,
     text_of,
+    to_arrow,
 )
 from streamppm_native.kernels import i64, kernel, u64
 
@@ -99,6 +100,15 @@ class TimeReader:
         if self._learned.setdefault(self._subject, form) == "digits":
             times[odd] = np.where(shaped, dates, times[odd])
         return times
+
+
+def times_at(column: pa.Array, rows: Ints | None) -> Ints:
+    """Never refuses a column, and learns nothing that a file's other pieces must agree with."""
+    size = len(column if rows is None else rows)
+    with suppress(pa.ArrowException):
+        if size:
+            return TimeReader({}, "").read(column if rows is None else column.take(to_arrow(rows)))
+    return np.full(size, UNREADABLE)
 
 
 def odd_microseconds(column: pa.Array) -> tuple[Ints, Mask]:
