@@ -21,7 +21,7 @@ from benchmarks.scan.measure import (
 )
 
 MEMORY_CAP = 10**9
-NO_SPECTRUM = "--no-spectrum"
+NO_SPECTRUM, NO_TIME = "--no-spectrum", "--time none"
 LOGS = {
     "netflix.parquet": {},
     "billion.parquet": {"rows": 10**9},
@@ -35,6 +35,10 @@ LOGS = {
     "skewed.parquet": {"skewed": True},
     "countries.parquet": {"segments": "by user"},
     "channels.parquet": {"segments": "by row"},
+    "timed.parquet": {"times": "timestamp"},
+    "epochs.csv": {"times": "epoch"},
+    "dates.csv": {"times": "iso"},
+    "clicks.parquet": {"times": "timestamp", "pairs": 2_000_000},
     "more.parquet": {"rows": 10**6, "first_row": 10**8},
     "rerated.parquet": {"rows": 10**6, "first_row": 99_500_000},
     "ml-10m.parquet": {"rows": 10_000_054, "users": 69_878, "items": 10_677},
@@ -87,6 +91,21 @@ def panel(bench: Bench, name: str) -> dict[str, Timing]:
     kinds = {"streamppm": True, "no panel": False}
     commands = {who: [sys.executable, "-c", call % kept] for who, kept in kinds.items()}
     return side_by_side(commands, bench.runs)
+
+
+def times(bench: Bench, name: str) -> dict[str, Timing]:
+    """The scan alone, with the times and without."""
+    call = f"import streamppm; streamppm.summarize({str(bench.log(name))!r}, time=%r)"
+    kinds = {"streamppm": None, NO_TIME: "none"}
+    commands = {who: [sys.executable, "-c", call % column] for who, column in kinds.items()}
+    return side_by_side(commands, bench.runs)
+
+
+def trend(bench: Bench, name: str) -> dict[str, Timing]:
+    ours = streamppm("estimate", bench.log(name), "--task", "rank")
+    timings = side_by_side({"streamppm": ours, NO_TIME: [*ours, *NO_TIME.split()]}, bench.runs)
+    check_same(*timings.values())
+    return timings
 
 
 def segments(bench: Bench, name: str, *flags: str) -> dict[str, Timing]:
@@ -196,6 +215,11 @@ CASES = {
     "sum": ("100M rows, --repeats sum", combine, "netflix.parquet"),
     "skewed": ("The same, one user with a third of the rows", combine, "skewed.parquet"),
     "panel": ("100M rows, the scan alone", panel, "netflix.parquet"),
+    "times": ("100M rows with timestamps, the scan alone", times, "timed.parquet"),
+    "epochs": ("The same, CSV with epoch seconds", times, "epochs.csv"),
+    "dates": ("The same, CSV with ISO times", times, "dates.csv"),
+    "clicks": ("The same, counted clicks on 2M pairs", times, "clicks.parquet"),
+    "trend": ("100M rows with timestamps, --task rank", trend, "timed.parquet"),
     "by": ("100M rows, 20 segments of users", segments, "countries.parquet"),
     "by-scan": ("The same, --no-spectrum", segments, "countries.parquet", "--no-spectrum"),
     "by-row": ("100M rows, every user in all 20 segments", segments, "channels.parquet"),

@@ -31,6 +31,8 @@ class Log:
     files: int = 1
     segments: str = ""  # 20 countries: each user's own, if "by user", or else drawn for each row
     first_row: int = 0  # logs over different rows of one shape share no pair
+    times: str = ""  # rising through a year: as a "timestamp", "epoch" seconds or "iso" text
+    pairs: int = 0  # if given, the rows are clicks with no value, drawn from so many pairs
 
     def make(self, folder: Path) -> Path:
         """Write the log into `folder`, unless it is there already."""
@@ -76,6 +78,8 @@ class Log:
         stop = self.first_row + self.rows
         for start in range(self.first_row, stop, rows_each):
             pairs = _shuffled(start, min(start + rows_each, stop), self.users * self.items)
+            if self.pairs:
+                pairs = _shuffled(0, self.pairs, self.users * self.items).take(pairs % self.pairs)
             user, item = np.divmod(pairs, self.items)
             mean = np.einsum("nk,nk->n", p.take(user, axis=0), q.take(item, axis=0))
             stars = np.rint(mean + 0.8 * rng.standard_normal(len(pairs), np.float32)).clip(1, 5)
@@ -87,7 +91,18 @@ class Log:
             if self.segments:
                 own = user % 20 if self.segments == "by user" else rng.integers(0, 20, len(user))
                 columns["country"] = _labels("country ", pa.array(range(20)), 2).take(own)
+            if self.pairs:
+                del columns["rating"]
+            if self.times:
+                columns["time"] = self._times(start + np.arange(len(user)))
             yield pa.table(columns)
+
+    def _times(self, rows: np.ndarray) -> pa.Array:
+        seconds = pa.array(1_704_067_200 + rows * (365 * 86_400) // self.rows)
+        moments = seconds.cast(pa.timestamp("s"))
+        if self.times == "iso":
+            return pc.replace_substring(moments.cast(pa.string()), " ", "T")
+        return moments if self.times == "timestamp" else seconds
 
 
 def _labels(letter: str, numbers: pa.Array, digits: int) -> pa.Array:

@@ -12,6 +12,7 @@ from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.accumulators.timeline import USER
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, Mask
 
@@ -31,19 +32,21 @@ def without_users(
     """`listed` has their keys, as far as they are known: a sample of users may lack some."""
     records, panel = old.users.records, old.panel
     gone, stay = is_gone(records["key"]), ~is_gone(panel.user)
-    found = np.union1d(records["key"][gone], panel.user[~stay])
+    are_theirs = is_gone(in_timeline := old.timeline.pairs[:, USER])
+    found = np.union1d(records["key"][gone], np.append(panel.user[~stay], in_timeline[are_theirs]))
     unsampled = listed[~in_sample(listed, old.users.ceiling)]
     if not len(found) and not len(unsampled):
         return Erased(old, found, [])
+    timeline = old.timeline.without(are_theirs)
     panel = replace(panel, user=panel.user[stay], item=panel.item[stay], value=panel.value[stay])
     users, is_sample = replace(old.users, records=records[~gone]), old.users.is_sample
     moments = old.moments if is_sample else _of_users(users.records, old.moments)
     if not moments.n or (panel.ceiling == ALL_HASHES and len(panel.user) == moments.n):
         (afresh := Accumulators(scope)).update(Cells(panel.user, panel.item, panel.value))
-        return Erased(afresh.freeze()[0], found, [])
+        return Erased(afresh.freeze()[0].having(timeline=timeline), found, [])
     theirs = are_pairs_of(old.pairs.hashes, np.union1d(found, unsampled), old.items.records["key"])
     pairs = _without_pairs(old.pairs, theirs, keep_counts=is_sample)
-    rest = Statistics(moments=moments, users=users, items=old.items, pairs=pairs, panel=panel)
+    rest = old.having(moments=moments, users=users, pairs=pairs, panel=panel, timeline=timeline)
     return Erased(rest, found, [ALL_TOTALS, ITEMS] if is_sample else [ITEMS])
 
 

@@ -1,10 +1,10 @@
-"""The statistics of a whole log and of each of its segments, whose panels share a budget."""
+"""The statistics of a whole log and of each of its segments, whose samples share budgets."""
 
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,40 +12,52 @@ from numpy.typing import NDArray
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.accumulators.timeline import Timeline
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import frozen
 
 PANELS_CELLS = 1 << 21  # of all the segments' panels together
+TIMELINES_PAIRS = 1 << 20  # likewise
 HELD_CELLS = 1 << 21
 WHOLE = None
 Populations = Mapping[int | None, Statistics]  # by the segment's key, or WHOLE
+Merged = TypeVar("Merged", Statistics, Timeline)
 
 
-def merged(*parts: Populations) -> Populations:
-    found: dict[int | None, list[Statistics]] = {}
+def merged(*parts: Mapping[int | None, Merged]) -> Mapping[int | None, Merged]:
+    found: dict[int | None, list[Merged]] = {}
     for part in parts:
         for key, statistics in part.items():
             found.setdefault(key, []).append(statistics)
-    return {key: one.merge(*rest) if rest else one for key, (one, *rest) in found.items()}
+    return {key: own[0].merge(*own[1:]) if own[1:] else own[0] for key, own in found.items()}
 
 
-def panel_limit(sizes: Iterable[int]) -> int:
+def shared_limit(sizes: Iterable[int], budget: int) -> int:
     """Segments of fewer cells than this keep them all, and the others share what is left.
 
-    It never rises as cells are added, so a panel that was cut to it earlier was not cut too far.
+    It never rises as cells are added, so a sample that was cut to it earlier was not cut too far.
     """
-    left, ascending = PANELS_CELLS, sorted(sizes)
+    left, ascending = budget, sorted(sizes)
     for others, size in zip(range(len(ascending), 0, -1), ascending, strict=True):
         if size > left // others:
             return left // others
         left -= size
-    return PANELS_CELLS
+    return budget
+
+
+def timeline_limit(timelines: Mapping[int | None, Timeline]) -> int:
+    sizes = (each.wanted for key, each in timelines.items() if key is not WHOLE)
+    return shared_limit(sizes, TIMELINES_PAIRS)
 
 
 def within_budget(populations: Populations) -> Populations:
-    limit = panel_limit(each.moments.n for key, each in populations.items() if key is not WHOLE)
+    sizes = (each.moments.n for key, each in populations.items() if key is not WHOLE)
+    cells = shared_limit(sizes, PANELS_CELLS)
+    pairs = timeline_limit({key: each.timeline for key, each in populations.items()})
     return {
-        key: each if key is WHOLE else each.with_panel(each.panel.within(limit))
+        key: each
+        if key is WHOLE
+        else each.having(panel=each.panel.within(cells), timeline=each.timeline.within(pairs))
         for key, each in populations.items()
     }
 
@@ -74,7 +86,7 @@ class SegmentAccumulators:
             self._accumulate()
 
     def _accumulate(self) -> None:
-        limit = panel_limit(self._sizes.values())
+        limit = shared_limit(self._sizes.values(), PANELS_CELLS)
         for key in self._sizes:
             if key not in self._each:
                 self._each[key] = Accumulators(self._scope)

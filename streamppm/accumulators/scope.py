@@ -37,6 +37,11 @@ class Scope(ScanOptions):
         """Whether its cells do. A window has no use for a time once it has the day."""
         return "time" in self.columns and (self.timed or self.repeats == "last" or not self.window)
 
+    @property
+    def needs_time(self) -> bool:
+        """If not, only the trend reads one, and a later call may name another column."""
+        return self.repeats == "last" or self.window is not None
+
     def without_segments(self) -> Self:
         columns = {role: name for role, name in self.columns.items() if role != "by"}
         return replace(self, by=None, columns=columns)
@@ -46,9 +51,10 @@ class Scope(ScanOptions):
         ours, accepted = self.values() | {"count": self.counted}, {}
         for name, value in given.given().items():
             is_same = value == ours[name] or self._is_its_column(name, value)
-            if is_same or (name, ours[name], value) in RELAXATIONS:
+            is_free = name == "time" and not self.needs_time
+            if is_same or is_free or (name, ours[name], value) in RELAXATIONS:
                 accepted[name] = value
-            elif name != "time" or self.repeats == "last" or self.window:
+            else:
                 built = self.columns.get(name) or ours[name]
                 how = f"with {flag(name)} {built}" if built else f"without {flag(name)}"
                 asked = flag(name) if value is True else f"{flag(name)} {value}"

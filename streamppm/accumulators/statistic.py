@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from numpy.typing import NDArray
 
@@ -31,6 +31,8 @@ class Accumulator(Protocol[Frozen]):
 
 class Statistic(ABC):
     """Immutable, and the same for any order and grouping of the cells."""
+
+    of_rows: ClassVar[bool] = False  # combined cells cannot give it, so it has a sink of its own
 
     @classmethod
     @abstractmethod

@@ -10,6 +10,7 @@ from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Keeper, Panel
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Statistic
+from streamppm.accumulators.timeline import Timeline
 from streamppm_connectors.cells import Cells
 
 
@@ -21,6 +22,7 @@ class Statistics(SimpleNamespace):
     items: ItemMoments
     pairs: PairSample
     panel: Panel
+    timeline: Timeline
 
     @classmethod
     def empty(cls, scope: Scope) -> Self:
@@ -29,8 +31,8 @@ class Statistics(SimpleNamespace):
     def each(self, change: Callable[[str, Statistic], Statistic]) -> Self:
         return type(self)(**{name: change(name, ours) for name, ours in vars(self).items()})
 
-    def with_panel(self, panel: Panel) -> Self:
-        return type(self)(**vars(self) | {"panel": panel})
+    def having(self, **others: Statistic) -> Self:
+        return type(self)(**vars(self) | others)
 
     def merge(self, *others: Self) -> Self:
         return self.each(lambda name, ours: ours.merge(*(vars(each)[name] for each in others)))
@@ -45,7 +47,8 @@ REGISTRY: dict[str, type[Statistic]] = get_type_hints(Statistics)
 class Accumulators:
     def __init__(self, scope: Scope) -> None:
         self._empty = Statistics.empty(scope)
-        self._each = {name: empty.accumulator() for name, empty in vars(self._empty).items()}
+        of_cells = {name: empty for name, empty in vars(self._empty).items() if not empty.of_rows}
+        self._each = {name: empty.accumulator() for name, empty in of_cells.items()}
 
     def update(self, cells: Cells) -> None:
         for accumulator in self._each.values() if len(cells.value) else ():
@@ -57,5 +60,6 @@ class Accumulators:
     def freeze(self, shards: int = 1) -> list[Statistics]:
         frozen = {name: iter(each.freeze(shards)) for name, each in self._each.items()}
         return [
-            self._empty.each(lambda name, empty: next(frozen[name], empty)) for _ in range(shards)
+            self._empty.each(lambda name, empty: next(frozen.get(name, iter(())), empty))
+            for _ in range(shards)
         ]

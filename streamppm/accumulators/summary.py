@@ -12,6 +12,8 @@ from streamppm.accumulators.populations import WHOLE, Populations, merged, withi
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import doubtful_leap
+from streamppm.accumulators.timeline import NOT_KEPT
+from streamppm.accumulators.timelines import with_timelines
 from streamppm.conditions import both, is_named
 from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.options import Assumptions, Options, ScanOptions
@@ -139,7 +141,9 @@ class Summary:
     def without_spectrum(self) -> Summary:
         scope = replace(self.scope, spectrum=False)
         panel = Panel.empty(scope)
-        populations = {key: each.with_panel(panel) for key, each in self.populations.items()}
+        populations: Populations
+        populations = {key: each.having(panel=panel) for key, each in self.populations.items()}
+        populations = with_timelines(populations, {WHOLE: NOT_KEPT})
         return replace(self.with_populations(populations), scope=scope)
 
     def followed_by(self, other: Summary, place: str) -> Summary:

@@ -13,7 +13,7 @@ from streamppm.engine.runner import Runner
 from streamppm.engine.scratch import SharedFolder, using_scratch
 from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm.engine.spill import Bins, Spill, SpillSink, extras_for
-from streamppm_connectors.cells import Cells, Segments
+from streamppm_connectors.cells import Cells, Segments, times_from
 from streamppm_connectors.reading import DAY
 
 
@@ -21,8 +21,9 @@ class DaySink(SpillSink):
     """Drops the rows, and the files, that the window has already left behind."""
 
     def __init__(self, scratch: SharedFolder, scope: Scope, first_day: int) -> None:
-        super().__init__(scratch, extras_for(scope))
-        self._held_extras = list(dict.fromkeys([*self._extras, "time"]))
+        with_time = list(dict.fromkeys([*extras_for(scope), "time"]))
+        super().__init__(scratch, with_time if scope.spectrum else extras_for(scope))
+        self._held_extras = with_time
         self._length, self._first_day = scope.days or 0, first_day
 
     def _bins(self) -> tuple[Bins, range]:
@@ -60,5 +61,6 @@ def _read(spill: Spill, days: range, deliver: Callable[[Cells], None], beat: Hea
     for rows in spill.read(days.start, days.stop, spill.buffer()) if total else ():
         user, item, value, _, time, segment = rows.each(np.ascontiguousarray)
         segments = Segments.of(segment) if len(segment) else None
-        deliver(Cells(user, item, value, time if len(time) else None, segments=segments))
+        cells = Cells(user, item, value, segments=segments)
+        deliver(cells._replace(time=time, times=times_from(time)) if len(time) else cells)
         beat((done := done + len(user)) / total)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.timelines import with_timelines
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.days import DaySink, feed_days
 from streamppm.engine.runner import Workspace
-from streamppm.engine.sinks import Sink, levels_of, populations_in, sink_for
+from streamppm.engine.sinks import Sink, TimelineSink, levels_of, populations_in, sink_for
 from streamppm.engine.spill import SpillSink, extras_for
 from streamppm_connectors.row_counts import UNDATED
 
@@ -32,10 +33,11 @@ class Direct(Route):
 
     def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
         self._gathering = [sink_for(level) for level in levels_of(self.scope)]
-        return [*self._gathering, *self._sinks]
+        self.times = TimelineSink(self.scope)
+        return [*self._gathering, self.times, *self._sinks]
 
     def finish(self, window: range = range(0)) -> Populations:
-        return populations_in(self._gathering)
+        return with_timelines(populations_in(self._gathering), self.times.timelines)
 
 
 class Combined(Route):
@@ -43,10 +45,12 @@ class Combined(Route):
 
     def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
         self.rows = SpillSink(self.work.scratch, extras_for(self.scope))
-        return [self.rows]
+        self.times = TimelineSink(self.scope)
+        return [self.rows, self.times]
 
     def finish(self, window: range) -> Populations:
-        return combine(Combining(self.scope, [self.rows.spill]), self.work, self._sinks)[0]
+        of_cells, _ = combine(Combining(self.scope, [self.rows.spill]), self.work, self._sinks)
+        return with_timelines(of_cells, self.times.timelines)
 
 
 class Windowed(Route):

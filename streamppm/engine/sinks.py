@@ -15,6 +15,8 @@ from streamppm.accumulators.populations import (
 )
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Accumulators, Statistics
+from streamppm.accumulators.timeline import NOT_KEPT, Timeline
+from streamppm.accumulators.timelines import SegmentTrackers, Timelines, joined_timelines
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Runner
 from streamppm.progress import progress
@@ -83,6 +85,33 @@ class SegmentSink(StatisticsSink):
 
     def collect(self, pieces: list[Populations]) -> None:
         self.populations = within_budget(merged(*pieces))
+
+
+class TimelineSink(Sink):
+    """For the whole log and its segments. It takes rows, before repeats are combined."""
+
+    timelines: Timelines
+
+    def __init__(self, scope: Scope) -> None:
+        self._is_kept = scope.spectrum
+
+    def open(self) -> None:
+        self._whole, self._segments = Timeline().accumulator(), SegmentTrackers()
+
+    def add(self, cells: Cells) -> None:
+        if self._is_kept and len(cells.value):
+            self._whole.update(cells)
+            self._segments.update(cells)
+
+    def close(self, shards: int) -> Timelines:
+        whole = self._whole.freeze(1)[0] if self._is_kept else NOT_KEPT
+        return {WHOLE: whole, **self._segments.freeze()}
+
+    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
+        return [graph.tree(joined_timelines, pieces)]
+
+    def collect(self, pieces: list[Timelines]) -> None:
+        [self.timelines] = pieces
 
 
 def levels_of(scope: Scope) -> list[Scope]:

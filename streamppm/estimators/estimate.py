@@ -18,10 +18,13 @@ from streamppm.estimators.matching import Reason
 from streamppm.estimators.problem import decide
 from streamppm.estimators.results import Estimate, Window, ZeroFilled
 from streamppm.estimators.sides import side_of
+from streamppm.estimators.time_warnings import why_no_times
+from streamppm.estimators.trend import Trend, trend_of
 from streamppm.estimators.warnings import warnings_of
-from streamppm.options import MODELS, Assumptions, cores
+from streamppm.options import MODELS, NO_HALF_LIFE, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
 from streamppm_connectors.cells import LARGEST_VALUE
+from streamppm_connectors.options import NO_TIME
 from streamppm_connectors.row_counts import date_of
 
 
@@ -30,6 +33,7 @@ def estimate_from(summary: Summary, threads: int | None = None) -> Estimate:
     threads, days = threads or cores(), summary.days
     window = Window(date_of(days[0]), date_of(days[-1])) if days else None
     estimate = _estimate(summary, window, threads)
+    _check_half_life(estimate)
     if not (summaries := summary.segments()):
         return estimate
     with ThreadPoolExecutor(threads) as pool:
@@ -48,6 +52,25 @@ def _check_scale(summary: Summary) -> None:
         )
 
 
+def _check_half_life(estimate: Estimate) -> None:
+    """Under --no-spectrum, nothing is known of the times."""
+    is_wanted = estimate.assumptions.half_life_days and estimate.problem.task == "rank"
+    if is_wanted and estimate.summary.scope.spectrum and not estimate.trend:
+        cause = why_no_times(estimate) or (
+            "This log has none, or they are all the same. Name their column with --time, or leave "
+            "--half-life out."
+        )
+        raise InputError(f"--half-life needs the rows' times. {cause}")
+
+
+def _trend(summary: Summary) -> Trend | None:
+    if not summary.scope.spectrum or summary.scope.time == NO_TIME:
+        return None
+    assumed = summary.assumptions
+    half_life = math.inf if assumed.half_life == NO_HALF_LIFE else assumed.half_life_days
+    return trend_of(summary.statistics.timeline, half_life)
+
+
 def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:
     evidence = _evidence(summary, threads)
     problem = decide(evidence)
@@ -64,6 +87,7 @@ def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate
         evidence,
         problem,
         f"No K or priors can be advised: {advice}." if isinstance(advice, str) else None,
+        _trend(summary) if problem.task == "rank" else None,
     )
     return replace(estimate, warnings=warnings_of(estimate))
 

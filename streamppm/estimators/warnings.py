@@ -9,6 +9,7 @@ from streamppm.estimators.exposure import poles
 from streamppm.estimators.input_warnings import about_rows
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.sides import HANDFUL, SideSums
+from streamppm.estimators.time_warnings import about_times
 from streamppm.phrases import counted, number
 
 NEAR_POLE = 0.05
@@ -36,6 +37,7 @@ def about_the_log(estimate: Estimate) -> Iterator[RunWarning]:
     yield from about_rows(estimate)
     if estimate.problem.task == "rank":
         yield from _about_clicks(estimate)
+    yield from about_times(estimate)
     if estimate.log.is_small:
         yield RunWarning(
             "small_log", "The log is too small to fix K: these figures are mostly noise."

@@ -1,12 +1,16 @@
 """What the terminal and the page both say of an estimate, for a reader new to the method."""
 
+import math
+
 from streamppm.errors import RunWarning
 from streamppm.estimators.advice import Advice
 from streamppm.estimators.als import ALS
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.spectrum.measure import Interval, Spectrum
+from streamppm.estimators.trend import Trend
 from streamppm.estimators.warnings import in_the_headline
-from streamppm.phrases import counted, number, printable
+from streamppm.options import NO_HALF_LIFE
+from streamppm.phrases import counted, duration, number, printable
 
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
 SHARP = 1.2  # the most that a cliff's interval spans, as a ratio, beyond two factors
@@ -88,7 +92,32 @@ def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
                 f"`fit` adds weaker factors, up to {advice.k_to_train} in all, since it can use "
                 "those that are too weak to count."
             )
+    if trend := estimate.trend:
+        terms["Trend"] = f"{_fading(estimate, trend)} {_repeats(trend)}"
     return {label: text for label, text in terms.items() if text}
+
+
+def _fading(estimate: Estimate, trend: Trend) -> str:
+    asked = estimate.assumptions.half_life
+    if asked == NO_HALF_LIFE:
+        return "Items' popularity is taken as steady, as you asked."
+    if trend.half_life_days is None:
+        return "Recent clicks predict the next no better than all clicks do."
+    change = math.expm1(trend.gain)
+    return (
+        f"Items' popularity fades with a half-life of {duration(trend.half_life_days)}"
+        f"{', as you asked' if asked else ''}. That makes the next clicks {abs(change):.0%} "
+        f"{'less likely' if change < 0 else 'likelier'} than all-time popularity does."
+    )
+
+
+def _repeats(trend: Trend) -> str:
+    if not trend.returning:
+        return "None of the latest pairs is a repeat."
+    share = f"{number(100 * trend.returning, 2)}% of the latest pairs are repeats"
+    if trend.repeats_are_common:
+        return f"{share}: give --include-seen to `recommend` and `verify`."
+    return f"{share}."
 
 
 def _why_als(estimate: Estimate, advice: Advice, als: ALS) -> str:

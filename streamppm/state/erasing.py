@@ -10,6 +10,7 @@ from streamppm.accumulators.erasure import ALL_TOTALS, ITEMS, without_users
 from streamppm.accumulators.populations import WHOLE, Populations, within_budget
 from streamppm.accumulators.repeats import CellColumns, stored_columns
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.timelines import Timelines, timelines_without
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
 from streamppm.engine.sinks import levels_of
 from streamppm.errors import RunWarning, StateError
@@ -66,6 +67,10 @@ class Eraser:
             if new.moments.n or key is WHOLE:
                 rest[key] = new
         return within_budget(rest) if self.rows else rest
+
+    def timelines(self, old: Timelines) -> Timelines:
+        """Those that lie beside cells."""
+        return timelines_without(old, self._state.forgotten.holds)
 
     def cells(self, files: Files, day: int) -> Files:
         store, levels = cells_in(self._folder, files), levels_of(self._scope)

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamppm.accumulators.populations import merged, within_budget
 from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.timelines import joined_timelines, timelines_in, with_timelines
 from streamppm.engine.cell_files import CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.routes import Combined, Direct
@@ -69,7 +70,8 @@ class CellHolder(Holder):
     """A large base, and a small delta that each update rewrites.
 
     The moments are accumulated afresh from the cells. Subtracting a cell's old value from them
-    would be quicker, but its rounding error would stay for ever.
+    would be quicker, but its rounding error would stay for ever. Cells have no first time,
+    so the timelines are carried over.
     """
 
     def joined(self, state: State, others: Others, *new: Combined) -> State:
@@ -83,12 +85,18 @@ class CellHolder(Holder):
         else:
             populations, files = combine(job, self.work)
             state = replace(state, base=settled(self.folder, files), delta=[])
-        return state.with_populations(populations)
+        held = (timelines_in(each.summary.populations) for _, each in states)
+        timelines = joined_timelines(*held, *(route.times.timelines for route in new))
+        return state.with_populations(with_timelines(populations, timelines))
 
     def erased(self, state: State, eraser: Eraser) -> State:
         base, delta = (eraser.cells(files, UNDATED) for files in (state.base, state.delta))
-        return self.totalled(eraser.recounted(replace(state, base=base, delta=delta)))
+        rest = eraser.timelines(timelines_in(old := state.summary.populations))
+        state = replace(state.with_populations(with_timelines(old, rest)), base=base, delta=delta)
+        return self.totalled(eraser.recounted(state))
 
     def totalled(self, state: State, sinks: Sequence[Sink] = ()) -> State:
         stores = [cells_in(self.folder, files) for files in (state.base, state.delta)]
-        return state.with_populations(combine(Combining(self.scope, stores), self.work, sinks)[0])
+        of_cells, _ = combine(Combining(self.scope, stores), self.work, sinks)
+        timelines = timelines_in(state.summary.populations)
+        return state.with_populations(with_timelines(of_cells, timelines))

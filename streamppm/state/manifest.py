@@ -18,7 +18,7 @@ from streamppm.state.ledger.entries import Inputs
 from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
 
-FORMAT = 5
+FORMAT = 6
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 

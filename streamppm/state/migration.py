@@ -23,6 +23,7 @@ import pyarrow as pa
 
 from streamppm.accumulators.panel import NO_PANEL
 from streamppm.accumulators.summary import Summary
+from streamppm.accumulators.timeline import NOT_KEPT
 from streamppm.engine.copies.sink import FingerprintSink, Sighting
 from streamppm.engine.sinks import Sink
 from streamppm.errors import InputError, RunWarning, StateError
@@ -64,6 +65,16 @@ def migrated(folder: str, manifest: dict[str, Any]) -> dict[str, Any]:
     """It writes nothing: the next update saves the state in today's format."""
     if manifest["format"] == FORMAT:
         return manifest
+    new = manifest if manifest["format"] == 5 else _as_format_5(folder, manifest)
+    days = {date: _without_times(record) for date, record in new["days"].items()}
+    return _without_times(new) | {"days": days}
+
+
+def _without_times(record: dict[str, Any]) -> dict[str, Any]:
+    return {"segments": {}, **record, "timeline": NOT_KEPT.saved().facts}
+
+
+def _as_format_5(folder: str, manifest: dict[str, Any]) -> dict[str, Any]:
     lacking: dict[str, Any] = {
         "days": {},
         "wear": 0.0,

@@ -12,6 +12,8 @@ from streamppm.accumulators.populations import WHOLE, Populations
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.timeline import Timeline
+from streamppm.accumulators.timelines import Timelines, timelines_in
 from streamppm.state.files import FILE_KEYS, load_table, save_table
 from streamppm_native.arrays import in_one_piece, numbers_of, to_arrow
 
@@ -37,10 +39,13 @@ def save_statistics(folder: str, populations: Populations) -> dict[str, Any]:
             record["tables"][name] = save_table(folder, name, _table(columns)) | facts
         else:
             record[name] = facts
-        if saved := {key: each[name].saved() for key, each in segments.items()}:
+        saved = {key: each[name].saved() for key, each in segments.items()}
+        if any(map(any, saved.values())):  # a statistic with nothing to save has no file
             tables = {key: _table(each.columns) for key, each in saved.items()}
             contents = json.dumps([[key, len(tables[key]), saved[key].facts] for key in saved])
-            table = pa.concat_tables(tables.values())
+            table = pa.concat_tables(
+                [each for each in tables.values() if each.num_columns] or [_table({})]
+            )
             table = table.replace_schema_metadata({"segments": contents})
             record["segments"][name] = save_table(folder, name, table)
 
@@ -48,14 +53,26 @@ def save_statistics(folder: str, populations: Populations) -> dict[str, Any]:
     return record
 
 
+def save_timelines(folder: str, timelines: Timelines) -> dict[str, Any]:
+    """Alone, beside a day's cells."""
+    alone = {key: Statistics(timeline=each) for key, each in timelines.items()}
+    return save_statistics(folder, alone)
+
+
+def load_timelines(folder: str, record: Record) -> Timelines:
+    empty = Statistics(timeline=Timeline())
+    whole = empty.each(lambda name, each: load_whole(folder, record, name, each))
+    return timelines_in({WHOLE: whole, **load_segments(folder, record, empty)})
+
+
 def _table(columns: Mapping[str, NDArray[Any]]) -> pa.Table:
     return pa.Table.from_arrays(list(map(to_arrow, columns.values())), list(columns))
 
 
 def load_statistics(folder: str, record: Record, scope: Scope) -> Populations:
-    empty = vars(Statistics.empty(scope))
-    whole = side_by_side(lambda name: load_whole(folder, record, name, empty[name]), empty)
-    return {WHOLE: Statistics(**whole), **load_segments(folder, record, scope)}
+    each = vars(empty := Statistics.empty(scope))
+    whole = side_by_side(lambda name: load_whole(folder, record, name, each[name]), each)
+    return {WHOLE: Statistics(**whole), **load_segments(folder, record, empty)}
 
 
 def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Statistic:
@@ -66,15 +83,15 @@ def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Stat
     return empty.restored(Saved(facts, _columns(load_table(folder, file))))
 
 
-def load_segments(folder: str, record: Record, scope: Scope) -> Populations:
+def load_segments(folder: str, record: Record, empty: Statistics) -> Populations:
     found: dict[int | None, dict[str, Statistic]] = {}
-    for name, empty in vars(Statistics.empty(scope)).items() if scope.by else ():
-        table = load_table(folder, record["segments"][name])
+    for name, file in record["segments"].items():
+        table, restored = load_table(folder, file), vars(empty)[name].restored
         columns, start = _columns(table), 0
         for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):
             own = {column: entries[start : start + rows] for column, entries in columns.items()}
-            found.setdefault(key, {})[name], start = empty.restored(Saved(facts, own)), start + rows
-    return {key: Statistics(**statistics) for key, statistics in found.items()}
+            found.setdefault(key, {})[name], start = restored(Saved(facts, own)), start + rows
+    return {key: empty.having(**statistics) for key, statistics in found.items()}
 
 
 def _columns(table: pa.Table) -> dict[str, NDArray[Any]]:

@@ -21,6 +21,7 @@ from streamppm.state.reopening import answer_for, holder_of, reopened_to_write
 from streamppm.state.statistics_files import save_statistics
 from streamppm.state.store import manifest_bytes, write_state, writing
 from streamppm.state.window import late_warnings
+from streamppm_connectors.options import NO_TIME
 from streamppm_connectors.reading import ReadResult
 
 
@@ -96,6 +97,8 @@ def _extended(
         else:
             check_times(folder, old, result.ambiguities)
             state = replace(old, summary=old.summary.followed_by(summary, log.name))
+            if not route.scope.needs_time and route.scope.time not in (None, NO_TIME):
+                state = replace(state, options=state.options | {"time": route.scope.time})
         summary = with_times_checked(state.summary, result, old.summary.days if old else None)
         state = replace(state, summary=summary)
         if added := (

@@ -9,6 +9,7 @@ from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
 from streamppm.accumulators.statistic import Statistic
 from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.timelines import Timelines, joined_timelines, with_timelines
 from streamppm.engine.cell_files import CellStore
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.days import days_in
@@ -25,8 +26,10 @@ from streamppm.state.statistics_files import (
     Record,
     load_segments,
     load_statistics,
+    load_timelines,
     load_whole,
     save_statistics,
+    save_timelines,
     side_by_side,
 )
 from streamppm_connectors.row_counts import date_of
@@ -87,16 +90,26 @@ class DailyCells(WindowHolder):
         sources: list[CellStore | Spill] = [cells_in(at, record["cells"]) for at, record in stored]
         sources += [route.rows.spill for route in new]
         job = Combining(self.scope, sources, None, shared(self.folder), DAY_RANGE_SCALE)
-        return {"cells": settled(self.folder, combine(job, self.work, accumulates=False)[1])}
+        files = settled(self.folder, combine(job, self.work, accumulates=False)[1])
+        held = (load_timelines(at, record) for at, record in stored)
+        timelines = joined_timelines(*held, *(route.times.timelines for route in new))
+        return {"cells": files, **save_timelines(self.folder, timelines)}
 
     def _erased_day(self, day: int, record: Record, eraser: Eraser) -> Record | None:
         files = eraser.cells(record["cells"], day)
-        return {"cells": files} if any(file["cells"] for file in files) else None
+        if not any(file["cells"] for file in files):
+            return None
+        timelines = eraser.timelines(load_timelines(self.folder, record))
+        return {"cells": files, **save_timelines(self.folder, timelines)}
 
     def _total(self, records: list[Record], sinks: Sequence[Sink]) -> Populations:
         stores = [cells_in(self.folder, record["cells"]) for record in records]
         job = Combining(self.scope, stores, range_scale=max(len(stores) * DAY_RANGE_SCALE, 1))
-        return combine(job, self.work, sinks)[0]
+        timelines: Timelines = {}
+        for some in _few_at_a_time(records):
+            loaded = (load_timelines(self.folder, day) for day in some)
+            timelines = joined_timelines(timelines, *loaded)
+        return with_timelines(combine(job, self.work, sinks)[0], timelines)
 
 
 class DailyStatistics(WindowHolder):
@@ -149,8 +162,9 @@ class DailyStatistics(WindowHolder):
 
     def _merged_segments(self, records: list[Record]) -> Populations:
         total: Populations = {}
+        empty = Statistics.empty(self.scope)
         for some in _few_at_a_time(records):
-            loaded = (load_segments(self.folder, day, self.scope) for day in some)
+            loaded = (load_segments(self.folder, day, empty) for day in some)
             total = within_budget(merged(total, *loaded))
         return total
 

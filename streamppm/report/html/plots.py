@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from streamppm.estimators.results import Estimate, History
 from streamppm.phrases import number
 from streamppm.predictive.priors import GammaPrior
-from streamppm.report.html import plots_history, plots_k
+from streamppm.report.html import plots_history, plots_k, plots_trend
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
@@ -20,7 +20,10 @@ def plots(estimate: Estimate, history: History) -> list[Plot]:
     if estimate.advice and not estimate.problem.has_priors:
         makers = [plots_k.spectrum, activity, plots_k.by_model]
     of_state = [plots_history.advice_over_time, plots_history.over_time] if history else []
-    return [make(estimate) for make in makers] + [make(history) for make in of_state]
+    found = [make(estimate) for make in makers] + [make(history) for make in of_state]
+    if estimate.trend and estimate.trend.gains:
+        found.insert(1, plots_trend.gain_by_half_life(estimate.trend))
+    return found
 
 
 def variance_parts(estimate: Estimate) -> dict[str, float]:
