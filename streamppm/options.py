@@ -118,7 +118,10 @@ class HoldoutOptions(Record):
     """What `verify` holds out."""
 
     seed: int = option(whole(0), "Decides what is held out.", 0)
-    split: str | None = choice("hash", "time", help="Hold out any tenth of cells, or the latest.")
+    split: str | None = choice(
+        "hash", "time", help="Hold out any tenth, or the latest. Default: time, if the log allows."
+    )
+    include_seen: bool = option(SWITCH, "Score lists that may hold items that the user has.", False)
     all_users: bool = option(SWITCH, "Take no sample of users, however large the log.", False)
 
 

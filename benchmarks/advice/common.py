@@ -13,8 +13,8 @@ from streamppm.evaluation.holdout import split
 from streamppm.evaluation.metrics import Ranking
 from streamppm.options import Options
 from streamppm.state.folder import find_log
-from streamppm.training.fitting import scanned
 from streamppm.training.layout import matrix_of
+from streamppm.training.scanning import scanned
 from streamppm.training.workers import Workers
 
 RATINGS = {

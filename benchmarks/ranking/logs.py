@@ -9,7 +9,7 @@ from scipy import sparse
 
 from streamppm.options import Options
 from streamppm.state.folder import find_log
-from streamppm.training.fitting import scanned
+from streamppm.training.scanning import scanned
 
 CLICKS = {
     "MovieLens 100K": "ml-100k/u.data",

@@ -15,7 +15,7 @@ from streamppm_connectors.reading import FIX, listed_users
 
 
 def recommend_to_file(
-    model: Path, out: Path, n: int, users: str | None
+    model: Path, out: Path, n: int, users: str | None, include_seen: bool
 ) -> tuple[str, list[RunWarning]]:
     """Returns a sentence on what it wrote, and the warnings."""
     check_list_file(out := Path(os.path.expanduser(out)))
@@ -24,7 +24,7 @@ def recommend_to_file(
     recipients = Recipients.of(trained.users, given)
     if not len(recipients.ids):  # as a failed query leaves it; last night's lists are worth more
         raise InputError(f"{users} lists no user, so nothing was written. {FIX}")
-    tables = recommendations(trained, recipients, n)
+    tables = recommendations(trained, recipients, n, include_seen)
     rows, warnings = write_lists(tables, schema_of(trained, recipients), out)
     wrote = f"Wrote {rows:,} rows to {out}: up to {n:,} for each of {len(recipients.ids):,} users."
     if trained.predicts_values:

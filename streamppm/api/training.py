@@ -15,9 +15,10 @@ from streamppm.report.exports import Export, Pick
 from streamppm.report.next_step import paths_of
 from streamppm.report.verification import Verification
 from streamppm.state.folder import find_log
-from streamppm.training.fitting import fit_log, fit_scanned, scanned
+from streamppm.training.fitting import fit_log, fit_scanned
 from streamppm.training.methods import methods_taking
 from streamppm.training.model import Model
+from streamppm.training.scanning import scanned
 from streamppm.training.storage import check_destination, read_model
 from streamppm.training.trainers import METHOD, OPTIONS
 from streamppm.training.trainers.base import Setting
@@ -65,18 +66,19 @@ def verify(
     seed: int = 0,
     test: Any = None,
     split: Literal["hash", "time"] | None = None,
+    include_seen: bool = False,
     all_users: bool = False,
     out: Path | None = None,
     **options: Unpack["Keywords"],
 ) -> Verification:
     """Search from the advice for the best setting on held-out cells, and compare with baselines.
 
-    A tenth of the cells is held out, unless `test` is a log of its own. With `out`, the pick is
-    then trained on the whole log, and saved there.
+    The latest tenth of the rows is held out, or any tenth of the cells if the log has no times,
+    unless `test` is a log of its own. With `out`, the pick is then trained on the whole log, and
+    saved there.
     """
-    return verified(
-        source, test, out, {"seed": seed, "split": split, "all_users": all_users, **options}
-    )
+    held = {"seed": seed, "split": split, "include_seen": include_seen, "all_users": all_users}
+    return verified(source, test, out, held | options)
 
 
 def verified(
@@ -95,6 +97,8 @@ def verified(
     given, held = _options(source, options, HoldoutOptions.declared()), HoldoutOptions.of(options)
     if test is not None and held.split:
         raise UsageError("--test and --split both say what is held out. Give one of them.")
+    if held.include_seen and held.split == "hash":
+        raise UsageError("--include-seen needs a split by time, or --test. Drop --split hash.")
     if held.all_users and given.scan.max_users:
         raise UsageError("--all-users and --max-users contradict each other. Give one of them.")
     if out is not None:
@@ -102,13 +106,16 @@ def verified(
     found, test_log = find_log(source), None if test is None else find_log(test)
     with (
         Workers(given.resources.threads) as workers,
-        scanned(found, given, labelled=out is not None, timed=held.split == "time") as log,
+        scanned(
+            found, given, labelled=out is not None, with_rows=True, needs_times=held.split == "time"
+        ) as log,
     ):
         findings = verify_log(
             log, test_log, given, held, workers, bool(export and export.has_priors), try_export
         )
         if out is not None:
             temp_dir = given.resources.temp_dir
+            log = log._replace(rows=None) if findings.pick_is_timeless else log
             Model(fit_scanned(log, findings.estimate, *findings.pick, workers, temp_dir)).save(out)
     return Verification(findings, given, paths_of(source), None if out is None else os.fspath(out))
 

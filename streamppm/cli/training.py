@@ -80,6 +80,12 @@ def recommend(
         str | None,
         typer.Option(metavar="FILE", help="Only these: an id a line, or a table's user column."),
     ] = None,
+    include_seen: Annotated[
+        bool,
+        typer.Option(
+            "--include-seen", help="Also list items that the user has, by their own rows."
+        ),
+    ] = False,
     quiet: Quiet = False,
 ) -> None:
     """Write each user's best unseen items: user, rank, item, score.
@@ -88,12 +94,13 @@ def recommend(
     Examples:
       streamppm recommend model/ --out lists.parquet
       streamppm recommend model/ --out lists.csv -n 10 --users active.txt
+      streamppm recommend model/ --out baskets.parquet --include-seen
     """
     from streamppm.api.recommending import recommend_to_file
     from streamppm.phrases import printable
 
     show_progress(quiet)
-    wrote, warnings = recommend_to_file(model, out, n, users)
+    wrote, warnings = recommend_to_file(model, out, n, users, include_seen)
     if not quiet:
         print(printable(wrote))
         print_warnings(warnings)

@@ -33,6 +33,10 @@ def popularity(matrix: Matrix, *, by_count: bool = False) -> Callable[[Ints], Fl
     scores = np.full(len(matrix.items), 0.5)
     for items, _, values in map(matrix.items.cells, matrix.items.spans()):
         scores += np.bincount(items, values if by_count else values > 0, len(scores))
+    return for_everyone(scores)
+
+
+def for_everyone(scores: Floats) -> Callable[[Ints], Floats]:
     return lambda users: np.tile(scores, (len(users), 1))
 
 

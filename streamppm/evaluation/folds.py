@@ -2,25 +2,33 @@
 
 import time
 from collections.abc import Callable, Collection
+from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import in_sample, sample_ceiling
 from streamppm.estimators.likelihoods import Likelihood
+from streamppm.estimators.results import Estimate
 from streamppm.evaluation import baselines
-from streamppm.evaluation.holdout import Split, select
+from streamppm.evaluation.holdout import select
 from streamppm.evaluation.metrics import Measures, Ranking, rmse
+from streamppm.evaluation.splitting import Part
 from streamppm.predictive.priors import Priors
+from streamppm.training.adjustment import Exposure
+from streamppm.training.cell_times import CellTimes, cell_times
 from streamppm.training.factors import Factors
 from streamppm.training.layout import matrix_of
 from streamppm.training.matrix import locate
+from streamppm.training.present import Present, own_scores, present_of
 from streamppm.training.trainers import train
 from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
 
 _MOST_RANKED = 3 * 10**8  # users × items
+_HALVINGS = range(1, 10)  # of the log's period, for half-lives
 OF_LISTS = "recall_at_20", "ndcg_at_20"
 
 
@@ -35,34 +43,49 @@ class Run(NamedTuple):
 
 
 class Fold:
+    """A ranker follows the times of `part.rows`, if it has them, as it would in `fit`."""
+
     def __init__(
-        self, cells: Split, metrics: Collection[str], workers: Workers, temp: str | None
+        self, part: Part, metrics: Collection[str], workers: Workers, temp: str | None
     ) -> None:
-        training, self._held_out = cells
-        self._metrics, self._workers = metrics, workers
+        training, self._held_out, self._rows, self.include_seen = part
+        self._metrics, self._workers, self._temp = metrics, workers, temp
         self.ranks = OF_LISTS[0] in metrics
+        self.present: Present | None = None
         self._matrix_of = cache(lambda log1p: matrix_of(training, log1p, workers, temp))
         self.matrix = matrix = self._matrix_of(False)
-        self._users = locate(matrix.users.keys, self._held_out[0])
+        keys = self._held_out[0]
+        self._users = locate(matrix.users.keys, keys)
         self._items = locate(matrix.items.keys, self._held_out[1])
         self.held_out = len(self._users)
         self.new = int(np.count_nonzero((self._users < 0) | (self._items < 0)))
-        self.scored, self.users, self.unranked = self.held_out, len(np.unique(cells[1][0])), 0
+        self.scored, self.users, self.unranked = self.held_out, len(np.unique(keys)), 0
         if self.ranks:
-            known = np.unique(self._held_out[0][self._users >= 0])
+            known = np.unique(keys[self._users >= 0])
             ceiling = sample_ceiling(known, max(_MOST_RANKED // len(matrix.items), 100))
             self.unranked = int(np.count_nonzero(~in_sample(known, ceiling)))
-            self._ranking = Ranking(matrix, select(cells[1], in_sample(cells[1][0], ceiling)))
+            ranked = select(self._held_out, in_sample(keys, ceiling))
+            self._ranking = Ranking(matrix, ranked, self.include_seen)
             self.scored, self.users = self._ranking.size, len(self._ranking.users)
 
-    def run(self, trainer: type[Trainer], setting: Setting, warm: Factors | None) -> Run:
+    def follow_time(self, estimate: Estimate, setting: Setting) -> None:
+        """Checks the adjustment once, on the training rows, for all the trials to come."""
+        how = (estimate, setting, self._workers, self._temp)
+        self.present = self._rows and present_of(self.matrix, self._rows, *how)
+
+    def run(
+        self, trainer: type[Trainer], setting: Setting, warm: Factors | None, is_timeless: bool
+    ) -> Run:
         log1p, ends = setting.variant.get("log1p", False), []
         matrix = self._matrix_of(log1p)
         factors, _ = train(
             trainer, matrix, setting, self._workers, lambda _: ends.append(time.monotonic()), warm
         )
         measures = self._errors(factors, np.expm1 if log1p else np.positive)
-        measures |= self._ranks(factors.score_all_items)
+        present = None if is_timeless or not trainer.follows_time else self.present
+        ranker = present.adjusted(deepcopy(factors), setting) if present else factors
+        own = own_scores(matrix, setting, present, self._temp) if self.include_seen else None
+        measures |= self._ranks(ranker.score_all_items, own)
         return Run(factors, measures, float(np.median(np.diff(ends))))
 
     def baselines(self, start: Priors, has_counts: bool) -> dict[str, Measures]:
@@ -70,12 +93,30 @@ class Fold:
         if "rmse" in self._metrics:
             found["item average"] = self._errors(baselines.item_average(self.matrix))
             found["biases"] = self._errors(baselines.biases(self.matrix, *_shrinkage(start)))
-        if self.ranks:
-            found["popularity"] = self._ranks(baselines.popularity(self.matrix))
-        if self.ranks and has_counts:
+        if not self.ranks:
+            return found
+        found["popularity"] = self._ranks(popular := baselines.popularity(self.matrix))
+        if has_counts:
             by_count = baselines.popularity(self.matrix, by_count=True)
             found["popularity by count"] = self._ranks(by_count)
+        times = self._times()
+        if self._rows and times:
+            found["recent popularity"] = self._recent_popularity(times, self._rows.period.days)
+        if self.include_seen:  # popularity only breaks ties, and fills the list
+            own = times.rows if times else self.matrix.users.values.clip(min=0)
+            found["own most frequent"] = self._ranks(popular, own * 2.0 * len(self.matrix.users))
         return found
+
+    def _times(self) -> CellTimes | None:
+        if self.present:
+            return self.present.times
+        return self._rows and cell_times(self.matrix, *self._rows, self._workers, self._temp)
+
+    def _recent_popularity(self, times: CellTimes, days: float) -> Measures:
+        """At the half-life that does best on the held-out rows, as the pick is chosen on them."""
+        shares = (Exposure.of(self.matrix, times, days / 2**each).now for each in _HALVINGS)
+        tried = (self._ranks(baselines.for_everyone(each)) for each in shares)
+        return max(tried, key=lambda measures: measures[OF_LISTS[0]].value)
 
     def _errors(self, factors: Factors, restore: Callable[..., Any] = np.positive) -> Measures:
         if "rmse" not in self._metrics:
@@ -86,11 +127,13 @@ class Fold:
         )
         return {"rmse": rmse(self._held_out, predictions.clip(values.min(), values.max()))}
 
-    def _ranks(self, score_all_items: Callable[..., Any]) -> Measures:
+    def _ranks(
+        self, score_all_items: Callable[..., Any], own: NDArray[Any] | None = None
+    ) -> Measures:
         if not self.ranks:
             return {}
         return self._ranking.measure(
-            score_all_items, self._workers, "log_likelihood" in self._metrics
+            score_all_items, self._workers, "log_likelihood" in self._metrics, own
         )
 
 

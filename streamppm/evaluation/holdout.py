@@ -1,14 +1,12 @@
 """Chooses the users that `verify` works on, and the cells that it holds out."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamppm.accumulators.hashes import id_hashes, in_sample, pair_hashes, sample_ceiling
 from streamppm.accumulators.summary import Summary
-from streamppm.errors import InputError
-from streamppm.training.matrix import Chunk
+from streamppm.training.matrix import Chunk, Chunks
 from streamppm_native.arrays import Floats, Ints, Mask, frozen
 
 HELD_OUT = 0.1
@@ -26,7 +24,7 @@ def ceiling_of_sample(summary: Summary, max_users: int | None) -> int:
     return sample_ceiling(table.records["key"], limit)
 
 
-def cells_under(ceiling: int, chunks: Sequence[Callable[[], tuple[Any, ...]]]) -> list[Any]:
+def cells_under(ceiling: int, chunks: Chunks) -> list[Any]:
     """Every column of a sample's cells, sorted so that no sum depends on the order of the log."""
     kept = [
         [column[mask] for column in chunk]
@@ -63,21 +61,20 @@ def by_hash(cells: Chunk, seed: int) -> list[Split]:
     return [split(cells, HELD_OUT, seed, fold) for fold in range(max(folds, 1))]
 
 
-def by_time(cells: Chunk, times: Ints, place: str) -> Split:
-    """Cells of one moment stay together, so the cut is the one that comes nearest to a tenth.
-    A combined pair has the time of its latest row, so one that recurs late is held out whole."""
-    moments, counts = np.unique(times, return_counts=True)
-    if len(moments) < 2:
-        raise InputError(
-            f"Every cell of {place} has the same time, so none is the latest. Name another column "
-            "with --time, or give --split hash."
-        )
-    later = len(times) - np.cumsum(counts[:-1])
-    held = times > moments[np.argmin(np.abs(later - HELD_OUT * len(times)))]
-    return select(cells, ~held), select(cells, held)
+def is_scorable(training: Chunk, held_out: Chunk, ranks: bool, include_seen: bool) -> Mask:
+    """Of the held-out rows. A value can be predicted for a new user or item, but not a list."""
+    scorable = np.full(len(held_out[0]), True) if include_seen else _is_unseen(training, held_out)
+    if ranks:
+        scorable &= np.isin(held_out[0], training[0]) & np.isin(held_out[1], training[1])
+        scorable &= held_out[2] > 0
+    return scorable
 
 
 def unseen(training: Chunk, held_out: Chunk) -> Chunk:
     """The held-out cells whose pair is not also trained on."""
+    return select(held_out, _is_unseen(training, held_out))
+
+
+def _is_unseen(training: Chunk, held_out: Chunk) -> Mask:
     trained, held = (pair_hashes(*map(frozen, cells[:2])) for cells in (training, held_out))
-    return select(held_out, ~np.isin(held, trained))
+    return ~np.isin(held, trained)

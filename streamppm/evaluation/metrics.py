@@ -79,13 +79,13 @@ def _sums(rows: Ints, amounts: Floats | None = None) -> Floats:
 
 
 class Ranking:
-    """Ranks, for each user, the items they have no training cell for.
+    """Ranks, for each user, the items they have no training cell for, or else all items.
 
     The targets are the positive held-out cells whose user and item both occur in training.
     """
 
-    def __init__(self, training: Matrix, held_out: Chunk) -> None:
-        self._training = training
+    def __init__(self, training: Matrix, held_out: Chunk, include_seen: bool = False) -> None:
+        self._training, self._include_seen = training, include_seen
         users = locate(training.users.keys, held_out[0])
         items = locate(training.items.keys, held_out[1])
         usable = (users >= 0) & (items >= 0) & (held_out[2] > 0)
@@ -100,9 +100,14 @@ class Ranking:
         return len(self._items)
 
     def measure(
-        self, score_all_items: Callable[[Ints], NDArray[Any]], workers: Workers, are_rates: bool
+        self,
+        score_all_items: Callable[[Ints], NDArray[Any]],
+        workers: Workers,
+        are_rates: bool,
+        own_scores: NDArray[Any] | None = None,
     ) -> Measures:
-        """Recall and NDCG, averaged over users. Tied items share their places.
+        """Recall and NDCG, averaged over users. Tied items share their places. Where seen items
+        are ranked too, each gains its entry of `own_scores`.
 
         Rates also get the log-likelihood of a held-out unit of count: the log of its item's share
         of the user's rates, whatever their scale.
@@ -111,11 +116,15 @@ class Ranking:
         above, tied = np.empty(self.size, np.int64), np.empty(self.size, np.int64)
         log_shares, step = np.empty(self.size), min(max(1, _TABLE_CELLS // width), 512)
 
+        hidden = np.broadcast_to(np.float32(-np.inf), self._training.size)
+        gains_of_seen = own_scores if self._include_seen else hidden
+
         def place(first: int) -> None:
             scores = score_all_items(users := self.users[first : first + step])
             targets = slice(*np.searchsorted(self._rows, [first, first + step]))
             rows, items = self._rows[targets] - first, self._items[targets]
-            _hide_seen(scores, users, seen.starts, seen.columns)
+            if gains_of_seen is not None:
+                _add_to_seen(scores, users, seen.starts, seen.columns, gains_of_seen)
             _count_rivals(scores, rows, items, above[targets], tied[targets])
             if are_rates:
                 totals = np.maximum(scores, np.finfo(scores.dtype).tiny, out=scores).sum(axis=1)
@@ -137,10 +146,12 @@ class Ranking:
 
 
 @kernel
-def _hide_seen(scores: NDArray[Any], users: Ints, starts: Ints, columns: Positions) -> None:
+def _add_to_seen(
+    scores: NDArray[Any], users: Ints, starts: Ints, columns: Positions, gains: NDArray[Any]
+) -> None:
     for row in range(len(users)):
         for cell in range(starts[users[row]], starts[users[row] + 1]):
-            scores[row, columns[cell]] = -np.inf
+            scores[row, columns[cell]] += gains[cell]
 
 
 @kernel

@@ -8,14 +8,17 @@ from typing import NamedTuple
 from streamppm.estimators.results import Estimate
 from streamppm.evaluation.folds import Fold, metrics_of, pooled
 from streamppm.evaluation.verdict import Cost, Trial, merit
+from streamppm.options import NO_HALF_LIFE
 from streamppm.training.factors import Factors
-from streamppm.training.trainers import TRAINERS, setting_of
+from streamppm.training.present import follows_time
+from streamppm.training.trainers import OPTIONS, TRAINERS, setting_of
 from streamppm.training.trainers.base import Arguments, Point, Setting, Trainer
 
 MOST_TRIALS = 30
 _SMALLEST_GAIN, _WORTH_DOUBLING = 0.002, 0.015
 _RMSE_WEIGHT = 4  # a relative gain in RMSE is that much harder to come by than one in recall
 _SMALLER_KS = 3
+TIMELESS: Arguments = {"half_life": NO_HALF_LIFE}
 
 
 class LeftOut(NamedTuple):
@@ -45,13 +48,18 @@ class Search:
         self.is_still_rising = False
 
     def run(self, show: Callable[[float], object]) -> None:
-        self._show = show
+        self._show, trainer = show, self._trainer
+        for fold in self._folds if follows_time(trainer, self._estimate) else ():
+            advised = trainer.arguments(self._estimate, self._first, fold.matrix)
+            fold.follow_time(self._estimate, self._setting(trainer, self._first, advised))
         self._best = self._visit(self._first, None)
         self._turn_dials()
         self._raise_k(self._lower_k())
         if self._best.point.k > 2 * self._first.k:  # too far from where they were tuned
             self._turn_dials()
         self._try_alternatives()
+        if any(fold.present and fold.present.adjustment.moves_factors for fold in self._folds):
+            self._train(self._trainer, self._best.point, self._best, "no trend", TIMELESS)
         if len(self.trials) >= MOST_TRIALS:
             self.left_out.append(LeftOut("further settings", f"the search ends at {MOST_TRIALS}"))
 
@@ -118,7 +126,7 @@ class Search:
                 self.left_out.append(LeftOut(trainer.name, trainer.why_untried))
 
     def _setting(self, trainer: type[Trainer], point: Point, own: Arguments) -> Setting:
-        return setting_of(trainer, own | {"seed": self._seed}, self._estimate, point.k)
+        return setting_for(trainer, own | {"seed": self._seed}, self._estimate, point.k)
 
     def _visit(self, point: Point, warm: _Visit | None) -> _Visit:
         self._tried.append(point)
@@ -138,7 +146,9 @@ class Search:
             arguments = trainer.arguments(estimate, point, fold.matrix) | change
             setting = self._setting(trainer, point, arguments)
             start = warm.factors[number] if warm and trainer.warm_sweeps else None
-            runs.append(fold.run(trainer, replace(setting, sweeps=sweeps), start))
+            runs.append(
+                fold.run(trainer, replace(setting, sweeps=sweeps), start, change == TIMELESS)
+            )
         arguments = trainer.arguments(estimate, point, None)
         name = ", ".join(filter(None, [f"K = {point.k}", trainer.label(arguments), label]))
         fit = {"method": trainer.name, "k": point.k, **arguments, **change}
@@ -151,6 +161,11 @@ class Search:
         self.trials.append(trial)
         self._show(len(self.trials) / (len(self.trials) + 4))
         return _Visit(point, trial, [run.factors for run in runs if trainer.warm_sweeps])
+
+
+def setting_for(trainer: type[Trainer], fit: Arguments, estimate: Estimate, k: int) -> Setting:
+    """From those arguments of `fit` that are the trainer's own."""
+    return setting_of(trainer, {name: fit[name] for name in fit if name in OPTIONS}, estimate, k)
 
 
 def _is_rival(one: type[Trainer], other: type[Trainer]) -> bool:

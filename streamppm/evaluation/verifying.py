@@ -3,24 +3,21 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from streamppm.accumulators.hashes import ALL_HASHES
-from streamppm.accumulators.summary import Summary
-from streamppm.errors import InputError, RunWarning
+from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.results import Estimate
 from streamppm.evaluation import holdout
-from streamppm.evaluation.folds import Fold, metrics_of, pooled
-from streamppm.evaluation.holdout import Split
-from streamppm.evaluation.search import LeftOut, Search
+from streamppm.evaluation.folds import OF_LISTS, Fold, metrics_of, pooled
+from streamppm.evaluation.search import LeftOut, Search, setting_for
+from streamppm.evaluation.splitting import Part, Splitter, Splitting
 from streamppm.evaluation.verdict import Trial, Verdict, judge
 from streamppm.options import HoldoutOptions, Options
 from streamppm.progress import progress
 from streamppm.training.advised import absent_is_missing
-from streamppm.training.fitting import Scanned, scanned, warnings_of_start
-from streamppm.training.matrix import Chunk
+from streamppm.training.fitting import warnings_of_start
 from streamppm.training.methods import advised_method
+from streamppm.training.present import follows_time
+from streamppm.training.scanning import Scanned
 from streamppm.training.trainers import TRAINERS, setting_of
 from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
@@ -31,15 +28,12 @@ _FEWEST_HELD_OUT, _FEW_HELD_OUT = 10, 500
 
 @dataclass(frozen=True)
 class Findings:
-    """`trials` starts with the advice. `users` and `cells` are those of the sample, if any."""
+    """`trials` starts with the advice."""
 
-    estimate: Estimate
-    seed: int
-    split: str  # "hash", "time" or "test"
-    users: int
-    cells: int
-    folds: int
-    held_out: int
+    estimate: Estimate  # of the whole log
+    held: HoldoutOptions
+    splitting: Splitting
+    held_out: int  # the cells that were scored
     sampled: bool
     trials: list[Trial]
     left_out: list[LeftOut]
@@ -49,9 +43,13 @@ class Findings:
     @property
     def pick(self) -> tuple[type[Trainer], Setting]:
         """The best factorization, as `fit` would train it on the whole log."""
-        own = {**(self.verdict.factorization.fit or {}), "seed": self.seed}
-        trainer, k = TRAINERS[own.pop("method")], own.pop("k")
-        return trainer, setting_of(trainer, own, self.estimate, k)
+        fit = {**(self.verdict.factorization.fit or {}), "seed": self.held.seed}
+        trainer = TRAINERS[fit["method"]]
+        return trainer, setting_for(trainer, fit, self.estimate, fit["k"])
+
+    @property
+    def pick_is_timeless(self) -> bool:
+        return "half_life" in (self.verdict.factorization.fit or {})
 
 
 def verify_log(
@@ -64,18 +62,23 @@ def verify_log(
     check_start: Callable[[Estimate, Setting], object],
 ) -> Findings:
     """`check_start` may refuse where the search would start, before any time is spent on it."""
-    estimate = estimate_from(log.summary, workers.threads)
-    trainer, values = advised_method(estimate, with_priors), log.summary.statistics.moments
-    start = setting_of(trainer, {}, estimate, trainer.first_trial_k(estimate))
-    check_start(estimate, start)
+    whole = estimate_from(log.summary, workers.threads)
+    trainer, values = advised_method(whole, with_priors), log.summary.statistics.moments
+    check_start(whole, _start(trainer, whole))
     metrics = set(metrics_of(trainer.likelihood))
-    if estimate.problem.task == "predict" and absent_is_missing(estimate):
+    if whole.problem.task == "predict" and absent_is_missing(whole):
         metrics.add("rmse")
-    cells, splits = _splits(log, test, options, held, metrics)
+    if held.include_seen and metrics != set(OF_LISTS):
+        raise UsageError("--include-seen is for the lists of ALS. Give --task rank, or drop it.")
+    splitting = Splitter(log, options, held, metrics, OF_LISTS[0] in metrics).split(test)
     place = test.name if test else log.name
-    folds = [_fold(each, metrics, workers, options, place) for each in splits]
+    folds = [_fold(each, metrics, workers, options, place) for each in splitting.parts]
+    estimate = whole
+    if early := splitting.early:  # the task is the user's question, and not the advice under test
+        early = replace(early, default_tasks={"": whole.problem.task})
+        estimate = estimate_from(early, workers.threads)
 
-    search = Search(trainer, estimate, folds, held.seed)
+    search, start = Search(trainer, estimate, folds, held.seed), _start(trainer, estimate)
     with progress("Searching") as show:
         search.run(show)
     advice, *others = search.trials
@@ -89,64 +92,59 @@ def verify_log(
     plain = [fold.baselines(start.priors, has_counts) for fold in folds]
     trials += [Trial(name, None, pooled([fold[name] for fold in plain])) for name in plain[0]]
 
-    kept, all_users = len(np.unique(cells[0])), len(log.summary.statistics.users)
+    kept, all_users = splitting.users, len(log.summary.statistics.users)
     # Items have fewer cells in a sample, so a smaller K that wins there may lose on the whole log.
     least_k = start.priors.k if kept < all_users and not estimate.assumptions.k else 1
     verdict = judge(trials[0], [t for t in trials if not t.fit or t.fit["k"] >= least_k])
-    repeated = sum(
-        len(split[1][0]) - fold.held_out for split, fold in zip(splits, folds, strict=True)
-    )
+    if splitting.by != "hash" and splitting.unscored:
+        verdict = verdict._replace(message=f"{verdict.message} {_about_unscored(splitting)}")
     scored = sum(fold.scored for fold in folds)
-    of_search = _about_search(search, verdict, scored, repeated, kept, all_users)
+    repeated = len(splitting.parts[0].held_out[0]) - folds[0].held_out
+    of_search = _about_search(search, verdict, scored, repeated if test else 0, kept, all_users)
+    left_out = [*search.left_out, *_unscored(folds)]
+    if repeated and not test:
+        why = "their users had those items already, and only --include-seen lists such"
+        left_out.append(
+            LeftOut(
+                f"{repeated:,} held-out cells",
+                why if folds[0].ranks else "their pairs are trained on",
+            )
+        )
+    if splitting.why_not_time:
+        left_out.append(LeftOut("a split by time", splitting.why_not_time))
+    if splitting.by == "hash" and log.rows and follows_time(trainer, whole):
+        left_out.append(
+            LeftOut("the half-life", "a split by hash cannot judge it; `fit` checks it")
+        )
     return Findings(
-        estimate=estimate,
-        seed=held.seed,
-        split="test" if test else held.split or "hash",
-        users=kept,
-        cells=len(cells[0]),
-        folds=len(folds),
+        estimate=whole,
+        held=held,
+        splitting=splitting,
         held_out=scored,
         sampled=kept < all_users,
         trials=trials,
-        left_out=[*search.left_out, *_unscored(folds)],
+        left_out=left_out,
         verdict=verdict,
-        warnings=[*warnings_of_start(estimate, trainer, start), *of_search],
+        warnings=[*warnings_of_start(whole, trainer, start), *of_search],
     )
 
 
-def _splits(
-    log: Scanned, test: Source | None, options: Options, held: HoldoutOptions, metrics: set[str]
-) -> tuple[Chunk, list[Split]]:
-    """The cells of the users that are kept, and each way that they are split."""
-    ceiling = holdout.ceiling_of_sample(log.summary, options.scan.max_users)
-    ceiling = ALL_HASHES if held.all_users else ceiling
-    users, items, values, *times = holdout.cells_under(ceiling, log.chunks)
-    cells = users, items, values
-    if test:
-        return cells, [(cells, _test_cells(test, log.summary, options, ceiling, metrics))]
-    if held.split == "time":
-        return cells, [holdout.by_time(cells, times[0], log.name)]
-    return cells, holdout.by_hash(cells, held.seed)
+def _start(trainer: type[Trainer], estimate: Estimate) -> Setting:
+    return setting_of(trainer, {}, estimate, trainer.first_trial_k(estimate))
 
 
-def _test_cells(
-    test: Source, summary: Summary, options: Options, ceiling: int, metrics: set[str]
-) -> Chunk:
-    options = options._replace(scan=replace(options.scan, spectrum=False))
-    with scanned(test, options) as log:
-        if "rmse" in metrics and log.summary.scope.counted != summary.scope.counted:
-            raise InputError(
-                f"Only one of the log and {test.name} has a column of values, so predictions "
-                "cannot be scored. Give both the same columns, or give --task rank."
-            )
-        users, items, values = holdout.cells_under(ceiling, log.chunks)
-    return users, items, values
+def _about_unscored(splitting: Splitting) -> str:
+    unscored, rows = splitting.unscored, splitting.held_out
+    return (
+        f"{unscored:,} of the {rows:,} held-out rows ({unscored / rows:.0%}) could not be scored."
+    )
 
 
-def _fold(cells: Split, metrics: set[str], workers: Workers, options: Options, place: str) -> Fold:
-    training, held_out = cells[0], holdout.unseen(*cells)
+def _fold(part: Part, metrics: set[str], workers: Workers, options: Options, place: str) -> Fold:
+    training = part.training
+    held_out = part.held_out if part.include_seen else holdout.unseen(training, part.held_out)
     if min(len(training[0]), len(held_out[0])) >= _FEWEST_HELD_OUT:
-        fold = Fold((training, held_out), metrics, workers, options.resources.temp_dir)
+        fold = Fold(part._replace(held_out=held_out), metrics, workers, options.resources.temp_dir)
         if fold.new == fold.held_out:
             raise InputError(
                 f"No held-out cell of {place} has both a user and an item that occur in training. "
@@ -154,10 +152,10 @@ def _fold(cells: Split, metrics: set[str], workers: Workers, options: Options, p
             )
         if fold.scored >= _FEWEST_HELD_OUT and fold.users > 1:
             return fold
-    elif len(cells[1][0]) >= _FEWEST_HELD_OUT > len(held_out[0]):
+    elif len(part.held_out[0]) >= _FEWEST_HELD_OUT > len(held_out[0]):
         raise InputError(
             f"Nearly every held-out pair of {place} is also trained on, so it tests nothing. "
-            "Hold out pairs that the training cells lack."
+            "Hold out pairs that the training cells lack, or give --include-seen."
         )
     raise InputError(
         f"{place} is too small to verify: {_FEWEST_HELD_OUT} held-out cells must be left to "

@@ -10,6 +10,7 @@ from streamppm.evaluation.verifying import Findings
 from streamppm.options import Options
 from streamppm.phrases import counted, number, printable
 from streamppm.report.exports import Export, Pick
+from streamppm.report.fitted import about_repeats
 from streamppm.report.next_step import command
 from streamppm.report.terminal import labelled, warning_lines
 from streamppm.version import SCHEMA, __version__
@@ -35,16 +36,20 @@ class Verification:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         findings, verdict = self._findings, self._findings.verdict
+        splitting = findings.splitting
         return {
             "schema": SCHEMA,
             "version": __version__,
             "likelihood": findings.estimate.problem.likelihood.name,
-            "seed": findings.seed,
+            "seed": findings.held.seed,
             "holdout": {
-                "split": findings.split,
-                "users": findings.users,
-                "cells": findings.cells,
-                "folds": findings.folds,
+                "split": splitting.by,
+                "include_seen": findings.held.include_seen,
+                "users": splitting.users,
+                "cells": splitting.cells,
+                "folds": len(splitting.parts),
+                "rows": splitting.held_out,
+                "unscored_rows": splitting.unscored,
                 "scored_cells": findings.held_out,
                 "sampled": findings.sampled,
             },
@@ -61,20 +66,23 @@ class Verification:
         }
 
     def __str__(self) -> str:
-        findings = self._findings
+        findings, splitting = self._findings, self._findings.splitting
         lines = [labelled("", findings.verdict.message, 0)]
         if self.fit_options:
             lines.append(f"  {printable(self._fit_command(self.fit_options))}")
-        whose = f"a sample of {findings.users:,}" if findings.sampled else f"{findings.users:,}"
+        whose = f"a sample of {splitting.users:,}" if findings.sampled else f"{splitting.users:,}"
         scored = (
-            f"{findings.held_out:,} {_HELD_OUT[findings.split]} cells, in "
-            f"{counted(findings.folds, 'fold')}. The log gave {findings.cells:,} cells, from "
-            f"{whose} users. ± is one standard error; gaps are judged user by user, which is "
+            f"{findings.held_out:,} {_HELD_OUT[splitting.by]} cells, in "
+            f"{counted(len(splitting.parts), 'fold')}. The log gave {splitting.cells:,} cells, "
+            f"from {whose} users. ± is one standard error; gaps are judged user by user, which is "
             "sharper. The pick was chosen on these cells, which flatters it a little."
         )
         facts = [labelled("Scored", scored)]
         for position, (what, why) in enumerate(findings.left_out):
             facts.append(labelled("" if position else "Left out", f"{what}: {why}."))
+        trend = findings.estimate.trend
+        if trend and trend.repeats_are_common and not findings.held.include_seen:
+            facts.append(labelled("Repeats", about_repeats(trend)))
         if self._saved:
             name = findings.verdict.factorization.name
             facts.append(labelled("Saved", f"{name}, trained on the whole log, in {self._saved}"))
@@ -84,7 +92,7 @@ class Verification:
         options = {name: x for record in self._options for name, x in record.given().items()}
         for name in ("max_users", "spectrum", "k"):
             options.pop(name, None)
-        seed = {"seed": self._findings.seed or None}
+        seed = {"seed": self._findings.held.seed or None}
         return command("fit", self._paths or ["LOG"], options | pick | seed)
 
     def _export(self, export: Export) -> str:

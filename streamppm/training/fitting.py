@@ -1,27 +1,20 @@
 """From a log to a trained model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict
 
 import numpy as np
 
 from streamppm.accumulators.id_moments import IdMoments
-from streamppm.accumulators.summary import Summary
-from streamppm.engine.labels import LabelSink
-from streamppm.engine.runner import Threads
-from streamppm.engine.scan import log_for, scan
-from streamppm.engine.scratch import open_scratch
-from streamppm.engine.spill import SpillSink
-from streamppm.errors import InputError, RunWarning
+from streamppm.errors import RunWarning, UsageError
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.warnings import about_k_hat, about_the_log, in_the_headline
-from streamppm.options import Options
+from streamppm.options import NO_HALF_LIFE, Options
 from streamppm.progress import progress
 from streamppm.training.layout import CellsByKey, lay_out
 from streamppm.training.matrix import count_users
 from streamppm.training.methods import Methods, chosen_among
+from streamppm.training.present import follows_time, own_scores, present_of
+from streamppm.training.scanning import Scanned, scanned
 from streamppm.training.trained import NOT_FOR_RANKING, Ids, Trained
 from streamppm.training.trainers import setting_of, train
 from streamppm.training.trainers.base import Arguments, Setting, Trainer
@@ -32,38 +25,16 @@ from streamppm_connectors.reading import Source
 NO_VARIANT = {"covariance": None, "absent": None, "log1p": False, "alpha": None, "weighted": None}
 
 
-class Scanned(NamedTuple):
-    name: str
-    summary: Summary  # of every user
-    chunks: Sequence[Callable[[], tuple[Any, ...]]]  # users, items, values and any times
-    labels: LabelSink
-    release: Callable[[], object]  # removes the chunks' files early
-
-
-@contextmanager
-def scanned(
-    source: Source, options: Options, *, labelled: bool = False, timed: bool = False
-) -> Iterator[Scanned]:
-    """The scan of `estimate`, with the cells kept in scratch files. A model needs labels."""
-    options = options._replace(scan=replace(options.scan, max_users=None))
-    log, runner = log_for(source, options, timed), Threads(options.resources.threads)
-    if timed and "time" not in log.columns:
-        raise InputError(
-            f"{log.name} has no column that is known to hold times. Name one with --time, or "
-            "give --split hash."
-        )
-    with ExitStack() as stack:
-        scratch = stack.enter_context(open_scratch(options.resources.temp_dir))
-        kept = SpillSink(scratch, ["time"] * timed)
-        labels = LabelSink()
-        summary = scan(log, options, runner, kept, *[labels] * labelled)
-        yield Scanned(source.name, summary, kept.spill.chunks(), labels, stack.close)
-
-
 def fit_log(source: Source, options: Options, able: Methods, given: Arguments) -> Trained:
+    assumed, may_follow = options.assumptions, any(each.follows_time for each in able)
+    if assumed.half_life_days and not may_follow:
+        raise UsageError(
+            f"--half-life does not apply to {able[0].name}. Drop it, or give --method ials."
+        )
+    with_rows = may_follow and assumed.half_life != NO_HALF_LIFE and assumed.task != "predict"
     with (
         Workers(options.resources.threads) as workers,
-        scanned(source, options, labelled=True) as log,
+        scanned(source, options, labelled=True, with_rows=with_rows) as log,
     ):
         sample = log.summary.sampled(options.scan.max_users)
         trainer, estimate = chosen_among(able, sample, workers.threads)
@@ -89,10 +60,15 @@ def fit_scanned(
 ) -> Trained:
     summary, labels, log1p = log.summary, log.labels, setting.variant.get("log1p", False)
     sides = [_cells_by_key(summary.statistics.users), _cells_by_key(summary.statistics.items)]
-    matrix = lay_out(log.chunks, sides, log1p, workers, temp_dir, log.release)
+    rows = log.rows if follows_time(trainer, estimate) else None
+    matrix = lay_out(log.chunks, sides, log1p, workers, temp_dir, None if rows else log.release)
+    present = rows and present_of(matrix, rows, estimate, setting, workers, temp_dir)
+    log.release()
     with progress(f"Training {trainer.name}") as show:
         factors, sweeps = train(trainer, matrix, setting, workers, show)
     warnings = [*warnings_of_start(estimate, trainer, setting), *trainer.review(setting, factors)]
+    if present:
+        factors = present.adjusted(factors, setting)
     if trainer.likelihood or estimate.advice:  # ALS has its settings without a K
         warnings[:0] = in_the_headline(estimate)
     are_ratings = bool(trainer.likelihood) and not setting.priors.gives_counts
@@ -108,6 +84,8 @@ def fit_scanned(
         "priors": asdict(setting.priors),
         **NO_VARIANT,
         **setting.variant,
+        "trend": estimate.trend and estimate.trend.to_dict(),
+        "adjustment": present and asdict(present.adjustment),
         "seed": setting.seed,
         "sweeps": sweeps,
         "log": {
@@ -130,6 +108,8 @@ def fit_scanned(
         users.starts,
         users.columns,
         count_users(users.starts, users.columns, counted, len(items)),
+        present and present.popular_now(),
+        own_scores(matrix, setting, present, temp_dir),
     )
 
 

@@ -3,15 +3,17 @@
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from streamppm.accumulators.numbering import Numbering
 from streamppm.errors import InputError
 from streamppm.training.kernels import scatter_cells
-from streamppm.training.matrix import Chunk, Matrix, Placed, SparseRows, mapped_array
+from streamppm.training.matrix import Chunk, Chunks, Matrix, Placed, SparseRows, mapped_array
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Ints
 
@@ -19,12 +21,12 @@ CellsByKey = tuple[Ints, Ints]  # a side's keys, ascending, and the number of ce
 
 
 def lay_out(
-    chunks: Sequence[Callable[[], tuple[Any, ...]]],
+    chunks: Chunks,
     sides: Sequence[CellsByKey],
     log1p: bool,
     workers: Workers,
     temp_dir: str | None = None,
-    release_chunks: Callable[[], object] = lambda: None,
+    release_chunks: Callable[[], object] | None = None,
 ) -> Matrix:
     def fits_float32(read: Callable[[], Chunk]) -> bool:
         with np.errstate(over="ignore"):
@@ -35,20 +37,15 @@ def lay_out(
         value = np.log1p(value) if log1p else np.ascontiguousarray(value, np.float64)
         return item_rows.numbers(item), user_rows.numbers(user), value
 
-    def transposed(rows: SparseRows, span: slice) -> Placed:
-        row, column, value = rows.cells(span)
-        return column, row, value
-
     narrow = not log1p and all(workers.map(fits_float32, chunks))
     users, items = (_empty_rows(*side, narrow, temp_dir) for side in sides)
-    user_rows, item_rows = Numbering(), Numbering()
-    user_rows.add(users.keys)
-    item_rows.add(items.keys)
+    user_rows, item_rows = numbering_of(users), numbering_of(items)
     _fill(items, [partial(by_item, read) for read in chunks], workers)
-    release_chunks()  # else the system would spend the next steps writing them to disk
+    if release_chunks:
+        release_chunks()  # else the system would spend the next steps writing them to disk
     # Transposing twice sorts every row, so that results do not depend on the order of the log.
-    for source, target in ((items, users), (users, items)):
-        _fill(target, [partial(transposed, source, span) for span in source.spans()], workers)
+    _transpose(items, users, workers)
+    _transpose(users, items, workers)
     return Matrix(users, items)
 
 
@@ -58,30 +55,71 @@ def matrix_of(cells: Chunk, log1p: bool, workers: Workers, temp_dir: str | None 
     return lay_out([lambda: cells], sides, log1p, workers, temp_dir)
 
 
-def _empty_rows(keys: Ints, counts: Ints, narrow: bool, temp_dir: str | None) -> SparseRows:
+def revalued(
+    matrix: Matrix, values: NDArray[Any], workers: Workers, temp_dir: str | None
+) -> Matrix:
+    """The same cells with other values, which are given in the users' order."""
+    users = replace(matrix.users, values=values)
+    items = _empty_rows(matrix.items.keys, matrix.items.counts, values.itemsize == 4, temp_dir)
+    _transpose(users, items, workers)
+    return Matrix(users, items)
+
+
+def numbering_of(rows: SparseRows) -> Numbering:
+    (numbering := Numbering()).add(rows.keys)
+    return numbering
+
+
+def scratch_array(size: int, dtype: DTypeLike, temp_dir: str | None) -> NDArray[Any]:
+    """Of zeros, on disk."""
     if temp_dir is None or "://" in temp_dir:  # only a local file can be mapped
         temp_dir = tempfile.gettempdir()
-    starts = np.concatenate([[0], np.cumsum(counts)])
     try:
-        columns = mapped_array(int(starts[-1]), np.int32, temp_dir)
-        values = mapped_array(len(columns), np.float32 if narrow else np.float64, temp_dir)
+        return mapped_array(size, dtype, temp_dir)
     except OSError as error:
         raise InputError(
             f"The cells cannot be laid out in {temp_dir}: {error.strerror or error}. "
             "Give a --temp-dir that may be written and has room."
         ) from None
+
+
+def _empty_rows(keys: Ints, counts: Ints, narrow: bool, temp_dir: str | None) -> SparseRows:
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    columns = scratch_array(int(starts[-1]), np.int32, temp_dir)
+    values = scratch_array(len(columns), np.float32 if narrow else np.float64, temp_dir)
     return SparseRows(keys, starts, columns, values)
 
 
+def _transpose(source: SparseRows, target: SparseRows, workers: Workers) -> None:
+    def transposed(span: slice) -> Placed:
+        row, column, value = source.cells(span)
+        return column, row, value
+
+    _fill(target, [partial(transposed, span) for span in source.spans()], workers)
+
+
 def _fill(target: SparseRows, chunks: Sequence[Callable[[], Placed]], workers: Workers) -> None:
-    """Each thread owns some rows and takes the chunks in order, so their number changes nothing."""
     cursors = target.starts[:-1].copy()
 
-    def scatter(loaded: list[Placed], rows: slice) -> None:
-        for cells in loaded:
-            scatter_cells(*cells, rows.start, rows.stop, cursors, target.columns, target.values)
+    def scatter(cells: Placed, rows: slice) -> None:
+        scatter_cells(*cells, rows.start, rows.stop, cursors, target.columns, target.values)
 
-    owned = target.spans(workers.threads, most_cells=sys.maxsize)
+    visit_by_owner(target, chunks, scatter, workers)
+
+
+def visit_by_owner(
+    rows: SparseRows,
+    chunks: Sequence[Callable[[], Any]],
+    visit: Callable[[Any, slice], None],
+    workers: Workers,
+) -> None:
+    """Each thread owns some rows and takes the chunks in order, so their number changes nothing."""
+
+    def visit_each(loaded: list[Any], owned: slice) -> None:
+        for chunk in loaded:
+            visit(chunk, owned)
+
+    spans = rows.spans(workers.threads, most_cells=sys.maxsize)
     for first in range(0, len(chunks), workers.threads):
         loaded = workers.map(lambda load: load(), chunks[first : first + workers.threads])
-        workers.map(partial(scatter, loaded), owned)
+        workers.map(partial(visit_each, loaded), spans)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ ROW_CELLS = 8  # what a row costs beside its cells
 Positions = NDArray[np.int32]
 Chunk = tuple[Ints, Ints, Floats]
 """User keys, item keys and values of some cells."""
+Chunks = Sequence[Callable[[], tuple[Any, ...]]]  # each reads a Chunk, and its times if it has any
 Placed = tuple[Positions, Positions, Floats]  # the same, by row and column
 
 
@@ -53,6 +55,11 @@ class SparseRows:
         pieces = max(at_least, min(int(cost[-1]) // most_cells, len(self)) + 1)
         edges = np.unique(np.searchsorted(cost, np.linspace(0, cost[-1], pieces + 1)))
         return [slice(first, last) for first, last in pairwise(edges.tolist())]
+
+    def cell_spans(self) -> list[slice]:
+        """Cut the cells likewise, for arrays that lie beside them."""
+        size = len(self.columns)
+        return [slice(first, first + BLOCK_CELLS) for first in range(0, size, BLOCK_CELLS)]
 
     def block(self, span: slice) -> RowBlock:
         starts = self.starts[span.start : span.stop + 1]

@@ -89,19 +89,27 @@ class Model:
         return np.sqrt(factors.score_variances(*self._pairs(users, items)) + factors.noise_variance)
 
     def recommend(self, user: Any, n: int = 20, *, include_seen: bool = False) -> list[Any]:
-        """The ids of the `n` best items for one user, best first, less those they already have."""
+        """The ids of the `n` best items for one user, best first, less those they already have.
+
+        With `include_seen` those may be listed too, and the user's own recent rows count for them.
+        """
         trained = self._trained
         position = _positions(trained.users, user)
         if len(position) != 1 or n < 0:
             raise UsageError("recommend takes one user id, and a number of items of 0 or more.")
         include_seen = converted("include_seen", include_seen or False, SWITCH)
-        items = trained.lists(position, np.zeros(1, bool), n, include_seen).items
+        # The average user's vector would list what was popular over all of the log.
+        are_new = (position < 0) & (trained.popular_now is not None)
+        items = trained.lists(position, are_new, n, include_seen).items
         return list(trained.items.ids.take(to_arrow(items[items >= 0])).to_pylist())
 
-    def recommend_all(self, n: int = 20, users: Any = None) -> pa.Table:
+    def recommend_all(
+        self, n: int = 20, users: Any = None, *, include_seen: bool = False
+    ) -> pa.Table:
         """The `n` best unseen items of every user, or of `users`: user, rank, item and score.
 
         A user that the log did not hold gets the most popular items, and is counted in a warning.
+        `include_seen` is as for `recommend`.
 
         >>> import pyarrow as pa, streamppm
         >>> log = pa.table({"user": ["ann", "bo", "bo"], "item": [1, 1, 2], "rating": [4, 5, 2]})
@@ -109,11 +117,12 @@ class Model:
         [{'user': 'ann', 'rank': 1, 'item': 2}]
         """
         trained, n = self._trained, converted("n", n, whole(0))
+        include_seen = converted("include_seen", include_seen or False, SWITCH)
         recipients = Recipients.of(trained.users, None if users is None else [id_column(users)])
         for warning in recipients.warnings():
             warnings.warn(warning.message, stacklevel=2)
         empty = pa.Table.from_batches([], schema_of(trained, recipients))
-        return pa.concat_tables([empty, *recommendations(trained, recipients, n)])
+        return pa.concat_tables([empty, *recommendations(trained, recipients, n, include_seen)])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write Parquet factors and a manifest to a new or empty folder."""

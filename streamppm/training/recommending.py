@@ -21,14 +21,16 @@ def schema_of(trained: Trained, recipients: Recipients) -> pa.Schema:
     return pa.schema(zip(COLUMNS, kinds, strict=True))
 
 
-def recommendations(trained: Trained, recipients: Recipients, n: int) -> Iterator[pa.Table]:
+def recommendations(
+    trained: Trained, recipients: Recipients, n: int, include_seen: bool
+) -> Iterator[pa.Table]:
     n, size = min(n, len(trained.items.keys)), len(recipients.ids)
     trained.lists(np.zeros(1, np.int64), np.ones(1, bool), 0)  # so that no two threads prepare it
     step = min(BLOCK_USERS, ROUND_ROWS // max(n, 1) + 1)
 
     def block(first: int) -> pa.Table:
         users = recipients.positions[first : first + step]
-        items, scores = trained.lists(users, users < 0, n)
+        items, scores = trained.lists(users, users < 0, n, include_seen)
         rows, places = np.nonzero(listed := items >= 0)
         user = recipients.ids.take(to_arrow(first + rows))
         item = trained.items.ids.take(to_arrow(items[listed]))

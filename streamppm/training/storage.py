@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamppm.errors import StateError, damaged, local_path
 from streamppm.storage.folders import (
@@ -23,12 +23,12 @@ from streamppm.storage.folders import (
     write_table,
 )
 from streamppm.training.factors import Factors, FactorSide
-from streamppm.training.matrix import Positions, mapped_array
+from streamppm.training.matrix import mapped_array
 from streamppm.training.migration import migrated_manifest, recovered_popularity
 from streamppm.training.trained import Ids, Trained
 from streamppm_connectors.errors import first_line
 
-FORMAT = 2
+FORMAT = 3
 _BATCH_NUMBERS = 1 << 20
 _KIND = "streamppm model"
 # Not manifest.json, by which `estimate` and `update` know a state.
@@ -76,12 +76,14 @@ def read_model(folder: Path) -> Trained:
                 f"{folder} holds a model of format {manifest['format']}, and this version reads "
                 f"up to format {FORMAT}. Upgrade streamppm."
             )
-        if manifest["format"] < FORMAT:
+        if manifest["format"] == 1:
             trained = _read_files(migrated_manifest(folder / _MANIFEST, manifest), folder)
             return replace(trained, popularity=recovered_popularity(trained))
         check_manifest(folder / _MANIFEST, manifest)
-        popularity = _opened("popularity", manifest, folder).read()["users"].to_numpy()
-        return replace(_read_files(manifest, folder), popularity=popularity)
+        popularity = _opened("popularity", manifest, folder).read()
+        now = popularity["now"].to_numpy() if "now" in popularity.column_names else None
+        trained = _read_files(manifest, folder)
+        return replace(trained, popularity=popularity["users"].to_numpy(), popular_now=now)
     except (OSError, ValueError, KeyError, TypeError, AttributeError, pa.ArrowException) as error:
         raise damaged(str(folder), first_line(error)) from error
 
@@ -90,7 +92,8 @@ def _write_files(trained: Trained, folder: Path) -> None:
     tables = {}
 
     def write(name: str, **columns: Any) -> None:
-        tables[name] = write_table(folder / f"{name}.parquet", pa.table(columns))
+        table = pa.table({name: each for name, each in columns.items() if each is not None})
+        tables[name] = write_table(folder / f"{name}.parquet", table)
 
     factors, users, items = trained.factors, trained.users, trained.items
     user_factors, item_factors = _to_lists(factors.users.vectors), _to_lists(factors.items.vectors)
@@ -102,8 +105,8 @@ def _write_files(trained: Trained, folder: Path) -> None:
         seen=np.diff(trained.seen_starts),
     )
     write("items", id=items.ids, key=items.keys, factors=item_factors)
-    write("popularity", users=trained.popularity)
-    write("seen", item=trained.seen_items)
+    write("popularity", users=trained.popularity, now=trained.popular_now)
+    write("seen", item=trained.seen_items, own_score=trained.own_scores)
     write(
         "priors",
         user_mean=_to_lists(factors.users.prior_mean),
@@ -145,6 +148,8 @@ def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
         )
 
     seen_starts = np.concatenate([[0], np.cumsum(users["seen"].to_numpy())])
+    seen, cells = opened("seen"), int(seen_starts[-1])
+    has_scores = "own_score" in seen.schema_arrow.names
     return Trained(
         description,
         Factors(side("user"), side("item"), manifest["offset"], manifest["noise_variance"]),
@@ -152,8 +157,9 @@ def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
         Ids(users["key"].to_numpy(), users["id"].combine_chunks(), manifest["bytes_as_text"]),
         Ids(items["key"].to_numpy(), items["id"].combine_chunks(), manifest["bytes_as_text"]),
         seen_starts,
-        _read_seen(opened("seen"), int(seen_starts[-1])),
+        _read_seen(seen, "item", cells, np.int32),
         popularity=np.empty(0, np.int64),
+        own_scores=_read_seen(seen, "own_score", cells, np.float32) if has_scores else None,
     )
 
 
@@ -165,10 +171,11 @@ def _read_factors(file: pq.ParquetFile) -> NDArray[Any]:
     return _filled(factors, (batch["factors"].flatten() for batch in batches))
 
 
-def _read_seen(file: pq.ParquetFile, size: int) -> Positions:
+def _read_seen(file: pq.ParquetFile, column: str, size: int, kind: DTypeLike) -> NDArray[Any]:
     if file.metadata.num_rows != size:
         raise ValueError("seen.parquet does not match users.parquet")
-    return _filled(mapped_array(size, np.int32), (batch["item"] for batch in file.iter_batches()))
+    batches = file.iter_batches(columns=[column])
+    return _filled(mapped_array(size, kind), (batch[column] for batch in batches))
 
 
 def _filled(array: NDArray[Any], pieces: Iterable[pa.Array]) -> NDArray[Any]:

@@ -29,10 +29,15 @@ class Lists(NamedTuple):
 
 class TopItems:
     def __init__(
-        self, factors: Factors, listed: Mask, seen_starts: Ints, seen_items: Positions
+        self,
+        factors: Factors,
+        listed: Mask,
+        seen_starts: Ints,
+        seen_items: Positions,
+        own_scores: NDArray[Any] | None = None,
     ) -> None:
-        """Only the `listed` items may enter a list."""
-        self._listed = listed
+        """Only the `listed` items may enter a list. A seen one gains its `own_scores`."""
+        self._listed, self._own_scores = listed, own_scores
         self._factors, self._seen_starts, self._seen_items = factors, seen_starts, seen_items
         self._items = self._rough = items = frozen(factors.items.flat)
         self._longest = float(np.einsum("nk,nk->n", items, items).max()) ** 0.5 or 1.0
@@ -48,7 +53,9 @@ class TopItems:
         most[most == 0] = 1
         rough = (exact * (self._unit / most[:, None])).astype(np.float32)
         seen = np.stack([self._seen_starts[users], self._seen_starts[users + 1]], axis=1)
-        seen[(users < 0) | include_seen] = 0
+        own = self._own_scores if include_seen else None
+        seen[(users < 0) | (include_seen and own is None)] = 0
+        all_seen = seen.copy()
         shape = len(users), min(n, len(self._items))
         items, scores = np.full(shape, -1), np.full(shape, -np.inf)
         width = max(TILE_SCORES // max(len(users), 1), _RUN)
@@ -66,6 +73,9 @@ class TopItems:
                 items,
                 scores,
             )
+        if own is not None and n:
+            cells = (all_seen, self._seen_items, own)
+            _admit_seen(exact, self._items, self._listed, *cells, items, scores)
         order = np.lexsort((items, -scores))
         scores = np.take_along_axis(scores, order, 1) / len(self._factors.items.prior_mean)
         return Lists(np.take_along_axis(items, order, 1), scores - self._factors.offset)
@@ -133,3 +143,24 @@ def _admit(
                         _replace_worst(heap, scores, item, score)
                         bar = np.float32(scores[0] / most[row] - slack)
         seen[row, 0] = cell
+
+
+@kernel
+def _admit_seen(
+    users: Floats,
+    items: NDArray[Any],
+    listed: Mask,
+    seen: Ints,
+    seen_items: Positions,
+    own_scores: NDArray[Any],
+    best_items: Ints,
+    best_scores: Floats,
+) -> None:
+    for row in range(len(users)):
+        heap, scores, item = best_items[row], best_scores[row], -1
+        for cell in range(seen[row, 0], seen[row, 1]):
+            is_repeat, item = seen_items[cell] == item, i64(seen_items[cell])  # a kept pair may be
+            if listed[item] and not is_repeat:
+                score = _score(users[row], items[item]) + own_scores[cell]
+                if _is_worse(heap, scores, 0, item, score):
+                    _replace_worst(heap, scores, item, score)

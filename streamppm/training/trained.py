@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.errors import RunWarning
+from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Positions, locate
 from streamppm.training.top_items import Lists, TopItems
@@ -57,6 +58,8 @@ class Trained:
     seen_starts: Ints
     seen_items: Positions
     popularity: Ints  # each item's users: those who clicked it, or who rated it
+    popular_now: Floats | None = None  # each item's recent share of them, if exposure moves
+    own_scores: Singles | None = None  # what each seen item gains in lists that may hold it
 
     @property
     def is_of_clicks(self) -> bool:
@@ -80,19 +83,20 @@ class Trained:
 
     @cached_property
     def by_score(self) -> TopItems:
-        return TopItems(self.factors, self.popularity > 0, self.seen_starts, self.seen_items)
+        seen = self.seen_starts, self.seen_items, self.own_scores
+        return TopItems(self.factors, self.popularity > 0, *seen)
 
     @cached_property
     def by_popularity(self) -> TopItems:
-        """An item's score is the share of the users who have it."""
+        """An item's score is the share of the users who have it, or would at its present pace."""
         everyone = np.broadcast_to(1.0, (len(self.users.keys), 1))
-        shares = self.popularity[:, None] / len(everyone)
+        now, ever = self.popular_now, self.popularity
+        shares = (ever if now is None else now * ever.sum())[:, None] / len(everyone)
         users, items = (
             FactorSide.point(each, np.ones(1), np.eye(1)) for each in (everyone, shares)
         )
-        return TopItems(
-            Factors(users, items), self.popularity > 0, self.seen_starts, self.seen_items
-        )
+        seen = self.seen_starts, self.seen_items, self.own_scores
+        return TopItems(Factors(users, items), ever > 0, *seen)
 
     def lists(self, users: Ints, are_new: Mask, n: int, include_seen: bool = False) -> Lists:
         """With expected values for scores. New and blank users get the most popular items."""

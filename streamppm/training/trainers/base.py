@@ -78,6 +78,7 @@ class Trainer(ABC):
     options: ClassVar[type[TrainerOptions]]
     likelihood: ClassVar[Likelihood | None]  # None for a model of clicks, which only ranks
     is_default: ClassVar[bool] = False  # among the methods of its likelihood
+    follows_time: ClassVar[bool] = False  # its lists are adjusted to the present
     samples_posterior: ClassVar[bool] = False
     default_sweeps: ClassVar[int]
     tolerance: ClassVar[float | None] = 1e-4

@@ -6,7 +6,7 @@ target 1 and weight α, an absent cell target 0 and weight 1, and λ penalises e
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ from streamppm.training.trainers.base import (
     Trainer,
     TrainerOptions,
 )
+from streamppm.training.workers import Workers
 from streamppm_connectors.options import option
 
 _STEPS = 3  # of conjugate gradients, for each row in each sweep
@@ -63,6 +64,7 @@ class WeightedOptions(TrainerOptions):
 class WeightedALS(Trainer):
     name, description = "ials", "weighted ALS, for top-N lists"
     options, likelihood, is_default = WeightedOptions, None, True
+    follows_time = True
     default_sweeps, tolerance = SWEEPS, None
     dials: ClassVar = {"regularization": 1.35, "alpha": 2.0}
     most_k, trial_sweeps, warm_sweeps = 512, 10, 4
@@ -99,19 +101,11 @@ class WeightedALS(Trainer):
         return []
 
     def start(self) -> None:
-        priors = self.setting.priors
-        assert isinstance(priors, GaussianPriors)
-        self._k, self._penalty = priors.k, priors.user.regularization
+        self._k, self._penalty = self.setting.priors.k, penalty_of(self.setting)
         self.users, self.items = (
             self._drawn(rows) for rows in (self.matrix.users, self.matrix.items)
         )
-        rows = self.matrix.users
-        totals = [
-            (float(weights.sum(dtype=np.float64)), int(np.count_nonzero(weights)))
-            for weights in (self._unscaled(rows.block(span).values) for span in rows.spans())
-        ]
-        total, clicks = map(sum, zip(*totals, strict=True))
-        self._scale = np.float32(self.setting.variant["alpha"] * clicks / (total or 1))
+        self._weights = ClickWeights.of(self.matrix, self.setting)
 
     def _drawn(self, rows: SparseRows) -> Singles:
         size = len(rows) * self._k
@@ -135,50 +129,78 @@ class WeightedALS(Trainer):
         self._improve(self.matrix.items, self.items, self.users)
 
     def _improve(self, rows: SparseRows, own: Singles, other: Singles) -> None:
-        squares, axes = np.linalg.eigh(self._gram(other))
-        rotation = axes[:, ::-1].astype(np.float32, "C")  # of both sides, so no score changes
-        self.workers.map(
-            lambda chunk: np.copyto(chunk, chunk @ rotation), _chunks(own) + _chunks(other)
-        )
-        diagonal = (squares[::-1].clip(min=0) + self._penalty).astype(np.float32)
+        diagonal = turn_to_axes(own, other, self._penalty, self.workers)
 
         def improve(span: slice, block: RowBlock) -> None:
-            weights = self._unscaled(block.values) * self._scale
+            weights = self._weights(block.values)
             improve_rows(block.starts, block.columns, weights, other, diagonal, _STEPS, own[span])
 
         self.workers.each_block(rows, improve, 2 * _STEPS * self._k)
 
-    def _gram(self, vectors: Singles) -> NDArray[Any]:
-        parts = self.workers.map(lambda chunk: chunk.T @ chunk, _chunks(vectors))
-        return sum(parts, np.zeros((self._k, self._k)))
-
-    def _unscaled(self, values: NDArray[Any]) -> Singles:
-        """A value of 0 or less is no click."""
-        weights = (values > 0).astype(np.float32)
-        if self.setting.variant["weighted"]:
-            weights += np.log1p(values.clip(0, 1e38), dtype=np.float32)
-        return weights
-
     def loss(self) -> float:
-        total = float(np.sum(self._gram(self.users) * self._gram(self.items)))
-        total += self._penalty * sum(
-            np.trace(self._gram(each)) for each in (self.users, self.items)
-        )
+        grams = [_gram(each, self.workers) for each in (self.users, self.items)]
+        total = float(np.vdot(*grams)) + self._penalty * sum(map(np.trace, grams))
         rows = self.matrix.users
         for users, items, values in map(rows.cells, rows.spans(most_cells=1 << 14)):
             scores = np.einsum("nk,nk->n", self.users[users], self.items[items], dtype=np.float64)
-            terms = self._unscaled(values) * self._scale * (1 - scores) ** 2 - scores**2
+            terms = self._weights(values) * (1 - scores) ** 2 - scores**2
             total += float(terms[values > 0].sum())
         return 0.5 * total / self.matrix.size
 
     def factors(self) -> Factors:
-        # The prior's zero mean would tie every item for an unknown user: use the average vector.
-        covariance = np.eye(self._k) / self._penalty
-        users, items = (
-            FactorSide.point(each, each.mean(axis=0, dtype=np.float64), covariance)
-            for each in (self.users, self.items)
-        )
-        return Factors(users, items)
+        return as_factors(self.users, self.items, self.setting)
+
+
+class ClickWeights(NamedTuple):
+    is_weighted: bool
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, matrix: Matrix, setting: Setting) -> Self:
+        """Those whose mean is α."""
+        rows, unscaled = matrix.users, cls(setting.variant["weighted"])
+        totals = [
+            (float(weights.sum(dtype=np.float64)), int(np.count_nonzero(weights)))
+            for weights in (unscaled(rows.block(span).values) for span in rows.spans())
+        ]
+        total, clicks = map(sum, zip(*totals, strict=True))
+        return unscaled._replace(scale=setting.variant["alpha"] * clicks / (total or 1))
+
+    def __call__(self, values: NDArray[Any]) -> Singles:
+        """A value of 0 or less is no click."""
+        weights = (values > 0).astype(np.float32)
+        if self.is_weighted:
+            weights += np.log1p(values.clip(0, 1e38), dtype=np.float32)
+        return weights * np.float32(self.scale)
+
+
+def penalty_of(setting: Setting) -> float:
+    assert isinstance(setting.priors, GaussianPriors)
+    return setting.priors.user.regularization
+
+
+def turn_to_axes(own: Singles, other: Singles, penalty: float, workers: Workers) -> Singles:
+    """Turns both sides until the Gram matrix of `other` is diagonal, with the strongest factor
+    first. Returns that diagonal plus λ."""
+    squares, axes = np.linalg.eigh(_gram(other, workers))
+    rotation = axes[:, ::-1].astype(np.float32, "C")
+    workers.map(lambda chunk: np.copyto(chunk, chunk @ rotation), _chunks(own) + _chunks(other))
+    return np.asarray(squares[::-1].clip(min=0) + penalty, np.float32)
+
+
+def as_factors(users: Singles, items: Singles, setting: Setting) -> Factors:
+    # The prior's zero mean would tie every item for an unknown user: use the average vector.
+    covariance = np.eye(users.shape[1]) / penalty_of(setting)
+    left, right = (
+        FactorSide.point(each, each.mean(axis=0, dtype=np.float64), covariance)
+        for each in (users, items)
+    )
+    return Factors(left, right)
+
+
+def _gram(vectors: Singles, workers: Workers) -> NDArray[Any]:
+    parts = workers.map(lambda chunk: chunk.T @ chunk, _chunks(vectors))
+    return sum(parts, np.zeros(parts[0].shape))
 
 
 def _chunks(vectors: Singles) -> list[Singles]:

@@ -1,0 +1,53 @@
+"""The stretch of time that a log's rows cover."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamppm.accumulators.hashes import ALL_HASHES, pair_hashes
+from streamppm.training.matrix import Chunks
+from streamppm_connectors.reading import DAY, UNREADABLE
+from streamppm_native.arrays import Floats, Ints, frozen
+
+SAMPLED_ROWS = 1 << 18
+
+
+class Period(NamedTuple):
+    """The times of a sample of rows, ascending, less any that lie far beyond the others."""
+
+    times: Ints
+
+    @classmethod
+    def of(cls, rows: Chunks, size: int) -> Self | None:
+        """None unless most rows have a time, and not all the same. `size` is their number."""
+        ceiling = np.uint64(min(ALL_HASHES * SAMPLED_ROWS // size, ALL_HASHES))
+
+        def sampled(user: Ints, item: Ints, _: Floats, time: Ints) -> Ints:
+            return time[pair_hashes(frozen(user ^ time), frozen(item.copy())) <= ceiling]
+
+        every = np.sort(np.concatenate([sampled(*read()) for read in rows]))
+        times = every[every != UNREADABLE]
+        if 2 * len(times) <= len(every) or times[0] == times[-1]:
+            return None
+        late = len(times) * 19 // 20
+        days = times[late:] / DAY
+        longest_pause = days[0] - times[len(times) // 2] / DAY or np.inf
+        leaps = np.flatnonzero(np.diff(days) > longest_pause)
+        return cls(times[: late + 1 + leaps[0]] if len(leaps) else times)
+
+    def without_latest(self, share: float) -> Self:
+        """Rows of one moment stay together, so the cut is the one that comes nearest."""
+        ends = np.flatnonzero(np.diff(self.times)) + 1
+        return type(self)(self.times[: ends[np.argmin(np.abs(ends / len(self.times) + share - 1))]])
+
+    @property
+    def end(self) -> int:
+        return int(self.times[-1])
+
+    def days_of_latest(self, share: float) -> float:
+        return (self.end - int(self.times[-1 - int(share * len(self.times))])) / DAY
+
+    @property
+    def days(self) -> float:
+        """From the median, which early strays do not move."""
+        return 2 * self.days_of_latest(0.5) or self.days_of_latest(0.99) or 1.0
