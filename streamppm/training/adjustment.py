@@ -23,6 +23,8 @@ from streamppm.training.trainers.ials import ClickWeights, penalty_of, turn_to_a
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats
 
+BINGE = 5  # a user with more recent pairs than this counts as about their root: one is no trend
+DOUBT = 2  # a rise that rests on so few pairs is half believed
 _STEPS = 6  # of conjugate gradients
 
 
@@ -55,15 +57,24 @@ class Exposure(NamedTuple):
     @classmethod
     def of(cls, matrix: Matrix, times: CellTimes, half_life_days: float) -> Self:
         users, size = matrix.users, len(matrix.items)
-        recent, ever = np.zeros(size), np.zeros(size)
-        for cells in users.cell_spans():
+        recent, ever, pairs = np.zeros(size), np.zeros(size), 0.0
+        for span in users.spans():
+            starts = users.starts[span.start : span.stop + 1]
+            cells = slice(starts[0], starts[-1])
             ages, items = times.first[cells].astype(np.float64), users.columns[cells]
             weights = np.exp2(-(ages - times.present).clip(0) / half_life_days)
+            by_user = np.add.reduceat(weights, starts[:-1] - starts[0])
+            weights *= np.repeat((1 + by_user / BINGE) ** -0.5, np.diff(starts))
             recent += np.bincount(items, weights, size)
             ever += np.bincount(items, np.isfinite(ages), size)
+            pairs += by_user.sum()
+        recent *= pairs / (recent.sum() or 1)
         ever /= ever.sum()
-        recent += PSEUDO_CLICKS * np.count_nonzero(ever) * ever
-        return cls(recent / recent.sum(), ever)
+        smoothing = PSEUDO_CLICKS * np.count_nonzero(ever)
+        changes = np.divide(recent, ever, out=np.zeros(size), where=ever > 0) + smoothing
+        changes /= pairs + smoothing
+        now = ever * changes ** np.where(changes > 1, recent / (recent + DOUBT), 1)
+        return cls(now / now.sum(), ever)
 
     def scales(self, strength: float) -> Singles:
         ratios = np.divide(self.now, self.ever, out=np.ones(len(self.now)), where=self.ever > 0)

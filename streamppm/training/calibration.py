@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamppm.estimators.als import rounded
 from streamppm.estimators.results import Estimate
 from streamppm.progress import progress
 from streamppm.training.adjustment import Adjustment
@@ -31,14 +32,16 @@ from streamppm_native.arrays import Floats
 STRETCH = 0.05  # of the rows
 MOST_FACTORS, FIRST_SWEEPS, LATER_SWEEPS = 96, 4, 2  # of a rehearsal's model
 MEMORIES = (None, 30.0, 10.0, 3.0, 1.0)
-HALF_LIVES = (0.25, 0.5, 1.0, 2.0, 4.0)  # multiples of the estimated one
-STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
+# Multiples of the estimated one. Listed items are busier than most, so their past can fade sooner.
+HALF_LIVES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+STRENGTHS = (0.0, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0, 1.25, 1.5)
 POPULARITIES = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 OWN_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 FEWEST_USERS = 10
 UNCHECKED = Adjustment(strength=0.25, popularity=0.5)  # mild, for too few users to check it on
 # Settings are scored on the same users, so their gaps are far sharper than one score's error.
-SHARPNESS = 16
+SHARPNESS = 8
+TOLL = 0.05  # of plain recall, for each unit of strength: too much loses more than too little
 CLEAR_ERRORS = 3
 
 
@@ -52,7 +55,7 @@ class HalfLives(NamedTuple):
         if given := estimate.assumptions.half_life_days:
             return cls((given,))
         found = estimate.trend and estimate.trend.half_life_days
-        return cls(tuple(found * multiple for multiple in HALF_LIVES) if found else ())
+        return cls(tuple(rounded(found * multiple) for multiple in HALF_LIVES) if found else ())
 
     @property
     def middle(self) -> float | None:
@@ -126,6 +129,7 @@ def _recalls(
     half_lives: HalfLives, workers: Workers, rehearsal: Rehearsal, contest: Contest
 ) -> Floats:
     """By memory, half-life, strength, popularity and user."""
+    contest = contest.decisive()
     items, exposures = contest.items, list(map(rehearsal.exposure, half_lives.days))
     scales = [[each.scales(strength)[items] for strength in STRENGTHS] for each in exposures]
     populars = [each.popular[items] for each in exposures]
@@ -152,8 +156,9 @@ def _recalls(
 
 
 def _best_for_new_items(recalls: Floats, half_lives: HalfLives) -> Adjustment:
-    memory, half_life, strength, popularity = place = _likeliest(recalls)
-    gains = recalls[place] - recalls[0, 0, 0, 0]
+    plain, strengths = recalls[0, 0, 0, 0], np.array(STRENGTHS[: recalls.shape[2]])
+    place = _likeliest(recalls, TOLL * plain.mean() * strengths[:, None])
+    (memory, half_life, strength, popularity), gains = place, recalls[place] - plain
     # Where the estimate saw nothing in the times, only a clear gain overrules it.
     errors = 0 if half_lives.days else CLEAR_ERRORS
     if gains.mean() <= errors * gains.std() / math.sqrt(len(gains)):
@@ -178,9 +183,9 @@ def _best_with_seen(recalls: Floats, adjustment: Adjustment) -> Adjustment:
     return replace(adjustment, own_weight=OWN_WEIGHTS[weight], own_fades=bool(fades))
 
 
-def _likeliest(recalls: Floats) -> tuple[int, ...]:
+def _likeliest(recalls: Floats, tolls: Floats | float = 0) -> tuple[int, ...]:
     """The middle of the places that score about as well as the best, which is steadier than it."""
-    means = recalls.mean(axis=-1)
+    means = recalls.mean(axis=-1) - tolls
     of_best = recalls[np.unravel_index(means.argmax(), means.shape)]
     error = of_best.std() / math.sqrt(len(of_best)) or 1e-9
     weights = np.exp(SHARPNESS * (means - means.max()) / error)

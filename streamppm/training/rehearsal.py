@@ -20,7 +20,7 @@ from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats, Ints, Mask
 from streamppm_native.kernels import kernel, u64
 
-MOST_USERS = 1000
+FEWEST_USERS, MOST_USERS, SAMPLED_CELLS = 300, 1000, 200_000
 MOST_CELLS = 10_000  # of a user: a crawler would take long to score, and say little
 TOP, DEPTH = 20, 60  # the lists that matter, and those that are followed
 # Recall at TOP, with a soft edge: an item that nearly made the list is evidence too.
@@ -31,7 +31,6 @@ _BLOCK_USERS = 256
 class Contest(NamedTuple):
     """The pairs that could enter each user's list, ascending."""
 
-    starts: Ints
     users: Ints
     items: Ints
     shares: Singles  # what finding the item is worth to its user's recall
@@ -41,10 +40,16 @@ class Contest(NamedTuple):
     def scored_users(self) -> int:
         return int(self.is_scored.sum())
 
+    def decisive(self) -> "Contest":
+        """Less the users who chose none of these items, and so score 0 whatever is done."""
+        kept = (np.bincount(self.users, self.shares) > 0)[self.users]
+        return Contest(self.users[kept], self.items[kept], self.shares[kept], self.is_scored)
+
     def recalls(self, scores: Singles, extras: Singles, weights: Sequence[float]) -> Floats:
         """Of each scored user, for each weight of the extras."""
         multiples = np.array(weights, np.float32)
-        found = _recalls(self.starts, self.shares, scores, extras, multiples, CREDITS)
+        starts = np.searchsorted(self.users, np.arange(len(self.is_scored) + 1))
+        found = _recalls(starts, self.shares, scores, extras, multiples, CREDITS)
         return found[:, self.is_scored]
 
 
@@ -74,7 +79,8 @@ class Rehearsal:
         is_chosen = (later_rows[cells] > times.rows[cells]) & self._is_known[items]
         pairs, seen = self._pairs(owners, items), cells[is_seen]
         self._seen, self._chosen = pairs[is_seen], pairs[is_chosen]
-        self.has_repeats = bool((is_chosen & is_seen).any())
+        self._new = pairs[is_chosen & ~is_seen]
+        self.has_repeats = len(self._new) < len(self._chosen)
         starts = np.searchsorted(owners[is_seen], np.arange(len(users) + 1))
         self._rows = SparseRows(rows.keys[users], starts, items[is_seen], rows.values[seen])
         self._times = times.only(seen)
@@ -104,20 +110,21 @@ class Rehearsal:
             best = partial(TopItems(factors, self._is_known, rows.starts, rows.columns).of, n=DEPTH)
             lists = np.concatenate([each.items for each in self._workers.map(best, blocks)])
             found.append(self._pairs(everyone[:, None], lists)[lists >= 0])
-        return self._among(np.concatenate(found), np.setdiff1d(self._chosen, self._seen))
+        return self._among(np.concatenate(found), self._new)
 
     def with_seen(self, contest: Contest) -> Contest:
         pairs = np.append(self._pairs(contest.users, contest.items), self._seen)
         return self._among(pairs, self._chosen)
 
     def _among(self, pairs: Ints, chosen: Ints) -> Contest:
-        pairs, size, width = np.unique(pairs), len(self._rows), len(self._is_known)
+        pairs, size, width = np.sort(pairs), len(self._rows), len(self._is_known)
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         users, items = np.divmod(pairs, width)
         wanted = np.bincount(chosen // width, minlength=size)
-        shares = (np.isin(pairs, chosen) / wanted.clip(1, TOP)[users]).astype(np.float32)
-        return Contest(
-            np.searchsorted(users, np.arange(size + 1)), users, items, shares, wanted > 0
+        shares = (np.isin(pairs, chosen, assume_unique=True) / wanted.clip(1, TOP)[users]).astype(
+            np.float32
         )
+        return Contest(users, items, shares, wanted > 0)
 
     def relevances(self, contest: Contest, memory: float | None) -> tuple[Singles, Singles]:
         """Before the items are scaled: of all factors, and of all but the weakest."""
@@ -140,7 +147,10 @@ def _returning_users(rows: SparseRows, before: Singles, later: Singles) -> Ints:
     """A sample of those who clicked both before and since."""
     early, all_told = (np.add.reduceat(each, rows.starts[:-1]) for each in (before, later))
     users = np.flatnonzero((early > 0) & (all_told > early) & (rows.counts <= MOST_CELLS))
-    return users[in_sample(rows.keys[users], sample_ceiling(rows.keys[users], MOST_USERS))]
+    # Busy users cost more to score, and each of them tells more.
+    affordable = SAMPLED_CELLS * len(users) // max(int(rows.counts[users].sum()), 1)
+    keys, limit = rows.keys[users], min(max(affordable, FEWEST_USERS), MOST_USERS)
+    return users[in_sample(keys, sample_ceiling(keys, limit))]
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
