@@ -7,6 +7,7 @@ A FOLDER holds cells.npz and setup.py, the code that builds the model, and recei
 
 import os
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -60,6 +61,23 @@ def run_implicit_spark(setup, training, users, items):
     spark, names = spark_session(), setup()
     estimator = names["model"].setSeed(0).setNumBlocks(2)
     model = estimator.fit(names["weights"](spark.createDataFrame(training)))
+    return factors_of_spark(model)
+
+
+def run_timed_spark(setup, training, users, items):
+    """The rating is each row's day, and every row is one click."""
+    spark, names = spark_session(), setup()
+    names["model"].setSeed(0).setNumBlocks(2)
+    rows = spark.createDataFrame(training.assign(day=training.rating, rating=1.0))
+    with tempfile.TemporaryDirectory() as folder:
+        model = names["fit_for_now"](rows, f"{folder}/model")
+        [first] = model.recommendForUserSubset(rows.limit(1), 1).collect()
+        tables = factors_of_spark(model)
+    assert first.recommendations[0].item == np.argmax(tables["items"] @ tables["users"][first.user])
+    return tables
+
+
+def factors_of_spark(model):
     tables = {}
     for side, frame in (("users", model.userFactors), ("items", model.itemFactors)):
         found = frame.toPandas()

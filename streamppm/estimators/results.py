@@ -93,6 +93,12 @@ class Estimate:
         return self.advice.trust if self.advice else Trust()
 
     @property
+    def half_life_days(self) -> float | None:
+        """Given or found. A given one holds even where no trend could be measured."""
+        found = self.trend.half_life_days if self.trend else None
+        return self.assumptions.half_life_days or found
+
+    @property
     def uses_k_hat(self) -> bool:
         return bool(self.problem.has_priors and self.advice and self.advice.k_source == "estimate")
 

@@ -97,7 +97,7 @@ class Verification:
 
     def _export(self, export: Export) -> str:
         findings, (_, setting) = self._findings, self._findings.pick
-        pick = Pick(setting.priors, setting.variant)
+        pick = Pick(setting.priors, setting.variant, findings.pick_is_timeless)
         found = "as `streamppm verify` picked it" if self.fit_options else "which beat no baseline"
         code = export.code(findings.estimate, pick)
         return f"{code}# This is {findings.verdict.factorization.name}, {found}.\n"

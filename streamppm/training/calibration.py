@@ -52,10 +52,11 @@ class HalfLives(NamedTuple):
 
     @classmethod
     def of(cls, estimate: Estimate) -> "HalfLives":
-        if given := estimate.assumptions.half_life_days:
-            return cls((given,))
-        found = estimate.trend and estimate.trend.half_life_days
-        return cls(tuple(rounded(found * multiple) for multiple in HALF_LIVES) if found else ())
+        if not (days := estimate.half_life_days):
+            return cls(())
+        if estimate.assumptions.half_life_days:
+            return cls((days,))
+        return cls(tuple(rounded(days * multiple) for multiple in HALF_LIVES))
 
     @property
     def middle(self) -> float | None:

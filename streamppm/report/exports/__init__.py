@@ -13,9 +13,12 @@ from streamppm.estimators.likelihoods.gaussian import GaussianPriors
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.warnings import about_k_hat, about_priors, about_the_log
 from streamppm.predictive.priors import Priors
-from streamppm.report.exports import probabilistic, ranking, values
+from streamppm.report.exports import present, probabilistic, ranking, values
 
-_RANKERS = {"implicit": ranking.implicit, "spark": ranking.implicit_spark}
+_RANKERS = {
+    "implicit": (ranking.implicit, present.for_implicit),
+    "spark": (ranking.implicit_spark, present.for_spark),
+}
 _PREDICTORS = {
     "surprise": (GAUSSIAN, values.surprise),
     "spark": (GAUSSIAN, values.explicit_spark),
@@ -38,6 +41,7 @@ class Pick(NamedTuple):
 
     priors: Priors
     variant: Mapping[str, Any]
+    is_timeless: bool = False
 
 
 class Export(NamedTuple):
@@ -99,7 +103,11 @@ def _for_ranking(estimate: Estimate, library: str, pick: Pick | None) -> str:
     als = estimate.clicks.als(estimate.assumptions.k)
     if pick and isinstance(priors := pick.priors, GaussianPriors):
         als = ALS(priors.k, priors.user.regularization, pick.variant["alpha"])
-    return _RANKERS[library](als, estimate.clicks)
+    of_als, of_time = _RANKERS[library]
+    code, days = of_als(als, estimate.clicks), estimate.half_life_days
+    if not days or (pick and pick.is_timeless):
+        return code
+    return code + of_time((days,) if estimate.assumptions.half_life_days else (days / 4, days))
 
 
 def _for_values(estimate: Estimate, library: str, pick: Pick | None) -> str:
