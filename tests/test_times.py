@@ -9,6 +9,7 @@ import pytest
 from oracle import assert_reads_as, random_rows, refused, table_of, text_of
 
 import streamppm
+from streamppm_connectors.values.dates import nanoseconds_of
 from streamppm_connectors.values.times import UNREADABLE, TimeReader
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -142,3 +143,20 @@ def test_where_takes_far_dates_months_and_marks_of_no_date():
     for ends in (["2024-03-01", "soon"], [1_710_271_800, 45_363], ["1710271800", "2024"]):
         with refused("row [12]: --where compares 'ends' as a time"):
             kept(ends)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y/%m/%d %H:%M", "%d %b %Y %I:%M:%S %p", "%a %b %d %H:%M:%S +0530 %Y"),
+        *("%d/%b/%Y:%H:%M:%S -0500", "%Y.%m.%d_%H:%M:%S,%f", "%d.%m.%Y %H:%M", "%Y-%m-%dT%M:%H"),
+        *("%Y/%m/%d %H:%y:%S", "%Y/%m/%d %H:%M:%y", "%Y%m%dT%H%M+01:30"),
+    ],
+)
+def test_the_clock_is_read_apart_from_the_day(form):
+    """Some forms put a year or the minutes where they can be out of range."""
+    moments = (datetime(1990, 1, 1) + timedelta(seconds=n * 3_456_789.25) for n in range(500))
+    texts = [moment.strftime(form) for moment in moments]
+    texts += [text.replace(" 0", " ") for text in texts] + ["", "NA", "1:", " 1:2"]
+    whole = [nanoseconds_of(text.strip()) for text in texts]
+    assert times(*texts) == [UNREADABLE if each is None else each for each in whole]

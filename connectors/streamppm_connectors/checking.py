@@ -2,13 +2,12 @@
 
 import time as clock
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from streamppm_connectors.bad_rows import NO_NUMBER, ROUNDED_ID, entry_at, no_time, time_after
-from streamppm_connectors.cells import LARGEST_VALUE, Cells, times_from
+from streamppm_connectors.cells import LARGEST_VALUE, Cells, Times, times_from
 from streamppm_connectors.errors import NeedsOption, quoted
 from streamppm_connectors.formats.table import Batch, Table
 from streamppm_connectors.omissions import Omissions
@@ -25,7 +24,7 @@ from streamppm_connectors.values.numbers import NumberReader
 from streamppm_connectors.values.segments import read_segments
 from streamppm_connectors.values.stamps import read_stamps, stamps_of_times
 from streamppm_connectors.values.text_ids import MISSING
-from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader, times_at
+from streamppm_connectors.values.times import DAY, UNREADABLE, TimeReader
 from streamppm_native.arrays import (
     Ints,
     Mask,
@@ -56,9 +55,8 @@ class RowChecker:
     def times(self, name: str) -> TimeReader:
         return TimeReader(self.table.learned, name)
 
-    def cells(self, columns: dict[str, pa.Array], batch: Batch) -> Cells:
+    def cells(self, columns: dict[str, pa.Array], batch: Batch, times: Times | None) -> Cells:
         stamps = read_stamps(columns.pop("stamp")) if "stamp" in columns else None
-        dated = columns.pop("times", None)
         for role, column in columns.items():
             self.roles.check_type(role, column.type)
         user, item = read_ids(columns["user"]), read_ids(columns["item"])
@@ -113,9 +111,8 @@ class RowChecker:
         cells = Cells(
             user.keys, item.keys, value, time, ids, segments and segments.keyed(), origin, stamps
         )
-        if dated is not None:
-            times = partial(times_at, dated) if time is None else times_from(time)
-            cells = cells._replace(times=times)
+        if times is not None:
+            cells = cells._replace(times=times if time is None else times_from(time))
         as_read = _without(cells, dropped := _either(dropped, repeated))
         if forgotten is None:
             return as_read

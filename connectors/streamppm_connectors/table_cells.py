@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from streamppm_connectors.cells import Cells
+from streamppm_connectors.cells import Cells, Times
 from streamppm_connectors.checking import RowChecker
-from streamppm_connectors.formats.table import by_row
+from streamppm_connectors.formats.table import Batch, by_row
 from streamppm_connectors.read_result import larger_shape
 from streamppm_connectors.roles import Clock
 from streamppm_connectors.values.learned import settle
-from streamppm_native.arrays import (
-    to_arrow,
-)
+from streamppm_connectors.values.times import leniently
+from streamppm_native.arrays import Ints, taken, to_arrow
 
 
 def cells_of(checker: RowChecker, with_times: bool) -> Iterator[tuple[Cells, float]]:
@@ -24,18 +23,15 @@ def cells_of(checker: RowChecker, with_times: bool) -> Iterator[tuple[Cells, flo
 
         readers = (checker.numbers, checker.times)
         condition = Condition(sql, table.name, roles.all_names, table.header.temporal, *readers)
-    indices, clock = (
-        dict(roles.indices),
-        roles.clock() if checker.stamped or with_times else Clock(),
-    )
-    if clock.column is not None:
-        if checker.stamped and clock.column not in indices.values():
-            indices["stamp"] = clock.column
-        if with_times and clock.is_dated:
-            indices["times"] = clock.column
+    clock = roles.clock() if checker.stamped or with_times else Clock()
+    indices, dated = dict(roles.indices), clock.column if with_times and clock.is_dated else None
+    if checker.stamped and clock.column is not None and clock.column not in indices.values():
+        indices["stamp"] = clock.column
     if with_times and clock.doubt:
         result.ambiguities[clock.doubt] += 1
     needed = sorted({*indices.values(), *(condition.indices if condition else [])})
+    if dated is not None and not (table.can_pick and dated < len(table.header.names)):
+        needed = sorted({*needed, dated})
     stored = [index for index in needed if index < len(table.header.names)]
     for batch in table.batches(stored or [0]):
         result.skipped["bad"] += batch.malformed
@@ -47,13 +43,15 @@ def cells_of(checker: RowChecker, with_times: bool) -> Iterator[tuple[Cells, flo
         for index in needed[len(stored) :]:
             text = table.folder_columns[roles.all_names[index]]
             columns[index] = pa.repeat(pa.scalar(text, pa.string()), size)
+        keep = None
         if size and condition:
             keep, bad = condition.judge(columns, size, batch.place, checker.reading.bad_rows)
             result.skipped["bad"] += bad
             columns = {index: column.take(to_arrow(keep)) for index, column in columns.items()}
             batch.place = by_row(batch.place, keep)
         if len(columns[needed[0]]):
-            cells = checker.cells({role: columns[n] for role, n in indices.items()}, batch)
+            times = None if dated is None else _times_in(dated, columns, batch, keep)
+            cells = checker.cells({role: columns[n] for role, n in indices.items()}, batch, times)
             result.rows += len(cells.user)
             yield cells, batch.done
     shape = table.sizes.get(indices["user"], 0), table.sizes.get(indices["item"], 0)
@@ -61,3 +59,15 @@ def cells_of(checker: RowChecker, with_times: bool) -> Iterator[tuple[Cells, flo
     result.ambiguities.update([*roles.ambiguities, *table.ambiguities.elements()])
     if table.bookmark:
         result.bookmarks[table.name] = table.bookmark()
+
+
+def _times_in(index: int, columns: dict[int, pa.Array], batch: Batch, keep: Ints | None) -> Times:
+    """`keep` has the rows that --where has left of the batch, and of the columns already."""
+
+    def entries(rows: Ints | None) -> pa.Array:
+        if index in columns:
+            return columns[index] if rows is None else taken(columns[index], rows)
+        assert batch.pick is not None
+        return batch.pick(index, keep if rows is None else rows if keep is None else keep[rows])
+
+    return lambda rows: leniently(entries(rows))

@@ -97,6 +97,15 @@ def from_python(entries: Any) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def taken(array: pa.Array, rows: Ints) -> pa.Array:
+    """Numbers and times are taken without Arrow's compute functions, which are slow to import."""
+    kind, is_a = array.type, pa.types
+    is_plain = is_a.is_integer(kind) or is_a.is_timestamp(kind) or is_a.is_date(kind)
+    if array.null_count or not is_plain:
+        return array.take(to_arrow(rows))
+    return to_arrow(numbers_of(array).take(rows)).view(kind)
+
+
 def rows_where(array: pa.Array, mask: Mask) -> pa.Array:
     return array.take(to_arrow(np.flatnonzero(mask)))
 

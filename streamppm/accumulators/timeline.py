@@ -14,9 +14,11 @@ from streamppm_connectors.reading import UNREADABLE
 from streamppm_native.arrays import Ints, Mask, frozen
 from streamppm_native.kernels import LOOKAHEAD, kernel, prefetch, u64
 
-TIMELINE_PAIRS = 300_000
+TIMELINE_PAIRS = 300_000  # twice as many must fit in PLACE
 COLUMNS = ("user", "item", "first", "last")
 USER, ITEM, FIRST, LAST = range(4)
+# A slot of the index holds a pair's place from 1, and bits of its hash that rule most others out.
+PLACE, TAG = np.uint64(2**20 - 1), np.uint64(2**32 - 2**20)
 NEVER = 2**63 - 1  # with UNREADABLE as its last time, the first of a pair that has none
 # Why rows may be missing: their times were not kept, or their table had no clear time column.
 UNKEPT, TIMELESS = "unkept", "timeless"
@@ -73,9 +75,8 @@ class Timeline(Statistic):
     def within(self, limit: int) -> "Timeline":
         if len(self) <= limit:
             return self
-        ceiling = _ceiling_of(self.pairs, limit)
-        pairs = self.pairs[_hashes(frozen(self.pairs)) <= np.uint64(ceiling)]
-        return replace(self, pairs=pairs, ceiling=ceiling)
+        (tracker := Tracker(limit, self.ceiling, self.gaps)).add(self.pairs)
+        return tracker.freeze(1)[0]
 
     def without(self, gone: Mask) -> "Timeline":
         return replace(self, pairs=self.pairs[~gone]) if gone.any() else self
@@ -115,7 +116,7 @@ class Tracker:
     ) -> None:
         self._limit, self._ceiling, self._gaps = limit, ceiling, gaps
         self._pairs, self._size = Timeline().pairs, 0
-        self._index = np.zeros(1, np.int32)
+        self._index = np.empty(0, np.uint32)
 
     def update(self, cells: Cells) -> None:
         if cells.times is None:
@@ -123,31 +124,37 @@ class Tracker:
         else:
             self.add(sampled_rows(cells, np.uint64(self._ceiling))[1])
 
-    def add(self, pairs: Ints) -> None:
-        if self._size + len(pairs) > len(self._pairs):
-            held = self._pairs[: self._size]
-            if self._size > self._limit:
-                self._ceiling = _ceiling_of(held, self._limit)
-            room = 2 * min(self._size, self._limit) + len(pairs)
-            if room > len(self._pairs):
-                self._pairs = np.empty((room, len(COLUMNS)), np.int64)
-            slots = 1 << (3 * len(self._pairs) // 2).bit_length()
-            self._index, self._size = np.zeros(slots, np.int32), 0
-            self._fold(held)  # in place, a pair only moves down
-        self._fold(pairs)
+    def add(self, new: Ints) -> None:
+        hashes = _hashes(new := frozen(new))
+        while len(new):
+            if self._size == len(self._pairs):
+                self._make_room(len(new))
+            table = (self._index, self._pairs, self._size)
+            taken, self._size = _fold(*table, new, hashes, u64(self._ceiling))
+            new, hashes = new[taken:], hashes[taken:]
 
-    def _fold(self, new: Ints) -> None:
-        self._size = _fold(self._index, self._pairs, self._size, frozen(new), u64(self._ceiling))
+    def _make_room(self, more: int) -> None:
+        if len(self._pairs) > self._limit:
+            self._lower()
+        else:
+            held, room = self._pairs, 2 * (self._size + more)
+            self._pairs = np.empty(
+                (2 * self._limit + 1 if room > self._limit else room, 4), np.int64
+            )
+            self._pairs[: self._size] = held
+            self._index = np.empty(1 << (3 * len(self._pairs) // 2).bit_length(), np.uint32)
+        _index_pairs(self._index, _hashes(frozen(self._pairs[: self._size])))
+
+    def _lower(self) -> None:
+        if self._size > self._limit:
+            (hashes := _hashes(frozen(self._pairs[: self._size]))).partition(self._limit)
+            self._ceiling = int(hashes[self._limit]) - 1
+            self._size = _keep(self._pairs[: self._size], u64(self._ceiling))
 
     def freeze(self, shards: int) -> list[Timeline]:
-        pairs = self._pairs[: self._size]
-        pairs = pairs if self._size > self._limit else pairs.copy()
-        return [Timeline(pairs, self._ceiling, self._gaps).within(self._limit)]
-
-
-def _ceiling_of(pairs: Ints, limit: int) -> int:
-    (hashes := _hashes(frozen(pairs))).partition(limit)
-    return int(hashes[limit]) - 1
+        self._lower()
+        self._pairs.resize((self._size, 4), refcheck=False)  # in place, with no copy
+        return [Timeline(self._pairs, self._ceiling, self._gaps)]
 
 
 @kernel
@@ -170,23 +177,51 @@ def _pairs_at(user: NDArray[Any], item: NDArray[Any], rows: Ints, times: Ints) -
 
 
 @kernel
-def _fold(index: NDArray[np.int32], pairs: Ints, size: int, new: Ints, ceiling: np.uint64) -> int:
-    mask = u64(len(index) - 1)
-    for row in range(len(new)):
-        ahead = u64(min(row + LOOKAHEAD, len(new) - 1))
-        prefetch(index, pair_hash(new[ahead, USER], new[ahead, ITEM]) & mask)
-        user, item, first, last = new[row, USER], new[row, ITEM], new[row, FIRST], new[row, LAST]
-        if pair_hash(user, item) > ceiling:
-            continue
-        slot = pair_hash(user, item) & mask
-        at = u64(index[slot] - 1)
-        while index[slot] and (pairs[at, USER] != user or pairs[at, ITEM] != item):
+def _keep(pairs: Ints, ceiling: np.uint64) -> int:
+    size = 0
+    for row in range(len(pairs)):
+        is_kept = pair_hash(pairs[row, USER], pairs[row, ITEM]) <= ceiling
+        for column in range(4):
+            pairs[u64(size), column] = pairs[row, column]
+        size += is_kept
+    return size
+
+
+@kernel
+def _index_pairs(index: NDArray[np.uint32], hashes: Hashes) -> None:
+    index[:], mask = 0, u64(len(index) - 1)
+    for row in range(len(hashes)):
+        prefetch(index, hashes[u64(min(row + LOOKAHEAD, len(hashes) - 1))] & mask)
+        slot = hashes[row] & mask
+        while index[slot]:
             slot = (slot + u64(1)) & mask
-            at = u64(index[slot] - 1)
-        if index[slot]:
-            first, last = min(first, pairs[at, FIRST]), max(last, pairs[at, LAST])
+        index[slot] = (hashes[row] & TAG) + u64(row + 1)
+
+
+@kernel
+def _fold(
+    index: NDArray[np.uint32], pairs: Ints, size: int, new: Ints, hashes: Hashes, ceiling: np.uint64
+) -> tuple[int, int]:
+    """Stops when the table is full. Returns the rows that it passed, and the new size."""
+    mask, words, end = u64(len(index) - 1), pairs.ravel(), len(new) - 1
+    for row in range(len(new)):
+        if size == len(pairs):
+            return row, size
+        prefetch(index, hashes[u64(min(row + 2 * LOOKAHEAD, end))] & mask)
+        soon = hashes[u64(min(row + LOOKAHEAD, end))]
+        prefetch(words, u64(4) * (index[soon & mask] & PLACE) - u64(2))
+        if hashes[row] > ceiling:
+            continue
+        user, item, first, last = new[row, USER], new[row, ITEM], new[row, FIRST], new[row, LAST]
+        slot, tag = hashes[row] & mask, hashes[row] & TAG
+        while index[slot]:
+            at = (index[slot] ^ tag) - u64(1)
+            if at < PLACE and pairs[at, USER] == user and pairs[at, ITEM] == item:
+                first, last = min(first, pairs[at, FIRST]), max(last, pairs[at, LAST])
+                break
+            slot = (slot + u64(1)) & mask
         else:
             at, size = u64(size), size + 1
-            index[slot], pairs[at, USER], pairs[at, ITEM] = size, user, item
+            index[slot], pairs[at, USER], pairs[at, ITEM] = tag + u64(size), user, item
         pairs[at, FIRST], pairs[at, LAST] = first, last
-    return size
+    return len(new), size

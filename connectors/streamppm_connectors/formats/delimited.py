@@ -72,6 +72,7 @@ class DelimitedReader:
             self.batches,
             points_may_group=self.dialect.separator == b";",
             bookmark=self.blocks.bookmark,
+            can_pick=self.dialect.layout == "table" and not self.reading.has_user_rows,
             sizes=dict(enumerate(self.dialect.shape or ())),
             learned=self.learned,
         )
@@ -111,7 +112,11 @@ class DelimitedReader:
 
     def _batch(self, columns: list[pa.Array], records: Records, malformed: int) -> Batch:
         name = self.blocks.namer()
-        return Batch(columns, lambda row: name(records.start[row]), self.blocks.done(), malformed)
+        batch = Batch(columns, lambda row: name(records.start[row]), self.blocks.done(), malformed)
+        batch.pick = lambda index, rows: (records if rows is None else records.select(rows)).column(
+            index
+        )
+        return batch
 
     def _place(self, records: Records, mask: Mask) -> str:
         return self.blocks.namer()(records.start[mask.argmax()])

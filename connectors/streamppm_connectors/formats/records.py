@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamppm_native.arrays import Bytes, Mask, text_array
+from streamppm_native.arrays import Bytes, Ints, Mask, text_array
 from streamppm_native.kernels import i64, inline, kernel, u64
 
 TAB, LF, CR, SPACE, QUOTE, BACKSLASH, COMMA, SEMICOLON = b'\t\n\r "\\,;'
@@ -35,7 +35,7 @@ class Records(NamedTuple):
     filled: Offsets  # the width without trailing empty fields
     flag: Offsets
 
-    def select(self, keep: Mask | slice) -> "Records":
+    def select(self, keep: Mask | Ints | slice) -> "Records":
         return Records(*self[:4], *(column[keep] for column in self[4:]))
 
     def column(self, index: int) -> pa.Array:

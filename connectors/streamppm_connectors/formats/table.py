@@ -40,6 +40,7 @@ class Batch:
     done: float  # the share of the part that has been read
     malformed: int = 0  # rows left out, under --bad-rows skip
     late: LateColumns | None = None
+    pick: Callable[[int, Ints | None], pa.Array] | None = None  # some rows of any column, or all
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Table:
     points_may_group: bool = False  # 1.234 may be a thousand and more
     folder_columns: Mapping[str, str | None] = field(default_factory=dict)
     bookmark: Callable[[], Bookmark] | None = None
+    can_pick: bool = False  # whether its batches can
     # These three are complete once the batches have been read.
     sizes: dict[int, int] = field(default_factory=dict)  # how many ids a column declares
     learned: Learned = field(default_factory=dict)

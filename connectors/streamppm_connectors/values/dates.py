@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MONTHS = "january february march april may june july august september october november december"
@@ -32,6 +33,7 @@ FORMS = [
 ]
 
 
+@lru_cache(1 << 15)
 def nanoseconds_of(text: str) -> int | None:
     """Since 1970, in UTC unless the text names an offset. None if it is no date."""
     with suppress(ValueError, KeyError, OverflowError):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm_connectors.values.absent import is_blank
+from streamppm_connectors.values.clocks import without_clocks
 from streamppm_connectors.values.dates import nanoseconds_of
 from streamppm_connectors.values.learned import Learned
 from streamppm_connectors.values.text_ids import MINUS, POINT, ZERO
@@ -24,8 +25,8 @@ from streamppm_native.arrays import (
     numbers_of,
     plain,
     rows_where,
+    text_array,
     text_of,
-    to_arrow,
 )
 from streamppm_native.kernels import i64, kernel, u64
 
@@ -47,8 +48,16 @@ class TimeReader:
         self._learned, self._subject = learned, TIME_FORM + name
 
     def read(self, column: pa.Array) -> Ints:
-        times = self.read_quickly(column)
-        return self._one_by_one(_as_text(plain(column))) if times is None else times
+        if (times := self.read_quickly(column)) is not None:
+            return times
+        data, offsets = text_of(column := _as_text(plain(column)))
+        first = np.append(data, np.uint8(0))[offsets[:-1]]
+        leads = (first >= ZERO) & (first <= ZERO + 9) & (np.diff(offsets) > 0)
+        if leads.all() or not leads.any():
+            return self._one_by_one(column)
+        times = np.empty(len(column), np.int64)  # so that a few blanks do not slow the others
+        times[leads], times[~leads] = (self.read(rows_where(column, m)) for m in (leads, ~leads))
+        return times
 
     def read_quickly(self, column: pa.Array) -> Ints | None:
         """None for text that is not all numbers, or all ISO dates."""
@@ -75,17 +84,19 @@ class TimeReader:
         return None
 
     def _one_by_one(self, column: pa.Array) -> Ints:
-        texts, rows = _distinct_texts(column)
+        data, offsets = text_of(column)
+        days, clocks = without_clocks(data, offsets)
+        texts, rows = _distinct_texts(text_array(days, offsets))
         whole, fraction = np.full(len(texts), LARGEST_EPOCH), np.zeros(len(texts))
         written = np.full(len(texts), UNREADABLE)
         for entry, text in enumerate(texts):
             if NUMBER.fullmatch(text):
                 if abs(number := Decimal(text.replace(",", "."))) < LARGEST_EPOCH:
                     whole[entry], fraction[entry] = int(number), number % 1
-            elif (moment := nanoseconds_of(text)) is not None and abs(moment) < 2**63:
+            elif (moment := nanoseconds_of(text)) is not None and abs(moment) < 2**63 - DAY:
                 written[entry] = moment
         numbered = self._with_dates(_from_epoch(whole, fraction)[rows], whole[rows])
-        return np.where(written[rows] == UNREADABLE, numbered, written[rows])
+        return np.where(written[rows] == UNREADABLE, numbered, written[rows] + clocks)
 
     def _with_dates(self, times: Ints, numbers: NDArray[Any]) -> Ints:
         """A counter also passes through 20240131, so most such numbers must be dates."""
@@ -102,13 +113,11 @@ class TimeReader:
         return times
 
 
-def times_at(column: pa.Array, rows: Ints | None) -> Ints:
+def leniently(column: pa.Array) -> Ints:
     """Never refuses a column, and learns nothing that a file's other pieces must agree with."""
-    size = len(column if rows is None else rows)
     with suppress(pa.ArrowException):
-        if size:
-            return TimeReader({}, "").read(column if rows is None else column.take(to_arrow(rows)))
-    return np.full(size, UNREADABLE)
+        return TimeReader({}, "").read(column)
+    return np.full(len(column), UNREADABLE)
 
 
 def odd_microseconds(column: pa.Array) -> tuple[Ints, Mask]:
