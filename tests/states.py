@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from oracle import assert_same, random_rows, table_of
+from timed_logs import pairs_in
 
 import streamppm
 
@@ -63,7 +64,13 @@ def assert_describes(result, rows, window=None, by=None, **options):
         rows = [row for row in rows if row[3] // 86_400 >= first]
         dates = [str(np.datetime64(day, "D")) for day in (first, last)]
         assert [result.window.first, result.window.last] == dates
-    assert_same(result, batch_run(rows, **options))
+    _assert_same_with_times(result, batch_run(rows, **options))
     assert set(result.segments or ()) == ({row[4] for row in rows} if by else set())
     for name, segment in (result.segments or {}).items():
-        assert_same(segment, batch_run([row for row in rows if row[4] == name], **options))
+        own = [row for row in rows if row[4] == name]
+        _assert_same_with_times(segment, batch_run(own, **options))
+
+
+def _assert_same_with_times(result, expected):
+    assert_same(result, expected)
+    assert pairs_in(result.summary) == pairs_in(expected.summary)

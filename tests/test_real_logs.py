@@ -4,6 +4,7 @@ import pytest
 from oracle import REAL_LOGS, assert_same, close_to, needs_real_logs
 
 import streamppm
+from streamppm.estimators.trend import trend_of
 
 pytestmark = needs_real_logs
 RETAIL = {"user": "CustomerID", "item": "StockCode", "count": True}
@@ -101,3 +102,14 @@ def test_yelp_shows_no_factors_and_a_shop_is_not_called_ratings():
     for where in (None, "Quantity > 0"):
         advice = streamppm.estimate(REAL_LOGS / "online-retail", **quantities, where=where).advice
         assert (advice.task, advice.likelihood, advice.k_source) == ("rank", "poisson", "spectrum")
+
+
+@pytest.mark.parametrize(
+    ("name", "half_life", "returning"),
+    [("movie-tweetings", 2.8, 0), ("retail-year", 11, 0.47), ("amazon-hin", 362, 0)],
+)
+def test_the_trend_is_near_that_of_an_independent_prototype(name, half_life, returning):
+    summary = streamppm.summarize(REAL_LOGS / f"benchmark/timed/{name}.parquet", repeats="sum")
+    trend = trend_of(summary.statistics.timeline)
+    assert trend.half_life_days == pytest.approx(half_life, rel=0.3)
+    assert trend.returning == pytest.approx(returning, rel=0.05)

@@ -3,14 +3,17 @@
 import hashlib
 import json
 import shutil
+from itertools import product
 
 import pytest
 from oracle import assert_same, long, refused, table_of
 from states import FIXTURES, ROWS, batch_run, contents, frame, sales
+from timed_logs import pairs_in
 
 import streamppm
 
 pytestmark = pytest.mark.usefixtures("few_draws")
+KINDS = ["check", "keep-sampled", "sum", "mean", "last"]
 
 
 @pytest.mark.parametrize("kind", ["manifest", "users", "items", "pairs", "cells"])
@@ -73,8 +76,9 @@ def test_a_newer_format_is_refused(state):
         streamppm.estimate(state)
 
 
-@pytest.mark.parametrize("name", ["check", "keep-sampled", "sum", "mean", "last"])
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize(
+    ("version", "name"), [*product(range(1, 6), KINDS), *product([6], KINDS[:3])]
+)
 def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
     shutil.copytree(FIXTURES / f"format-{version}" / name, state)
@@ -83,7 +87,9 @@ def test_saved_states_open_and_take_updates(version, name, state):
     options["spectrum"] = name in ("sum", "mean", "last") or (version > 1 and name != "check")
     assert_same(streamppm.estimate(state), streamppm.estimate(logs[:2], **options))
     assert [entry["rows"] for entry in streamppm.history(state)] == [200, 210]
-    assert_same(streamppm.update(state, logs), streamppm.estimate(logs, **options))
+    assert_same(result := streamppm.update(state, logs), streamppm.estimate(logs, **options))
+    with_times = streamppm.summarize(logs if version >= 6 else logs[2], **options)
+    assert pairs_in(result.summary) == pairs_in(with_times) or not options["spectrum"]
 
 
 def test_a_saved_state_knows_how_its_files_end(state, saved):
@@ -104,8 +110,7 @@ def test_a_saved_state_keeps_out_the_users_that_it_forgot(state, saved):
     assert_same(streamppm.update(state, logs), streamppm.estimate(without, repeats="sum"))
 
 
-@pytest.mark.parametrize("repeats", ["keep", "sum"])
-@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize(("version", "repeats"), [*product([4, 5], ["keep", "sum"]), (6, "sum")])
 def test_saved_windows_open_and_know_their_files(version, repeats, state, saved):
     shutil.copytree(FIXTURES / f"format-{version}" / f"window-{repeats}", state)
     header, *lines = (log := FIXTURES / "format-4" / "sales.csv").read_bytes().splitlines(True)
@@ -117,6 +122,9 @@ def test_saved_windows_open_and_know_their_files(version, repeats, state, saved)
     result, expected = streamppm.update(state, later), streamppm.estimate([log, later], **options)
     assert_same(result, expected)
     assert_same(result.segments["France"], expected.segments["France"])
+    if version >= 6:
+        for key, each in result.by_population().items():
+            assert pairs_in(each.summary) == pairs_in(expected.by_population()[key].summary)
 
 
 @pytest.mark.parametrize("harm", ["removed", "flipped"])

@@ -17,7 +17,7 @@ from streamppm.accumulators.statistics import REGISTRY, Statistics
 from streamppm.accumulators.summary import Summary
 from streamppm.state.manifest import State
 from streamppm.state.store import read_state, write_state
-from streamppm_connectors.cells import Cells
+from streamppm_connectors.cells import Cells, times_from
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def accumulated(empty, rows, cuts=(), shards=1):
     accumulator = empty.accumulator()
     for start, stop in pairwise([0, *cuts, len(rows)]):
         if start < stop:
-            accumulator.update(Cells(*map(np.array, zip(*rows[start:stop], strict=True))))
+            *columns, time = map(np.array, zip(*rows[start:stop], strict=True))
+            accumulator.update(Cells(*columns, times=times_from(time)))
     pieces = list(accumulator.freeze(shards))
     return pieces + [empty] * (shards - len(pieces))
 
@@ -86,11 +87,13 @@ def test_laws(name, data, newcomer, monkeypatch, tmp_path_factory):
     monkeypatch.setattr("streamppm.accumulators.pairs.PAIR_SAMPLE_SIZE", 40)
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 30)
     monkeypatch.setattr("streamppm.accumulators.panel.USER_CELLS", 3)
+    monkeypatch.setattr("streamppm.accumulators.timeline.TIMELINE_PAIRS", 12)
     options = {"repeats": "keep", "max_users": data.draw(st.sampled_from([None, 10]))}
     scope = Scope(**options, columns={"user": "user", "item": "item", "value": "value"})
     size, seed = data.draw(st.integers(1, 90)), data.draw(st.integers(0, 999))
     step, scale = data.draw(st.sampled_from([(0.5, 1), (0.3, 1), (1, -(2**40))]))
-    rows = [(u * scale, i, v) for u, i, v in random_rows(size, 25, 9, seed, True, step)]
+    drawn = random_rows(size, 25, 9, seed, True, step)
+    rows = [(u * scale, i, v, 7 * n % 11) for n, (u, i, v) in enumerate(drawn)]
     cuts = st.lists(st.integers(0, size), max_size=5).map(sorted)
     empty = REGISTRY[name].empty(scope)
     [whole] = accumulated(empty, rows)

@@ -11,6 +11,7 @@ and the gain is the mean of log(p / e) over the steps' pairs whose item is known
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,6 +54,7 @@ def trend_of(timeline: Timeline, half_life: float | None = None) -> Trend | None
     if not len(item) or first[0] == last.max() or (len(item) < FEW_PAIRS and not is_given):
         return None
     returning, thinning = _returning(first, last), timeline.share**THINNING
+    # The sample's clock runs slow, so that every half-life below is the whole log's.
     steps = _Steps(item, first := first * thinning)
     gains = tuple((each, steps.gain(each)[0]) for each in _half_lives(first))
     if half_life is None:
@@ -66,21 +68,24 @@ def trend_of(timeline: Timeline, half_life: float | None = None) -> Trend | None
 
 
 def _believed(timeline: Timeline) -> tuple[Ints, Floats, Floats]:
-    """The pairs' items, and their first and last times in days, in the order of the first.
-
-    A few times after a long gap are strays. Early ones do no harm: they have only faded.
-    """
+    """The pairs' items, and their first and last times in days, in the order of the first."""
     if not len(timeline) or timeline.is_mostly_undated:
         return np.empty(0, np.int64), np.empty(0), np.empty(0)
-    rows = np.flatnonzero(timeline.is_dated)
-    pairs = timeline.pairs.take(rows[np.argsort(timeline.pairs[rows, FIRST])], axis=0)
+    pairs = timeline.pairs.compress(timeline.is_dated, axis=0)
     first, last = pairs[:, FIRST] / DAY, pairs[:, LAST] / DAY
     times = np.sort(np.append(first, last))
-    start, late = times[len(times) // 10], times[len(times) * 4 // 5 :]
-    leaps = np.diff(late) > np.maximum((late[:-1] - start) / 2, YEAR)
-    end = late[leaps.argmax() if leaps.any() else -1]
-    kept = first <= end
-    return pairs[kept, ITEM], first[kept], np.where(last <= end, last, first)[kept]
+    start, end = -_last_believed(-times[::-1]), _last_believed(times)
+    first, last = np.where(first < start, last, first), np.where(last > end, first, last)
+    rows = np.flatnonzero((first >= start) & (first <= end))
+    rows = rows[np.argsort(first[rows])]
+    return pairs[rows, ITEM], first[rows], last[rows]
+
+
+def _last_believed(times: Floats) -> float:
+    """Up to a fifth of them are strays, if they follow a gap that is long for this log."""
+    early, late = times[len(times) // 5], times[len(times) * 4 // 5 :]
+    leaps = np.diff(late) > np.maximum((late[:-1] - early) / 2, YEAR)
+    return float(late[leaps.argmax() if leaps.any() else -1])
 
 
 def _returning(first: Floats, last: Floats) -> float:
@@ -113,6 +118,15 @@ def _peak(gains: tuple[tuple[float, float], ...]) -> float:
     return float(f"{half_life:.3g}")
 
 
+class _Step(NamedTuple):
+    passed: float  # days since the step before
+    earlier: Ints  # the items of the pairs that have come meanwhile
+    ages: Floats  # of those
+    scored: Ints  # the items of its own pairs, where they are known
+    ever: Floats  # their shares of all earlier pairs
+    smoothing: float
+
+
 class _Steps:
     """Rows that tie lie in one step, so that none predicts another."""
 
@@ -121,16 +135,15 @@ class _Steps:
         starts = np.searchsorted(first, first[places])
         starts = np.unique([*starts[starts > 0], len(first)])
         distinct, code = np.unique(item, return_inverse=True)
-        self._items, self._steps = len(distinct), []
+        self._items, self._steps = len(distinct), list[_Step]()
         counts, before = np.zeros(self._items), 0
         for start, stop in pairwise(starts):
             earlier, now = code[before:start], first[start - 1]
             counts += np.bincount(earlier, minlength=self._items)
             scored = code[start:stop][counts[code[start:stop]] > 0]
-            smoothing = PSEUDO_CLICKS * np.count_nonzero(counts)
-            passed = now - first[max(before - 1, 0)]
-            ages = now - first[before:start]
-            self._steps.append((passed, earlier, ages, scored, counts[scored] / start, smoothing))
+            passed, ages = now - first[max(before - 1, 0)], now - first[before:start]
+            ever, smoothing = counts[scored] / start, PSEUDO_CLICKS * np.count_nonzero(counts)
+            self._steps.append(_Step(passed, earlier, ages, scored, ever, smoothing))
             before = start
 
     def gain(self, half_life: float) -> tuple[float, float]:
@@ -141,5 +154,5 @@ class _Steps:
             decayed += np.bincount(earlier, np.exp2(ages * (-1 / half_life)), self._items)
             gains.append(np.log((decayed[scored] / ever + smoothing) / (decayed.sum() + smoothing)))
         each = np.concatenate(gains)
-        error = each.std() / math.sqrt(len(each)) if len(each) >= FEW_CLICKS else math.inf
+        error = float(each.std()) / math.sqrt(len(each)) if len(each) >= FEW_CLICKS else math.inf
         return float(each.sum()) / max(len(each), 1), error

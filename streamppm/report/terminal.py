@@ -44,13 +44,10 @@ def next_step(purpose: str, command: str) -> str:
 
 def _answer(estimate: Estimate) -> list[str]:
     advice = estimate.advice
-    if advice is None:
-        return [labelled("", str(estimate.why_no_advice), 0)]
-    terms = wording.advice_terms(estimate, advice)
-    return [
-        labelled("", wording.headline(estimate, advice), 0),
-        *map(labelled, terms, terms.values()),
-    ]
+    headline = wording.headline(estimate, advice) if advice else str(estimate.why_no_advice)
+    terms = wording.advice_terms(estimate, advice) if advice else {}
+    terms |= wording.trend_terms(estimate)
+    return [labelled("", headline, 0), *map(labelled, terms, terms.values())]
 
 
 def _k_hats(estimate: Estimate) -> str:

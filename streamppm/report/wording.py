@@ -92,9 +92,12 @@ def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
                 f"`fit` adds weaker factors, up to {advice.k_to_train} in all, since it can use "
                 "those that are too weak to count."
             )
-    if trend := estimate.trend:
-        terms["Trend"] = f"{_fading(estimate, trend)} {_repeats(trend)}"
     return {label: text for label, text in terms.items() if text}
+
+
+def trend_terms(estimate: Estimate) -> dict[str, str]:
+    trend = estimate.trend
+    return {"Trend": f"{_fading(estimate, trend)} {_repeats(trend)}"} if trend else {}
 
 
 def _fading(estimate: Estimate, trend: Trend) -> str:
@@ -106,8 +109,8 @@ def _fading(estimate: Estimate, trend: Trend) -> str:
     change = math.expm1(trend.gain)
     return (
         f"Items' popularity fades with a half-life of {duration(trend.half_life_days)}"
-        f"{', as you asked' if asked else ''}. That makes the next clicks {abs(change):.0%} "
-        f"{'less likely' if change < 0 else 'likelier'} than all-time popularity does."
+        f"{', as you asked' if asked else ''}. It predicts the next clicks {abs(change):.0%} "
+        f"{'worse' if change < 0 else 'better'} than all-time popularity."
     )
 
 

@@ -56,7 +56,7 @@ def test_a_cluster_gives_segments_and_windows(cluster, logs, repeats, window, tm
         sales(3000, range(3), 0),
         {"repeats": repeats, "window": window, "by": "country"},
     )
-    options["spectrum"] = window is None
+    options["spectrum"] = window is None or repeats == "last"
     for name, some in (("a", rows[:2000]), ("b", rows[2000:])):
         (path := tmp_path / f"{name}.csv").write_text(text_of(some, ",".join(SALES)))
         updated = streamppm.update(tmp_path / "state", path, scheduler=cluster.address, **options)

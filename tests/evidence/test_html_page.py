@@ -12,10 +12,11 @@ from known_logs import drawn, estimated
 from matplotlib.figure import Figure
 from oracle import codes
 from scipy import stats
+from timed_logs import clicks
 
 import streamppm
 from streamppm.predictive.priors import GammaPrior, GaussianPrior
-from streamppm.report.html import plots, plots_history, plots_k
+from streamppm.report.html import plots, plots_history, plots_k, plots_trend
 from streamppm.report.result import Result
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -165,3 +166,16 @@ def test_densities_match_scipy():
         stats.gamma.logpdf(x, 0.1, scale=0.5)
     )
     assert GaussianPrior(1, 4, 0).log_density(x) == pytest.approx(stats.norm.logpdf(x, 1, 2))
+
+
+@pytest.mark.parametrize("life", [8, None])
+def test_the_gain_is_plotted_with_the_chosen_half_life_marked(life):
+    result = streamppm.estimate(clicks(1000, life, items=30, users=900, days=50))
+    plot, chosen = plots_trend.gain_by_half_life(result.trend), result.trend.half_life_days
+    assert plot.title in Document(result.to_html()).text
+    lines = lines_of(plot)
+    curve, marks = (
+        lines["gain"],
+        [line[0, 0] for name, line in lines.items() if "half-life" in name],
+    )
+    assert marks == ([curve[curve[:, 1].argmax(), 0]] if life else []) == [chosen] * bool(life)

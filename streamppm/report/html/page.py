@@ -22,6 +22,7 @@ from streamppm.report.wording import (
     segment_rows,
     size_of,
     span,
+    trend_terms,
 )
 from streamppm.version import __version__
 
@@ -98,11 +99,12 @@ def _terms(terms: Mapping[str, str]) -> str:
 
 def _advice(estimate: Estimate) -> str:
     advice = estimate.advice
+    plain = (advice_terms(estimate, advice) if advice else {}) | trend_terms(estimate)
+    terms = _terms({label: _prose(text) for label, text in plain.items()}) if plain else ""
     if advice is None:
         cause = _prose(str(estimate.why_no_advice))
-        return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p></div>'
-    terms = {label: _prose(text) for label, text in advice_terms(estimate, advice).items()}
-    return f'<div class="ppm-box"><h1>{headline(estimate, advice)}</h1>{_terms(terms)}</div>'
+        return f'<div class="ppm-box ppm-none"><h1>No advice</h1><p>{cause}</p>{terms}</div>'
+    return f'<div class="ppm-box"><h1>{headline(estimate, advice)}</h1>{terms}</div>'
 
 
 def _change(estimate: Estimate) -> str:

@@ -13,8 +13,8 @@ def gain_by_half_life(trend: Trend) -> Plot:
     days, gains = zip(*sorted(points.items()), strict=True)
 
     def draw(axes: Axes) -> None:
-        axes.plot(days, gains, ".-", color=ITEMS)
-        axes.axhline(0, color=GREY, linewidth=0.8, label="all-time popularity")
+        axes.plot(days, gains, ".-", color=ITEMS, label="gain")
+        axes.axhline(0, color=GREY, linewidth=0.8, label="no fading")
         if chosen:
             axes.axvline(chosen, color=INK, linestyle=":", label=f"half-life: {duration(chosen)}")
             axes.plot(chosen, trend.gain, "o", color=INK)
