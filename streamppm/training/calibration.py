@@ -21,7 +21,7 @@ from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors
 from streamppm.training.layout import revalued, scratch_array
 from streamppm.training.matrix import Matrix
-from streamppm.training.rehearsal import Contest, Rehearsal
+from streamppm.training.rehearsal import Contest, Rehearsal, returning_users
 from streamppm.training.scanning import TimedRows
 from streamppm.training.trainers import train
 from streamppm.training.trainers.base import Setting
@@ -117,7 +117,8 @@ def _rehearsals(
         own = replace(setting, priors=priors, sweeps=LATER_SWEEPS if factors else FIRST_SWEEPS)
         with progress("Rehearsing on the latest rows") as show:
             factors, _ = train(WeightedALS, part, own, workers, show, factors)
-        yield Rehearsal(factors, part, early, later.rows, own, workers)
+        if len(users := returning_users(matrix.users, early.rows, later.rows)):
+            yield Rehearsal(factors, part, early, later.rows, users, own, workers)
 
 
 def _extremes(half_life: float | None) -> list[Adjustment]:

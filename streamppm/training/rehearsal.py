@@ -63,6 +63,7 @@ class Rehearsal:
         early: Matrix,
         times: CellTimes,
         later_rows: Singles,
+        users: Ints,
         setting: Setting,
         workers: Workers,
     ) -> None:
@@ -71,7 +72,6 @@ class Rehearsal:
         self.exposure = cache(partial(Exposure.of, early, times))
         self._is_known = count_users(rows.starts, rows.columns, times.rows, len(early.items)) > 0
 
-        users = _returning_users(rows, times.rows, later_rows)
         sizes = rows.counts[users]
         owners = np.repeat(np.arange(len(users)), sizes)
         cells = np.arange(len(owners)) + (rows.starts[users] - np.cumsum(sizes) + sizes)[owners]
@@ -91,9 +91,9 @@ class Rehearsal:
         return np.asarray(users * len(self._is_known) + items)
 
     def _solved(self, memory: float | None) -> Singles:
+        """Also with no memory, or a memory would get the credit for the closer solution."""
         vectors = self._trained.copy()
-        if memory:
-            self._refitting.solve(vectors, self._rows, self._times, memory)
+        self._refitting.solve(vectors, self._rows, self._times, memory or np.inf)
         return vectors
 
     def _factors(self, adjustment: Adjustment) -> Factors:
@@ -143,7 +143,7 @@ class Rehearsal:
         return own
 
 
-def _returning_users(rows: SparseRows, before: Singles, later: Singles) -> Ints:
+def returning_users(rows: SparseRows, before: Singles, later: Singles) -> Ints:
     """A sample of those who clicked both before and since."""
     early, all_told = (np.add.reduceat(each, rows.starts[:-1]) for each in (before, later))
     users = np.flatnonzero((early > 0) & (all_told > early) & (rows.counts <= MOST_CELLS))

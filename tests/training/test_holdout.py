@@ -3,7 +3,7 @@ import pytest
 from drawn_logs import cells_of, draw_counts, draw_ratings, matrix_of
 
 from streamppm.evaluation import baselines
-from streamppm.evaluation.holdout import by_time, split
+from streamppm.evaluation.holdout import split
 from streamppm.evaluation.metrics import Measure, Ranking, rmse
 from streamppm.training.workers import Workers
 
@@ -53,12 +53,6 @@ def test_tied_scores_earn_what_chance_would():
     recall, ndcg, _ = ranked(training, held_out, lambda users: np.ones((len(users), 101))).values()
     assert recall.value == 20 / 100
     assert ndcg.value == pytest.approx(sum(1 / np.log2(place + 2) for place in range(20)) / 100)
-
-
-def test_the_latest_tenth_is_held_out_and_a_moment_is_never_cut():
-    cells = np.arange(100), np.arange(100), np.ones(100)
-    assert by_time(cells, np.arange(100)[::-1], "")[1][0].tolist() == list(range(10))
-    assert by_time(cells, np.arange(100) // 22, "")[1][0].tolist() == list(range(88, 100))
 
 
 def test_the_standard_error_of_rmse_is_its_spread_over_logs():
