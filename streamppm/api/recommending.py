@@ -15,7 +15,7 @@ from streamppm_connectors.reading import FIX, listed_users
 
 
 def recommend_to_file(
-    model: Path, out: Path, n: int, users: str | None, include_seen: bool
+    model: Path, out: Path, n: int, users: str | None, include_seen: bool = False
 ) -> tuple[str, list[RunWarning]]:
     """Returns a sentence on what it wrote, and the warnings."""
     check_list_file(out := Path(os.path.expanduser(out)))

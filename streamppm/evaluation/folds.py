@@ -15,14 +15,15 @@ from streamppm.estimators.results import Estimate
 from streamppm.evaluation import baselines
 from streamppm.evaluation.holdout import select
 from streamppm.evaluation.metrics import Measures, Ranking, rmse
-from streamppm.evaluation.splitting import Part
+from streamppm.evaluation.splitting import Division
 from streamppm.predictive.priors import Priors
-from streamppm.training.adjustment import Exposure
-from streamppm.training.cell_times import CellTimes, cell_times
 from streamppm.training.factors import Factors
 from streamppm.training.layout import matrix_of
 from streamppm.training.matrix import locate
-from streamppm.training.present import Present, own_scores, present_of
+from streamppm.training.timing.adjustment import Exposure
+from streamppm.training.timing.calibration import Training
+from streamppm.training.timing.cell_times import CellTimes, cell_times
+from streamppm.training.timing.present import Present, own_scores, present_of
 from streamppm.training.trainers import train
 from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
@@ -46,7 +47,7 @@ class Fold:
     """A ranker follows the times of `part.rows`, if it has them, as it would in `fit`."""
 
     def __init__(
-        self, part: Part, metrics: Collection[str], workers: Workers, temp: str | None
+        self, part: Division, metrics: Collection[str], workers: Workers, temp: str | None
     ) -> None:
         training, self._held_out, self._rows, self.include_seen = part
         self._metrics, self._workers, self._temp = metrics, workers, temp
@@ -68,10 +69,10 @@ class Fold:
             self._ranking = Ranking(matrix, ranked, self.include_seen)
             self.scored, self.users = self._ranking.size, len(self._ranking.users)
 
-    def follow_time(self, estimate: Estimate, setting: Setting) -> None:
+    def follow_time(self, trainer: type[Trainer], estimate: Estimate, setting: Setting) -> None:
         """Checks the adjustment once, on the training rows, for all the trials to come."""
-        how = (estimate, setting, self._workers, self._temp)
-        self.present = self._rows and present_of(self.matrix, self._rows, *how)
+        training = Training(trainer, self.matrix, setting, self._workers, self._temp)
+        self.present = self._rows and present_of(training, self._rows, estimate)
 
     def run(
         self, trainer: type[Trainer], setting: Setting, warm: Factors | None, is_timeless: bool

@@ -10,7 +10,7 @@ from streamppm.evaluation.folds import Fold, metrics_of, pooled
 from streamppm.evaluation.verdict import Cost, Trial, merit
 from streamppm.options import NO_HALF_LIFE
 from streamppm.training.factors import Factors
-from streamppm.training.present import follows_time
+from streamppm.training.timing.present import follows_time
 from streamppm.training.trainers import OPTIONS, TRAINERS, setting_of
 from streamppm.training.trainers.base import Arguments, Point, Setting, Trainer
 
@@ -51,7 +51,7 @@ class Search:
         self._show, trainer = show, self._trainer
         for fold in self._folds if follows_time(trainer, self._estimate) else ():
             advised = trainer.arguments(self._estimate, self._first, fold.matrix)
-            fold.follow_time(self._estimate, self._setting(trainer, self._first, advised))
+            fold.follow_time(trainer, self._estimate, self._setting(trainer, self._first, advised))
         self._best = self._visit(self._first, None)
         self._turn_dials()
         self._raise_k(self._lower_k())

@@ -12,14 +12,14 @@ from streamppm.errors import InputError
 from streamppm.evaluation import holdout
 from streamppm.options import HoldoutOptions, Options
 from streamppm.training.matrix import Chunk, Chunks
-from streamppm.training.period import Period
-from streamppm.training.scanning import Scanned, TimedRows, rescanned, scanned
+from streamppm.training.scanning import Scanned, rescanned, scanned
+from streamppm.training.timing.period import Period, TimedRows
 from streamppm_connectors.reading import Source
 
 FEW_USERS = 100  # their recall has a standard error of about a tenth of itself
 
 
-class Part(NamedTuple):
+class Division(NamedTuple):
     training: Chunk
     held_out: Chunk
     rows: TimedRows | None = None  # those of the training cells
@@ -32,7 +32,7 @@ class Splitting(NamedTuple):
     by: str  # "hash", "time" or "test"
     users: int
     cells: int
-    parts: list[Part]
+    parts: list[Division]
     held_out: int  # rows, which are cells unless it is by time
     unscored: int
     early: Summary | None = None  # of every user's training rows, if it is by time
@@ -54,7 +54,7 @@ class Splitter:
         self._cells = self._sample(log.chunks)
         if test:
             rows = log.rows and self._timed(self._rows(log.rows), log.rows.period)
-            part = Part(self._cells, self._test_cells(test), rows, held.include_seen)
+            part = Division(self._cells, self._test_cells(test), rows, held.include_seen)
             return self._splitting("test", [part])
         if log.rows and held.split != "hash":
             return self._by_time(log.rows)
@@ -68,7 +68,7 @@ class Splitter:
 
     def _by_hash(self) -> Splitting:
         splits = holdout.by_hash(self._cells, self.held.seed)
-        return self._splitting("hash", [Part(*each) for each in splits])
+        return self._splitting("hash", [Division(*each) for each in splits])
 
     def _by_time(self, timed: TimedRows) -> Splitting:
         """Rows without a time are trained on."""
@@ -90,12 +90,12 @@ class Splitter:
             training = self._sample(of_early[1])
         trained_rows = self._timed([*early, times[~is_late]], period)
         found = self._splitting(
-            "time", [Part(training, held_out, trained_rows, self.held.include_seen)]
+            "time", [Division(training, held_out, trained_rows, self.held.include_seen)]
         )
         unscored = int(np.count_nonzero(~scorable))
         return found._replace(held_out=len(scorable), unscored=unscored, early=of_early[0])
 
-    def _splitting(self, by: str, parts: list[Part]) -> Splitting:
+    def _splitting(self, by: str, parts: list[Division]) -> Splitting:
         how = (self.ranks, self.held.include_seen)
         scorable = np.concatenate([holdout.is_scorable(*part[:2], *how) for part in parts])
         users, unscored = self._cells[0], int(np.count_nonzero(~scorable))

@@ -9,15 +9,15 @@ from streamppm.estimators.results import Estimate
 from streamppm.evaluation import holdout
 from streamppm.evaluation.folds import OF_LISTS, Fold, metrics_of, pooled
 from streamppm.evaluation.search import LeftOut, Search, setting_for
-from streamppm.evaluation.splitting import Part, Splitter, Splitting
+from streamppm.evaluation.splitting import Division, Splitter, Splitting
 from streamppm.evaluation.verdict import Trial, Verdict, judge
 from streamppm.options import HoldoutOptions, Options
 from streamppm.progress import progress
 from streamppm.training.advised import absent_is_missing
 from streamppm.training.fitting import warnings_of_start
 from streamppm.training.methods import advised_method
-from streamppm.training.present import follows_time
 from streamppm.training.scanning import Scanned
+from streamppm.training.timing.present import follows_time
 from streamppm.training.trainers import TRAINERS, setting_of
 from streamppm.training.trainers.base import Setting, Trainer
 from streamppm.training.workers import Workers
@@ -140,7 +140,9 @@ def _about_unscored(splitting: Splitting) -> str:
     )
 
 
-def _fold(part: Part, metrics: set[str], workers: Workers, options: Options, place: str) -> Fold:
+def _fold(
+    part: Division, metrics: set[str], workers: Workers, options: Options, place: str
+) -> Fold:
     training = part.training
     held_out = part.held_out if part.include_seen else holdout.unseen(training, part.held_out)
     if min(len(training[0]), len(held_out[0])) >= _FEWEST_HELD_OUT:

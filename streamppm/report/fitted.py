@@ -1,11 +1,11 @@
 """What `fit` prints."""
 
 from streamppm.estimators.trend import Trend
-from streamppm.phrases import counted, number, printable
+from streamppm.phrases import counted, duration, number, printable
 from streamppm.report.next_step import command
 from streamppm.report.terminal import labelled, next_step
-from streamppm.training.adjustment import Adjustment
 from streamppm.training.low_rank import low_rank
+from streamppm.training.timing.adjustment import Adjustment
 from streamppm.training.trained import Trained
 
 
@@ -25,7 +25,7 @@ def fit_report(trained: Trained, folder: str | None) -> str:
             terms[f"{side.title()}s"] = (
                 f"started from {priors['family']} priors of mean {mean} and variance {variance}"
             )
-    if fit["adjustment"]:
+    if fit["adjustment"] and fit["adjustment"]["half_life_days"]:
         terms["Time"] = _about_time(Adjustment(**fit["adjustment"]))
     if fit["trend"] and (trend := Trend(**fit["trend"])).repeats_are_common:
         terms["Repeats"] = about_repeats(trend)
@@ -36,17 +36,19 @@ def fit_report(trained: Trained, folder: str | None) -> str:
 
 
 def _about_time(adjustment: Adjustment) -> str:
-    changes = []
-    if (days := adjustment.half_life_days) and (adjustment.strength or adjustment.popularity):
-        changes.append(f"items' exposure, with a half-life of {number(days)} days")
+    changes, days, users = [], duration(adjustment.half_life_days or 0), adjustment.checked_users
+    if adjustment.strength or adjustment.popularity:
+        changes.append(f"items' exposure, with a half-life of {days}")
     if adjustment.memory:
         changes.append("each user's latest items")
-    follows = f"The lists follow {', and '.join(changes)}." if changes else ""
-    if users := adjustment.checked_users:
-        check = f"on the latest rows of {counted(users, 'user')}"
-        return f"{follows} Checked {check}." if follows else f"No adjustment helped {check}."
-    check = "Too few users came back in the latest rows to check"
-    return f"{follows} {check} it, so it is mild." if follows else f"{check} an adjustment."
+    follows, check = ", and ".join(changes), f"on the latest rows of {counted(users, 'user')}"
+    if not users:
+        return f"The lists follow {follows}, mildly. Too few users came back to check it on."
+    return (
+        f"The lists follow {follows}. Checked {check}."
+        if changes
+        else f"No adjustment helped {check}."
+    )
 
 
 def about_repeats(trend: Trend) -> str:

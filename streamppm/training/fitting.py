@@ -13,10 +13,11 @@ from streamppm.progress import progress
 from streamppm.training.layout import CellsByKey, lay_out
 from streamppm.training.matrix import count_users
 from streamppm.training.methods import Methods, chosen_among
-from streamppm.training.present import follows_time, own_scores, present_of
 from streamppm.training.scanning import Scanned, scanned
+from streamppm.training.timing.calibration import Training
+from streamppm.training.timing.present import follows_time, own_scores, present_of
 from streamppm.training.trained import NOT_FOR_RANKING, Ids, Trained
-from streamppm.training.trainers import setting_of, train
+from streamppm.training.trainers import TRAINERS, setting_of, train
 from streamppm.training.trainers.base import Arguments, Setting, Trainer
 from streamppm.training.workers import Workers
 from streamppm.version import SCHEMA, __version__
@@ -28,8 +29,9 @@ NO_VARIANT = {"covariance": None, "absent": None, "log1p": False, "alpha": None,
 def fit_log(source: Source, options: Options, able: Methods, given: Arguments) -> Trained:
     assumed, may_follow = options.assumptions, any(each.follows_time for each in able)
     if assumed.half_life_days and not may_follow:
+        names = " or ".join(name for name, each in TRAINERS.items() if each.follows_time)
         raise UsageError(
-            f"--half-life does not apply to {able[0].name}. Drop it, or give --method ials."
+            f"--half-life does not apply to {able[0].name}. Drop it, or give --method {names}."
         )
     with_rows = may_follow and assumed.half_life != NO_HALF_LIFE and assumed.task != "predict"
     with (
@@ -62,7 +64,9 @@ def fit_scanned(
     sides = [_cells_by_key(summary.statistics.users), _cells_by_key(summary.statistics.items)]
     rows = log.rows if follows_time(trainer, estimate) else None
     matrix = lay_out(log.chunks, sides, log1p, workers, temp_dir, None if rows else log.release)
-    present = rows and present_of(matrix, rows, estimate, setting, workers, temp_dir)
+    present = rows and present_of(
+        Training(trainer, matrix, setting, workers, temp_dir), rows, estimate
+    )
     log.release()
     with progress(f"Training {trainer.name}") as show:
         factors, sweeps = train(trainer, matrix, setting, workers, show)

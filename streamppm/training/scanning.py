@@ -20,17 +20,10 @@ from streamppm.engine.spill import SpillSink
 from streamppm.errors import InputError
 from streamppm.options import Options, Resources
 from streamppm.training.matrix import Chunks
-from streamppm.training.period import Period
+from streamppm.training.timing.period import Period, TimedRows
 from streamppm_connectors.cells import Cells, times_from
 from streamppm_connectors.reading import UNREADABLE, Source
 from streamppm_native.arrays import Ints, Mask
-
-
-class TimedRows(NamedTuple):
-    """As they were read, before repeats were combined."""
-
-    chunks: Chunks
-    period: Period
 
 
 class Scanned(NamedTuple):

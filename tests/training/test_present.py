@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 
 import streamppm
 from streamppm.errors import InputError, UsageError
-from streamppm.training import rehearsal
-from streamppm.training.adjustment import Exposure
-from streamppm.training.cell_times import cell_times
-from streamppm.training.period import Period
+from streamppm.training.timing import rehearsal
+from streamppm.training.timing.adjustment import Exposure
+from streamppm.training.timing.cell_times import cell_times
+from streamppm.training.timing.period import Period
 from streamppm.training.workers import Workers
 from streamppm_connectors.reading import DAY, UNREADABLE
 

@@ -91,7 +91,7 @@ def test_a_test_log_and_a_split_by_time_score_the_cells_that_they_name():
     timed = LOG.append_column("timestamp", pa.array(1_600_000_000 + TIMES))
     by_time = verify(timed, split="time").to_dict()
     assert (by_file["holdout"]["split"], by_time["holdout"]["split"]) == ("test", "time")
-    assert by_file["trials"][-1] == by_time["trials"][-1]  # popularity
+    assert by_file["trials"][-1] == by_time["trials"][-2]  # popularity
     advice = by_file["trials"][0]
     expected = recall_of({**advice["fit"], "sweeps": WeightedALS.trial_sweeps}, training, test)
     assert advice["recall_at_20"]["value"] == pytest.approx(expected, abs=0.003)

@@ -13,7 +13,7 @@ from drawn_logs import draw_events, lists_by_user, recall_by_hand
 import streamppm
 from streamppm.errors import InputError, UsageError
 from streamppm.evaluation import holdout, search
-from streamppm.training.period import Period
+from streamppm.training.timing.period import Period
 
 pytestmark = pytest.mark.xdist_group("split_by_time")
 ROWS, CUT = 6000, 5400

@@ -6,10 +6,9 @@ target 1 and weight α, an absent cell target 0 and weight 1, and λ penalises e
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import aligned_zeros
 from streamppm.errors import InputError, RunWarning, UsageError
@@ -18,7 +17,15 @@ from streamppm.estimators.likelihoods.gaussian import GaussianPriors
 from streamppm.estimators.results import Estimate
 from streamppm.predictive.priors import GaussianPrior
 from streamppm.training.conjugate import Singles, improve_rows
-from streamppm.training.factors import Factors, FactorSide
+from streamppm.training.factors import Factors
+from streamppm.training.least_squares import (
+    ClickWeights,
+    as_factors,
+    gram,
+    penalty_of,
+    row_chunks,
+    turn_to_axes,
+)
 from streamppm.training.matrix import Matrix, RowBlock, SparseRows
 from streamppm.training.trainers.base import (
     POSITIVE,
@@ -29,7 +36,6 @@ from streamppm.training.trainers.base import (
     Trainer,
     TrainerOptions,
 )
-from streamppm.training.workers import Workers
 from streamppm_connectors.options import option
 
 _STEPS = 3  # of conjugate gradients, for each row in each sweep
@@ -110,7 +116,7 @@ class WeightedALS(Trainer):
     def _drawn(self, rows: SparseRows) -> Singles:
         size = len(rows) * self._k
         vectors: Singles = aligned_zeros(size, np.float32).reshape(-1, self._k)
-        for chunk in _chunks(vectors):
+        for chunk in row_chunks(vectors):
             self.random.standard_normal(dtype=np.float32, out=chunk)
             chunk *= np.float32(_START_SD)
         return vectors
@@ -138,7 +144,7 @@ class WeightedALS(Trainer):
         self.workers.each_block(rows, improve, 2 * _STEPS * self._k)
 
     def loss(self) -> float:
-        grams = [_gram(each, self.workers) for each in (self.users, self.items)]
+        grams = [gram(each, self.workers) for each in (self.users, self.items)]
         total = float(np.vdot(*grams)) + self._penalty * sum(map(np.trace, grams))
         rows = self.matrix.users
         for users, items, values in map(rows.cells, rows.spans(most_cells=1 << 14)):
@@ -149,61 +155,3 @@ class WeightedALS(Trainer):
 
     def factors(self) -> Factors:
         return as_factors(self.users, self.items, self.setting)
-
-
-class ClickWeights(NamedTuple):
-    is_weighted: bool
-    scale: float = 1.0
-
-    @classmethod
-    def of(cls, matrix: Matrix, setting: Setting) -> Self:
-        """Those whose mean is α."""
-        rows, unscaled = matrix.users, cls(setting.variant["weighted"])
-        totals = [
-            (float(weights.sum(dtype=np.float64)), int(np.count_nonzero(weights)))
-            for weights in (unscaled(rows.block(span).values) for span in rows.spans())
-        ]
-        total, clicks = map(sum, zip(*totals, strict=True))
-        return unscaled._replace(scale=setting.variant["alpha"] * clicks / (total or 1))
-
-    def __call__(self, values: NDArray[Any]) -> Singles:
-        """A value of 0 or less is no click."""
-        weights = (values > 0).astype(np.float32)
-        if self.is_weighted:
-            weights += np.log1p(values.clip(0, 1e38), dtype=np.float32)
-        return weights * np.float32(self.scale)
-
-
-def penalty_of(setting: Setting) -> float:
-    assert isinstance(setting.priors, GaussianPriors)
-    return setting.priors.user.regularization
-
-
-def turn_to_axes(own: Singles, other: Singles, penalty: float, workers: Workers) -> Singles:
-    """Turns both sides until the Gram matrix of `other` is diagonal, with the strongest factor
-    first. Returns that diagonal plus λ."""
-    squares, axes = np.linalg.eigh(_gram(other, workers))
-    rotation = axes[:, ::-1].astype(np.float32, "C")
-    workers.map(lambda chunk: np.copyto(chunk, chunk @ rotation), _chunks(own) + _chunks(other))
-    return np.asarray(squares[::-1].clip(min=0) + penalty, np.float32)
-
-
-def as_factors(users: Singles, items: Singles, setting: Setting) -> Factors:
-    # The prior's zero mean would tie every item for an unknown user: use the average vector.
-    covariance = np.eye(users.shape[1]) / penalty_of(setting)
-    left, right = (
-        FactorSide.point(each, each.mean(axis=0, dtype=np.float64), covariance)
-        for each in (users, items)
-    )
-    return Factors(left, right)
-
-
-def _gram(vectors: Singles, workers: Workers) -> NDArray[Any]:
-    parts = workers.map(lambda chunk: chunk.T @ chunk, _chunks(vectors))
-    return sum(parts, np.zeros(parts[0].shape))
-
-
-def _chunks(vectors: Singles) -> list[Singles]:
-    """Their number does not depend on the threads, so neither does any sum."""
-    rows = max(1024, len(vectors) // 128)
-    return [vectors[first : first + rows] for first in range(0, len(vectors), rows)]

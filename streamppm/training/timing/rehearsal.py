@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import in_sample, sample_ceiling
-from streamppm.training.adjustment import Adjustment, Exposure, Refitting
-from streamppm.training.cell_times import CellTimes
 from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors
+from streamppm.training.least_squares import as_factors
 from streamppm.training.matrix import Matrix, SparseRows, count_users
+from streamppm.training.timing.adjustment import Adjustment, Exposure, Refitting
+from streamppm.training.timing.cell_times import CellTimes
 from streamppm.training.top_items import TopItems
 from streamppm.training.trainers.base import Setting
-from streamppm.training.trainers.ials import as_factors
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats, Ints, Mask
 from streamppm_native.kernels import kernel, u64
@@ -80,7 +80,6 @@ class Rehearsal:
         pairs, seen = self._pairs(owners, items), cells[is_seen]
         self._seen, self._chosen = pairs[is_seen], pairs[is_chosen]
         self._new = pairs[is_chosen & ~is_seen]
-        self.has_repeats = len(self._new) < len(self._chosen)
         starts = np.searchsorted(owners[is_seen], np.arange(len(users) + 1))
         self._rows = SparseRows(rows.keys[users], starts, items[is_seen], rows.values[seen])
         self._times = times.only(seen)

@@ -6,16 +6,16 @@ import numpy as np
 
 from streamppm.estimators.results import Estimate
 from streamppm.options import NO_HALF_LIFE
-from streamppm.training.adjustment import Adjustment, Exposure, Refitting
-from streamppm.training.calibration import calibrated
-from streamppm.training.cell_times import CellTimes, cell_times
 from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors
 from streamppm.training.layout import scratch_array
+from streamppm.training.least_squares import as_factors
 from streamppm.training.matrix import Matrix
-from streamppm.training.scanning import TimedRows
+from streamppm.training.timing.adjustment import Adjustment, Exposure, Refitting
+from streamppm.training.timing.calibration import Training, calibrated
+from streamppm.training.timing.cell_times import CellTimes, cell_times
+from streamppm.training.timing.period import TimedRows
 from streamppm.training.trainers.base import Setting, Trainer
-from streamppm.training.trainers.ials import as_factors
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats
 
@@ -30,13 +30,12 @@ class Present(NamedTuple):
     def adjusted(self, factors: Factors, setting: Setting) -> Factors:
         """Uses up `factors`, since a copy may not fit in memory."""
         adjustment, users = self.adjustment, factors.users.flat
-        if not adjustment.moves_factors:
+        if not (self.exposure and adjustment.moves_factors):
             return factors
         refitting = Refitting.of(factors, self.matrix, setting, self.workers)
         if adjustment.memory:
             refitting.solve(users, self.matrix.users, self.times, adjustment.memory)
-        if self.exposure:
-            self.exposure.apply(users, refitting.items, adjustment)
+        self.exposure.apply(users, refitting.items, adjustment)
         return as_factors(users, refitting.items, setting)
 
     def popular_now(self) -> Floats | None:
@@ -47,16 +46,10 @@ def follows_time(trainer: type[Trainer], estimate: Estimate) -> bool:
     return trainer.follows_time and estimate.assumptions.half_life != NO_HALF_LIFE
 
 
-def present_of(
-    matrix: Matrix,
-    rows: TimedRows,
-    estimate: Estimate,
-    setting: Setting,
-    workers: Workers,
-    temp_dir: str | None,
-) -> Present:
+def present_of(training: Training, rows: TimedRows, estimate: Estimate) -> Present:
+    _, matrix, _, workers, temp_dir = training
     times = cell_times(matrix, *rows, workers, temp_dir)
-    adjustment = calibrated(matrix, rows, times, estimate, setting, workers, temp_dir)
+    adjustment = calibrated(training, rows, times, estimate)
     days = adjustment.half_life_days
     exposure = Exposure.of(matrix, times, days) if days else None
     return Present(adjustment, exposure, matrix, times, workers)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamppm.training.conjugate import Singles
 from streamppm.training.layout import numbering_of, scratch_array, visit_by_owner
 from streamppm.training.matrix import Chunks, Matrix, Positions
-from streamppm.training.period import Period
+from streamppm.training.timing.period import Period
 from streamppm.training.workers import Workers
 from streamppm_connectors.reading import DAY, UNREADABLE
 from streamppm_native.arrays import Floats, Ints

@@ -51,3 +51,10 @@ class Period(NamedTuple):
     def days(self) -> float:
         """From the median, which early strays do not move."""
         return 2 * self.days_of_latest(0.5) or self.days_of_latest(0.99) or 1.0
+
+
+class TimedRows(NamedTuple):
+    """As they were read, before repeats were combined."""
+
+    chunks: Chunks
+    period: Period

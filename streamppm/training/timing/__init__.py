@@ -1,0 +1,1 @@
+"""Adjusts a ranker to the present, from the times of its rows."""
