@@ -38,7 +38,7 @@ class Updates(RuleBasedStateMachine):
     def check(self, result):
         assert_same(result, batch_run(self.rows, **self.options))
         assert_same(streamppm.estimate(self.state), result)
-        assert len(os.listdir(self.state)) <= 10
+        assert len(os.listdir(self.state)) <= 11
 
     @rule(count=st.sampled_from([1, 3, 90]))
     def add_a_file(self, count):

@@ -1,14 +1,12 @@
 """What sampling pairs does to the trend: python -m benchmarks.scan.thinning [LOG...]"""
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 
 import streamppm
-from streamppm.accumulators.hashes import ALL_HASHES
 from streamppm.accumulators.timeline import TIMELINE_PAIRS, Timeline
-from streamppm.estimators.trend import trend_of
+from streamppm.estimators.trend import THINNING, trend_of
 from streamppm_connectors.reading import DAY
 
 DAYS = 365
@@ -45,11 +43,12 @@ def simulated(kind: str, rows: int, items: int, pace: int) -> Timeline:
 
 def compare(name: str, whole: Timeline, pairs: int) -> None:
     sample = whole.within(pairs)
-    true, raw, corrected = map(trend_of, (whole, replace(sample, ceiling=ALL_HASHES), sample))
+    true, found = trend_of(whole), trend_of(sample)
     figures = ["none"] * 3
-    if true.half_life_days and raw.half_life_days:
-        ratios = [each.half_life_days / true.half_life_days for each in (raw, corrected)]
-        figures = [f"{ratio:.2f}" for ratio in (*ratios, corrected.gain / true.gain)]
+    if true.half_life_days and found.half_life_days:
+        corrected = found.half_life_days / true.half_life_days
+        ratios = (corrected / sample.share**THINNING, corrected, found.gain / true.gain)
+        figures = [f"{ratio:.2f}" for ratio in ratios]
     print(f"| {name} | 1/{1 / sample.share:.0f} | {' | '.join(figures)} |", flush=True)
 
 
