@@ -17,7 +17,6 @@ class Scope(ScanOptions):
     """The options of a scan, once the log has shown its columns."""
 
     columns: Mapping[str, str]  # by role
-    timed: bool = False  # a sink wants each cell's time
 
     @classmethod
     def settled(cls, options: ScanOptions, columns: Mapping[str, str]) -> Self:
@@ -35,7 +34,7 @@ class Scope(ScanOptions):
     @property
     def keeps_time(self) -> bool:
         """Whether its cells do. A window has no use for a time once it has the day."""
-        return "time" in self.columns and (self.timed or self.repeats == "last" or not self.window)
+        return "time" in self.columns and (self.repeats == "last" or not self.window)
 
     @property
     def needs_time(self) -> bool:

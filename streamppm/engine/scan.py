@@ -36,7 +36,7 @@ def open_runner(resources: Resources, log: Log | None = None) -> Iterator[Runner
 
 
 def log_for(source: Source, options: Options, timed: bool = False) -> Log:
-    """`timed` asks for each cell's time on behalf of a sink. `last` and a window ask anyway."""
+    """`timed` asks for each cell's time to be read strictly. `last` and a window ask anyway."""
     check_last_day(scope := options.scan, options.reading)
     timed = timed or scope.repeats == "last" or scope.window is not None
     return replace(open_log(source, options.reading, scope, timed), with_times=scope.spectrum)
@@ -45,12 +45,11 @@ def log_for(source: Source, options: Options, timed: bool = False) -> Log:
 def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
     """The log's summary. Its cells go to `sinks` too, in the same pass."""
     scope = Scope.settled(options.scan, log.columns)
-    timed = replace(scope, timed=any(sink.wants_time for sink in sinks))
     log = replace(log, with_times=log.with_times or any(sink.wants_times for sink in sinks))
     of_rows = [sink for sink in sinks if sink.wants_ids]
     of_cells = [sink for sink in sinks if not sink.wants_ids]
     with _scratch_for(scope, options.resources, runner) as scratch:
-        route = route_of(scope)(timed, Workspace(runner, scratch), of_cells)
+        route = route_of(scope)(scope, Workspace(runner, scratch), of_cells)
         inlets = [*route.inlets(), *of_rows, heavy := HeavyIdSink()]
         result, warnings = read_once(log, inlets, runner, may_repeat=scope.repeats == "last")
         summary = with_times_checked(summary_of(result, scope, options, log.name), result)

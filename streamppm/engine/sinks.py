@@ -27,7 +27,6 @@ class Sink:
     """Each task opens, fills and closes a copy. The original then collects their pieces."""
 
     wants_ids = False  # so it takes the rows as they are read, before repeats are combined
-    wants_time = False  # even under a window, if the log was opened with times
     wants_times = False  # `Cells.times` of the rows as they are read, even under --no-spectrum
 
     def open(self) -> None:

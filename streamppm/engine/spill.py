@@ -111,7 +111,6 @@ class SpillSink(Sink):
 
     def __init__(self, scratch: SharedFolder, extras: list[str]) -> None:
         self._scratch, self._extras, self._held_extras = scratch, extras, extras
-        self.wants_time = "time" in extras
 
     def open(self) -> None:
         self._held = np.empty((3 + len(self._held_extras), CHUNK_ROWS), np.int64)

@@ -114,6 +114,13 @@ def test_useless_times_change_no_factor(times, moving):
     assert np.array_equal(model.user_factors, plain.user_factors)
 
 
+def test_a_trend_that_the_estimate_could_not_see_is_still_tried(moving):
+    past, later, model = moving
+    blind = fit(past, spectrum=False)
+    assert blind.to_dict()["trend"] is None
+    assert recall(blind, past, later) > 0.95 * recall(model, past, later)
+
+
 def test_a_given_half_life_is_kept_but_its_strength_is_checked():
     past, later = split(draw_events())
     model = fit(past, half_life="2d")

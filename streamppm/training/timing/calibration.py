@@ -20,7 +20,7 @@ from streamppm.training.layout import revalued, scratch_array
 from streamppm.training.matrix import Matrix
 from streamppm.training.timing.adjustment import Adjustment, Exposure
 from streamppm.training.timing.cell_times import CellTimes, cell_times
-from streamppm.training.timing.period import TimedRows
+from streamppm.training.timing.period import Period, TimedRows
 from streamppm.training.timing.rehearsal import Contest, Rehearsal, returning_users
 from streamppm.training.trainers import train
 from streamppm.training.trainers.base import Setting, Trainer
@@ -32,6 +32,7 @@ MOST_FACTORS, FIRST_SWEEPS, LATER_SWEEPS = 96, 4, 2  # of a rehearsal's model
 MEMORIES = (None, 30.0, 10.0, 3.0, 1.0)
 # Multiples of the estimated one. Listed items are busier than most, so their past can fade sooner.
 HALF_LIVES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+UNMEASURED = 1 / 16  # of the period: the half-life to start from, if none was estimated
 STRENGTHS = (0.0, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0, 1.25, 1.5)
 POPULARITIES = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 OWN_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
@@ -56,14 +57,15 @@ def calibrated(
     training: Training, rows: TimedRows, times: CellTimes, estimate: Estimate
 ) -> Adjustment:
     """Without a half-life the factors stay as they are, and only repeats are left to weigh."""
-    days, has_repeats = estimate.half_life_days, times.rows.max() > 1
+    days, has_repeats = _half_life(estimate, rows.period), times.rows.max() > 1
     adjustment = Adjustment(days, own_weight=float(has_repeats))
     if not (days or has_repeats):
         return adjustment
     rehearsals = list(_rehearsals(training, rows, times))
     contests = [each.contest(_extremes(days)) for each in rehearsals]
     if days and sum(contest.scored_users for contest in contests) < FEWEST_USERS:
-        adjustment = replace(adjustment, strength=MILD_STRENGTH, popularity=MILD_POPULARITY)
+        mild = replace(adjustment, strength=MILD_STRENGTH, popularity=MILD_POPULARITY)
+        adjustment = mild if estimate.half_life_days else replace(adjustment, half_life_days=None)
     elif days:
         is_given = estimate.assumptions.half_life_days
         half_lives = [days] if is_given else [rounded(days * each) for each in HALF_LIVES]
@@ -73,6 +75,13 @@ def calibrated(
         return adjustment
     recalls = map(partial(_recalls_with_seen, adjustment), rehearsals, contests)
     return _best_with_seen(adjustment, _pooled(recalls))
+
+
+def _half_life(estimate: Estimate, period: Period) -> float | None:
+    """A sample of the pairs can miss a trend that all of them show, so it rules none out."""
+    summary = estimate.summary
+    saw_all = summary.scope.spectrum and summary.statistics.timeline.share == 1
+    return estimate.half_life_days or (None if saw_all else rounded(period.days * UNMEASURED))
 
 
 def _rehearsals(training: Training, rows: TimedRows, times: CellTimes) -> Iterator[Rehearsal]:
