@@ -33,6 +33,11 @@ def _grocery(data):
     return rows.select(user="household_id", item="product_id", time=time)
 
 
+def _movielens_1m(data):
+    text = (data / "ml-1m-excerpt" / "ratings.dat").read_bytes().replace(b"::", b",")
+    return pl.read_csv(text, has_header=False, new_columns=COLUMNS)
+
+
 LOGS = {
     "MovieTweetings": _timed("movie-tweetings"),
     "Online Retail": _timed("retail-year"),
@@ -41,6 +46,13 @@ LOGS = {
     "MovieLens 100K": _text("ml-100k/u.data", separator="\t", has_header=False),
     "ml-latest-small": _text("ml-latest-small/ratings.csv"),
     "Complete Journey": _grocery,
+}
+# Small logs on which no constant was chosen, and no search was run.
+UNSEEN = {
+    "part of MovieLens 1M": _movielens_1m,
+    "part of Amazon electronics": _text(
+        "amazon-excerpt/ratings_Electronics.csv", has_header=False, infer_schema_length=None
+    ),
 }
 
 
@@ -80,7 +92,7 @@ class Rows:
 
 
 def rows_of(data: Path, name: str) -> Rows:
-    rows = LOGS[name](data).sort("time", maintain_order=True)
+    rows = (LOGS | UNSEEN)[name](data).sort("time", maintain_order=True)
     user, item = (np.unique(rows[role], return_inverse=True)[1] for role in ("user", "item"))
     return Rows(user, item, rows["time"].to_numpy(), (user.max() + 1, item.max() + 1))
 

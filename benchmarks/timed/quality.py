@@ -58,7 +58,7 @@ def compare(data: Path, names: list[str]) -> str:
         days = (rows.time[-1] - rows.time[0]) / DAY
         cuts = [_at_cut(*rows.split(cut, cut + AHEAD), days) for cut in CUTS]
         mean = {key: np.mean([each[key] for each in cuts], axis=0) for key in cuts[0]}
-        searched = np.mean([each["recall"] for each in search.saved()[name]])
+        searched = np.mean([each["recall"] for each in search.saved().get(name, [])] or np.nan)
         rivals = [mean["none"], recent := mean["recent"].max(), max(mean["none"], recent), searched]
         has_repeats = rows.counts.nnz < (1 - REPEATS) * len(rows.user)
         with_seen = mean["seen"] / mean["own"] if has_repeats else np.nan
