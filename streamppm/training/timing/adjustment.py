@@ -16,10 +16,10 @@ import numpy as np
 from streamppm.estimators.trend import PSEUDO_CLICKS
 from streamppm.training.conjugate import Singles, improve_rows
 from streamppm.training.factors import Factors
-from streamppm.training.least_squares import ClickWeights, penalty_of, turn_to_axes
 from streamppm.training.matrix import Matrix, RowBlock, SparseRows
 from streamppm.training.timing.cell_times import CellTimes
 from streamppm.training.trainers.base import Setting
+from streamppm.training.trainers.least_squares import ClickWeights, penalty_of, turn_to_axes
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats
 

@@ -9,13 +9,13 @@ from streamppm.options import NO_HALF_LIFE
 from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors
 from streamppm.training.layout import scratch_array
-from streamppm.training.least_squares import as_factors
 from streamppm.training.matrix import Matrix
 from streamppm.training.timing.adjustment import Adjustment, Exposure, Refitting
 from streamppm.training.timing.calibration import Training, calibrated
 from streamppm.training.timing.cell_times import CellTimes, cell_times
 from streamppm.training.timing.period import TimedRows
 from streamppm.training.trainers.base import Setting, Trainer
+from streamppm.training.trainers.least_squares import as_factors
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats
 

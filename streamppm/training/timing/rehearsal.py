@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from streamppm.accumulators.hashes import in_sample, sample_ceiling
 from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors
-from streamppm.training.least_squares import as_factors
 from streamppm.training.matrix import Matrix, SparseRows, count_users
 from streamppm.training.timing.adjustment import Adjustment, Exposure, Refitting
 from streamppm.training.timing.cell_times import CellTimes
 from streamppm.training.top_items import TopItems
 from streamppm.training.trainers.base import Setting
+from streamppm.training.trainers.least_squares import as_factors
 from streamppm.training.workers import Workers
 from streamppm_native.arrays import Floats, Ints, Mask
 from streamppm_native.kernels import kernel, u64

@@ -18,14 +18,6 @@ from streamppm.estimators.results import Estimate
 from streamppm.predictive.priors import GaussianPrior
 from streamppm.training.conjugate import Singles, improve_rows
 from streamppm.training.factors import Factors
-from streamppm.training.least_squares import (
-    ClickWeights,
-    as_factors,
-    gram,
-    penalty_of,
-    row_chunks,
-    turn_to_axes,
-)
 from streamppm.training.matrix import Matrix, RowBlock, SparseRows
 from streamppm.training.trainers.base import (
     POSITIVE,
@@ -35,6 +27,14 @@ from streamppm.training.trainers.base import (
     Setting,
     Trainer,
     TrainerOptions,
+)
+from streamppm.training.trainers.least_squares import (
+    ClickWeights,
+    as_factors,
+    gram,
+    penalty_of,
+    row_chunks,
+    turn_to_axes,
 )
 from streamppm_connectors.options import option
 
