@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamppm.accumulators.summary import Summary
@@ -63,7 +64,8 @@ def estimate(source: Any, **options: Unpack["Keywords"]) -> Result:
         summary, entries = steadily([folder], lambda: _opened(folder, given))
         return Result.of(estimate_from(summary, threads), folder, entries)
     found = find_log(source)
-    return Result.of(estimate_from(_scanned(found, given), threads), found.name, log=source)
+    summary = _scanned(found, given, with_times=given.assumptions.task != "predict")
+    return Result.of(estimate_from(summary, threads), found.name, log=source)
 
 
 def _opened(folder: str, given: Options) -> tuple[Summary, History]:
@@ -71,8 +73,10 @@ def _opened(folder: str, given: Options) -> tuple[Summary, History]:
     return narrowed(folder, state, given.scan.window, given.resources), state.history
 
 
-def _scanned(source: Source, options: Options) -> Summary:
+def _scanned(source: Source, options: Options, with_times: bool = True) -> Summary:
+    """A summary may be asked for another task later, so it keeps the times whatever its own."""
     log = log_for(source, options)
+    log = log if with_times else replace(log, with_times=False)
     with open_runner(options.resources, log) as runner:
         return scan(log, options, runner)
 
