@@ -18,7 +18,8 @@ FIRST_DAY = 19_723  # 2024-01-01
 
 
 def batch_run(rows, **options):
-    return streamppm.estimate(table_of(rows), **options)
+    """Through a summary, which keeps the times whatever the task, as a state does."""
+    return streamppm.estimate(streamppm.summarize(table_of(rows), **options))
 
 
 def append(path, text):

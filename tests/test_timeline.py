@@ -99,7 +99,7 @@ def test_an_earlier_state_says_that_it_lacks_times(name, state, tmp_path):
     assert about_times(streamppm.estimate(state, task="predict")) == []
     opened = streamppm.estimate(state, task="rank")
     assert (opened.trend, about_times(opened)) == (None, ["unused_times"])
-    with refused("times were not kept.*a new state"):
+    with refused("No times were kept.*a new state"):
         streamppm.estimate(state, task="rank", half_life="7d")
     newer = streamppm.update(state, frame(ROWS), task="rank")
     expected = streamppm.estimate(frame(ROWS), repeats="sum", task="rank").trend

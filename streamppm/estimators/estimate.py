@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.summary import Summary
-from streamppm.errors import InputError
+from streamppm.errors import InputError, UsageError
 from streamppm.estimators import exposure, matching
 from streamppm.estimators.advice import advise
 from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
@@ -55,6 +55,8 @@ def _check_scale(summary: Summary) -> None:
 def _check_half_life(estimate: Estimate) -> None:
     """Under --no-spectrum, nothing is known of the times."""
     is_wanted = estimate.assumptions.half_life_days and estimate.problem.task == "rank"
+    if is_wanted and estimate.summary.scope.time == NO_TIME:
+        raise UsageError("--half-life needs the rows' times, and --time none drops them. Give one.")
     if is_wanted and estimate.summary.scope.spectrum and not estimate.trend:
         cause = why_no_times(estimate) or (
             "This log has none, or they are all the same. Name their column with --time, or leave "

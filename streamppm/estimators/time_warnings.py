@@ -11,6 +11,8 @@ from streamppm.options import NO_HALF_LIFE
 from streamppm_connectors.options import NO_TIME
 from streamppm_connectors.reading import REAL_EPOCHS
 
+FEW_UNDATED = 0.02
+
 
 def about_times(estimate: Estimate) -> Iterator[RunWarning]:
     summary, half_life = estimate.summary, estimate.assumptions.half_life
@@ -41,7 +43,7 @@ def why_no_times(estimate: Estimate) -> str | None:
     may_have_times = len(timeline) or TIMELESS not in timeline.gaps
     if summary.scope.spectrum and UNKEPT in timeline.gaps and may_have_times:
         return (
-            "The rows' times were not kept, by an earlier release or under --no-spectrum. If the "
+            "No times were kept, by an earlier release or under --no-spectrum. If the "
             "logs have times, later updates keep theirs, and a new state would have them all."
         )
     return None
@@ -60,9 +62,15 @@ def _about_the_trend(estimate: Estimate) -> Iterator[RunWarning]:
             "partial_times",
             "The trend leaves out the tables that have no clear time column. Give all of them one.",
         )
+    elif estimate.trend and estimate.trend.left_out > FEW_UNDATED:
+        yield RunWarning(
+            "partial_times",
+            f"The trend leaves out {estimate.trend.left_out:.0%} of the pairs, whose times are "
+            "blank, unreadable or over a year from the others. Lists take them for old.",
+        )
     if not (estimate.trend and estimate.trend.half_life_days) or summary.scope.window:
         return
-    if np.median(timeline.pairs[timeline.is_dated, LAST]) < REAL_EPOCHS[0] * 1e9:
+    if 0 <= np.median(timeline.pairs[timeline.is_dated, LAST]) < REAL_EPOCHS[0] * 1e9:
         yield RunWarning(
             "doubtful_reading",
             "The half-life takes the times for seconds after 1970. If they are in another unit, "

@@ -37,6 +37,7 @@ class Trend:
     returning: float  # the share of the latest pairs that their users already had
     # Not in the JSON: the gain of each half-life that was tried, the shortest first.
     gains: tuple[tuple[float, float], ...] = field(default=(), repr=False, compare=False)
+    left_out: float = field(default=0.0, repr=False, compare=False)  # a share of the pairs
 
     @property
     def repeats_are_common(self) -> bool:
@@ -62,9 +63,10 @@ def trend_of(timeline: Timeline, half_life: float | None = None) -> Trend | None
         gain, error = steps.gain(half_life)
         if gain < max(LEAST_GAIN * thinning, ERRORS * error):
             half_life = math.inf
+    left_out = 1 - len(item) / len(timeline)
     if half_life == math.inf:
-        return Trend(None, 0.0, returning, gains)
-    return Trend(half_life, steps.gain(half_life)[0], returning, gains)
+        return Trend(None, 0.0, returning, gains, left_out)
+    return Trend(half_life, steps.gain(half_life)[0], returning, gains, left_out)
 
 
 def _believed(timeline: Timeline) -> tuple[Ints, Floats, Floats]:
@@ -74,15 +76,15 @@ def _believed(timeline: Timeline) -> tuple[Ints, Floats, Floats]:
     pairs = timeline.pairs.compress(timeline.is_dated, axis=0)
     first, last = pairs[:, FIRST] / DAY, pairs[:, LAST] / DAY
     times = np.sort(np.append(first, last))
-    start, end = -_last_believed(-times[::-1]), _last_believed(times)
+    start, end = -last_believed(-times[::-1]), last_believed(times)
     first, last = np.where(first < start, last, first), np.where(last > end, first, last)
     rows = np.flatnonzero((first >= start) & (first <= end))
     rows = rows[np.argsort(first[rows])]
     return pairs[rows, ITEM], first[rows], last[rows]
 
 
-def _last_believed(times: Floats) -> float:
-    """Up to a fifth of them are strays, if they follow a gap that is long for this log."""
+def last_believed(times: Floats) -> float:
+    """Of ascending days. Up to a fifth are strays, if they follow a gap that is long for them."""
     early, late = times[len(times) // 5], times[len(times) * 4 // 5 :]
     leaps = np.diff(late) > np.maximum((late[:-1] - early) / 2, YEAR)
     return float(late[leaps.argmax() if leaps.any() else -1])

@@ -17,6 +17,7 @@ from streamppm.training.timing.period import Period, TimedRows
 from streamppm_connectors.reading import Source
 
 FEW_USERS = 100  # their recall has a standard error of about a tenth of itself
+OVERLAP = 0.05  # of the training rows, which may be later than half of a test log
 
 
 class Division(NamedTuple):
@@ -53,9 +54,7 @@ class Splitter:
         self._ceiling = ALL_HASHES if held.all_users else ceiling
         self._cells = self._sample(log.chunks)
         if test:
-            rows = log.rows and self._timed(self._rows(log.rows), log.rows.period)
-            part = Division(self._cells, self._test_cells(test), rows, held.include_seen)
-            return self._splitting("test", [part])
+            return self._by_test(test)
         if log.rows and held.split != "hash":
             return self._by_time(log.rows)
         if held.split == "time" or held.include_seen:
@@ -111,9 +110,11 @@ class Splitter:
     def _timed(rows: list[Any], period: Period) -> TimedRows:
         return TimedRows([lambda: tuple(rows)], period)
 
-    def _test_cells(self, test: Source) -> Chunk:
+    def _by_test(self, test: Source) -> Splitting:
+        """A test log is taken for the future, unless its times show that it is not."""
         options = self.options._replace(scan=replace(self.options.scan, spectrum=False))
-        with scanned(test, options) as log:
+        timed = self.log.rows
+        with scanned(test, options, with_rows=bool(timed)) as log:
             if (
                 "rmse" in self.metrics
                 and log.summary.scope.counted != self.log.summary.scope.counted
@@ -122,7 +123,12 @@ class Splitter:
                     f"Only one of the log and {test.name} has a column of values, so predictions "
                     "cannot be scored. Give both the same columns, or give --task rank."
                 )
-            return self._sample(log.chunks)
+            held_out = self._sample(log.chunks)
+        if timed and log.rows and log.rows.period.middle < timed.period.without_latest(OVERLAP).end:
+            timed = None
+        rows = timed and self._timed(self._rows(timed), timed.period)
+        part = Division(self._cells, held_out, rows, self.held.include_seen)
+        return self._splitting("test", [part])
 
 
 def _chunk(columns: list[Any]) -> Chunk:

@@ -107,15 +107,14 @@ def verify_log(
         left_out.append(
             LeftOut(
                 f"{repeated:,} held-out cells",
-                why if folds[0].ranks else "their pairs are trained on",
+                why if metrics == set(OF_LISTS) else "their pairs are trained on",
             )
         )
     if splitting.why_not_time:
         left_out.append(LeftOut("a split by time", splitting.why_not_time))
-    if splitting.by == "hash" and log.rows and follows_time(trainer, whole):
-        left_out.append(
-            LeftOut("the half-life", "a split by hash cannot judge it; `fit` checks it")
-        )
+    if log.rows and not splitting.parts[0].rows and follows_time(trainer, whole):
+        why = "held-out cells that are not the latest cannot judge it; `fit` checks it"
+        left_out.append(LeftOut("the half-life", why))
     return Findings(
         estimate=whole,
         held=held,
@@ -135,9 +134,8 @@ def _start(trainer: type[Trainer], estimate: Estimate) -> Setting:
 
 def _about_unscored(splitting: Splitting) -> str:
     unscored, rows = splitting.unscored, splitting.held_out
-    return (
-        f"{unscored:,} of the {rows:,} held-out rows ({unscored / rows:.0%}) could not be scored."
-    )
+    what = "held-out rows" if splitting.by == "time" else "test cells"
+    return f"{unscored:,} of the {rows:,} {what} ({unscored / rows:.0%}) could not be scored."
 
 
 def _fold(
@@ -150,7 +148,8 @@ def _fold(
         if fold.new == fold.held_out:
             raise InputError(
                 f"No held-out cell of {place} has both a user and an item that occur in training. "
-                "Check that the ids and the columns agree, or hold out by --split hash."
+                "Check that the ids and the columns agree, and that users have several rows"
+                f"{', or hold out by --split hash' if part.rows else ''}."
             )
         if fold.scored >= _FEWEST_HELD_OUT and fold.users > 1:
             return fold

@@ -105,7 +105,7 @@ def _fading(estimate: Estimate, trend: Trend) -> str:
     if asked == NO_HALF_LIFE:
         return "Items' popularity is taken as steady, as you asked."
     if trend.half_life_days is None:
-        return "Recent clicks predict the next no better than all clicks do."
+        return "Recent clicks were not found to predict the next better than all clicks do."
     change = math.expm1(trend.gain)
     return (
         f"Items' popularity fades with a half-life of {duration(trend.half_life_days)}"

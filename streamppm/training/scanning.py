@@ -20,7 +20,7 @@ from streamppm.engine.spill import SpillSink
 from streamppm.errors import InputError
 from streamppm.options import Options, Resources
 from streamppm.training.matrix import Chunks
-from streamppm.training.timing.period import Period, TimedRows
+from streamppm.training.timing.period import TimedRows
 from streamppm_connectors.cells import Cells, times_from
 from streamppm_connectors.reading import UNREADABLE, Source
 from streamppm_native.arrays import Ints, Mask
@@ -70,8 +70,7 @@ def scanned(
         cells, rows, labels = SpillSink(scratch, []), _RowSink(scratch), LabelSink()
         sinks = [cells, *([rows] if with_rows else []), *([labels] if labelled else [])]
         summary = scan(log, options, runner, *sinks)
-        period = Period.of(rows.spill.chunks(), summary.rows) if with_rows else None
-        timed = period and TimedRows(rows.spill.chunks(), period)
+        timed = TimedRows.of(rows.spill.chunks(), summary.rows) if with_rows else None
         yield Scanned(source.name, summary, cells.spill.chunks(), timed, labels, stack.close)
 
 

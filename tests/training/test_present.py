@@ -129,11 +129,24 @@ def test_a_given_half_life_is_kept_but_its_strength_is_checked():
     assert recall(model, past, later) > 0.97 * recall(fit(past, half_life="none"), past, later)
 
 
-@pytest.mark.parametrize("stray", [0, 4_000_000_000, None])
-def test_stray_times_do_not_spoil_it(stray, moving):
+@pytest.mark.parametrize(("stray", "every"), [(0, 200), (4_000_000_000, 12), (None, 200)])
+def test_stray_times_do_not_spoil_it(stray, every, moving):
     past, later, model = moving
-    times = [stray if n % 200 == 0 else t for n, t in enumerate(past["timestamp"].to_pylist())]
-    assert recall(fit(with_times(past, times)), past, later) > 0.95 * recall(model, past, later)
+    times = [stray if n % every == 0 else t for n, t in enumerate(past["timestamp"].to_pylist())]
+    with_strays = fit(with_times(past, times))
+    assert recall(with_strays, past, later) > 0.95 * recall(model, past, later)
+    assert ("partial_times" in str(with_strays.to_dict()["warnings"])) == (every < 50)
+    assert with_strays.to_dict()["adjustment"]["checked_users"] <= len(with_strays.user_ids)
+
+
+def test_what_was_sent_back_gains_nothing_as_the_users_own(shop):
+    past, end = shop[0], shop[0]["timestamp"][-1].as_py()
+    item = shop[2].recommend(0, 150)[-1]
+    rows = {"user": [0] * 6, "item": [item] * 6, "timestamp": [end] * 6, "value": [1, -1] * 3}
+    log = past.append_column("value", pa.array([1] * len(past)))
+    log = pa.concat_tables([log, pa.table(rows).select(log.column_names).cast(log.schema)])
+    model = fit(log, repeats="sum", task="rank")
+    assert item not in model.recommend(0, include_seen=True)
 
 
 def test_with_no_user_to_check_on_the_adjustment_is_mild(moving, tmp_path):
@@ -244,7 +257,9 @@ def test_the_implicit_export_follows_time_too(moving, tmp_path):
     with threadpool_limits(1, "blas"):
         exec(outcome(f"estimate {log} -k 16 --export implicit")["out"], built := {})
         built["model"].random_state = 0
-        theirs = built["fit_for_now"](user, item, np.ones(CUT), time / 86_400)
+        days = time / 86_400
+        days[::100], days[1::100] = np.nan, 50_000
+        theirs = built["fit_for_now"](user, item, np.ones(CUT), days)
         lists = theirs.recommend(np.arange(400), None, 200, filter_already_liked_items=False)[0]
     assert recall_by_hand(lists.__getitem__, past, later) > 0.9 * recall(model, past, later)
     for library in ("implicit", "spark"):

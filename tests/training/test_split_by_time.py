@@ -98,12 +98,12 @@ def test_with_few_known_users_it_splits_by_hash_unless_told():
 
 
 def test_where_the_trend_misleads_the_pick_goes_without_it(tmp_path, monkeypatch):
-    """The test rows come from all of the log's past."""
+    """The test rows come from all of the log's past, and do not say so."""
     monkeypatch.chdir(tmp_path)
     log = draw_events(life=15, rows=ROWS, users=200, items=200)
     is_tested = np.arange(ROWS) % 5 == 0
     pq.write_table(log.filter(~is_tested), "log.parquet")
-    pq.write_table(log.filter(is_tested), "test.parquet")
+    pq.write_table(log.filter(is_tested).drop_columns("timestamp"), "test.parquet")
     printed = outcome("verify log.parquet --test test.parquet -k 8 --out saved")["out"]
     [command] = (line for line in printed.splitlines() if line.startswith("  streamppm fit"))
     assert "--half-life none" in command
@@ -114,6 +114,27 @@ def test_where_the_trend_misleads_the_pick_goes_without_it(tmp_path, monkeypatch
         "fit_for_now"
         not in outcome("verify log.parquet --test test.parquet -k 8 --export implicit")["out"]
     )
+
+
+def test_a_test_log_from_the_same_days_is_scored_with_no_adjustment():
+    is_tested = np.arange(ROWS) % 5 == 0
+    log, test = LOG.filter(~is_tested), LOG.filter(is_tested)
+    found = verify(log, test=test)
+    assert (
+        recalls(found)["the advice"] == recalls(verify(log, test=test, time="none"))["the advice"]
+    )
+    assert "the half-life" in left_out(found) and "half_life" not in found.fit_options
+
+
+def test_strays_are_trained_on_and_two_dates_can_be_split():
+    times, place = LOG["timestamp"].to_numpy(), LOG.column_names.index("timestamp")
+
+    def held_out(times):
+        log = LOG.set_column(place, "timestamp", pa.array(times))
+        return verify(log, split="time").to_dict()["holdout"]["rows"]
+
+    assert held_out(np.where(np.arange(ROWS) % 10, times, 4_102_444_800)) == 540
+    assert held_out(np.where(np.arange(ROWS) < 5000, times[0], times[-1])) == 1000
 
 
 def test_include_seen_needs_lists_and_a_future():
@@ -131,5 +152,6 @@ def test_a_moment_is_never_cut_and_strays_are_not_the_end():
 
     assert period(np.arange(100)[::-1]).without_latest(0.1).end == 89
     assert period(np.arange(100) // 22).without_latest(0.1).end == 3
-    assert period(np.append(np.arange(100), 5000)).end == 99
+    assert period(np.append(np.arange(100), 10**17)).end == 99
+    assert period(np.append(np.arange(100), 10**16)).end == 10**16  # a pause of four months
     assert period(np.zeros(100, int)) is None

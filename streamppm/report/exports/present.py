@@ -3,9 +3,15 @@
 It is a short form of what `fit` does: one rehearsal, and no weight for each user's latest items.
 """
 
-from streamppm.estimators.trend import PSEUDO_CLICKS
+from streamppm.estimators.trend import PSEUDO_CLICKS, YEAR
 
 _CHOOSING = f'''
+
+def last_believed(days):
+    """Of ascending days. Those beyond a long gap are taken for mistakes."""
+    late = days[len(days) * 4 // 5 :]
+    leaps = np.diff(late) > np.maximum((late[:-1] - days[len(days) // 5]) / 2, {YEAR})
+    return float(late[leaps.argmax() if leaps.any() else -1])
 
 def adjusted(items, counts, half_life, strength, popularity):
     """Items' factors for now, with one more column, for which every user has a 1.
@@ -37,14 +43,15 @@ def best_adjustment(users, items, counts, seen, chosen):
 
 _IMPLICIT = '''
 
-def fit_for_now(user, item, value, day):
+def fit_for_now(user, item, value, day, factors=model.factors):
     """Takes arrays with an entry for each row of the log. `day` is its time, in days.
 
     Trains `model` twice: first without the latest tenth of the rows, to check the adjustment.
     """
     is_click = np.asarray(value) > 0
     user, item, value, day = (np.asarray(each)[is_click] for each in (user, item, value, day))
-    shape = user.max() + 1, item.max() + 1
+    day = np.where(day <= last_believed(np.sort(day[np.isfinite(day)])), day, np.nanmin(day))
+    shape, model.factors = (user.max() + 1, item.max() + 1), factors
 
     def trained(rows):
         values = sparse.csr_matrix((value[rows], (user[rows], item[rows])), shape, np.float32)
@@ -61,8 +68,8 @@ def fit_for_now(user, item, value, day):
     later = sparse.csr_matrix((~is_early, (user, item)), shape) > 0
     some = np.intersect1d(user[is_early], user[~is_early])
     some = some[:: len(some) // min(1000, 10**8 // shape[1] + 1) + 1]
-    factors = model.user_factors[some], model.item_factors
-    best = best_adjustment(*factors, counts, seen[some], later[some])
+    sides = model.user_factors[some], model.item_factors
+    best = best_adjustment(*sides, counts, seen[some], later[some])
     _, counts = trained(np.full(len(day), True))
     model.item_factors = adjusted(model.item_factors, counts, *best)
     model.user_factors = np.column_stack([model.user_factors, np.ones(shape[0], np.float32)])
@@ -78,7 +85,10 @@ def fit_for_now(rows, folder):
     Trains twice: first without the latest tenth of the rows, to check the adjustment. The items'
     factors pass through the driver. Returns an ALSModel, which is saved in a new folder.
     """
+    days = np.array(rows.approxQuantile("day", np.linspace(0, 1, 2001).tolist(), 1e-4))
+    is_believed = F.col("day") <= last_believed(days) + 365
     rows = rows.where("rating > 0")
+    rows = rows.withColumn("day", F.when(is_believed, F.col("day")).otherwise(float(days[0])))
 
     def trained(rows):
         pairs = rows.groupBy("user", "item")

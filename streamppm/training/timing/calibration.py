@@ -71,6 +71,8 @@ def calibrated(
         half_lives = [days] if is_given else [rounded(days * each) for each in HALF_LIVES]
         recalls = map(partial(_recalls, half_lives, training.workers), rehearsals, contests)
         adjustment = _best_for_new_items(adjustment, half_lives, _pooled(recalls))
+        scored = (r.users[c.is_scored] for r, c in zip(rehearsals, contests, strict=True))
+        adjustment = replace(adjustment, checked_users=len(set().union(*scored)))
     if not (has_repeats and rehearsals):
         return adjustment
     recalls = map(partial(_recalls_with_seen, adjustment), rehearsals, contests)
@@ -138,7 +140,7 @@ def _recalls(
 
 
 def _best_for_new_items(plain: Adjustment, half_lives: list[float], recalls: Floats) -> Adjustment:
-    of_plain, plain = recalls[0, 0, 0, 0].mean(), replace(plain, checked_users=recalls.shape[-1])
+    of_plain = recalls[0, 0, 0, 0].mean()
     place = _likeliest(recalls, TOLL * of_plain * np.array(STRENGTHS)[:, None])
     if recalls[place].mean() <= of_plain:
         return plain

@@ -12,7 +12,7 @@ from streamppm.training.layout import numbering_of, scratch_array, visit_by_owne
 from streamppm.training.matrix import Chunks, Matrix, Positions
 from streamppm.training.timing.period import Period
 from streamppm.training.workers import Workers
-from streamppm_connectors.reading import DAY, UNREADABLE
+from streamppm_connectors.reading import DAY
 from streamppm_native.arrays import Floats, Ints
 from streamppm_native.kernels import kernel
 
@@ -68,9 +68,7 @@ def cell_times(
     def placed(read: Callable[[], tuple[Any, ...]]) -> tuple[Positions, Positions, Singles]:
         user, item, value, time = read()
         kept = (value > 0) if until is None else (value > 0) & (time <= until)
-        days = time[kept] / DAY
-        days[days > period.end / DAY + fading] = UNREADABLE / DAY  # strays
-        ages = (period.end / DAY - days).clip(min=0).astype(np.float32)
+        ages = (period.end / DAY - time[kept] / DAY).clip(min=0).astype(np.float32)
         return user_rows.numbers(user[kept]), item_rows.numbers(item[kept]), ages
 
     def note(loaded: tuple[Positions, Positions, Singles], owned: slice) -> None:

@@ -1,10 +1,14 @@
 """The stretch of time that a log's rows cover."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, pair_hashes
+from streamppm.accumulators.timeline import NEVER
+from streamppm.estimators.trend import YEAR, last_believed
 from streamppm.training.matrix import Chunks
 from streamppm_connectors.reading import DAY, UNREADABLE
 from streamppm_native.arrays import Floats, Ints, frozen
@@ -27,22 +31,25 @@ class Period(NamedTuple):
 
         every = np.sort(np.concatenate([sampled(*read()) for read in rows]))
         times = every[every != UNREADABLE]
-        if 2 * len(times) <= len(every) or times[0] == times[-1]:
+        if 2 * len(times) <= len(every):
             return None
-        late = len(times) * 19 // 20
-        days = times[late:] / DAY
-        longest_pause = days[0] - times[len(times) // 2] / DAY or np.inf
-        leaps = np.flatnonzero(np.diff(days) > longest_pause)
-        return cls(times[: late + 1 + leaps[0]] if len(leaps) else times)
+        times = times[times / DAY <= last_believed(times / DAY)]
+        return cls(times) if times[0] < times[-1] else None
 
     def without_latest(self, share: float) -> Self:
         """Rows of one moment stay together, so the cut is the one that comes nearest."""
         ends = np.flatnonzero(np.diff(self.times)) + 1
+        if not len(ends):
+            return self
         return type(self)(self.times[: ends[np.argmin(np.abs(ends / len(self.times) + share - 1))]])
 
     @property
     def end(self) -> int:
         return int(self.times[-1])
+
+    @property
+    def middle(self) -> int:
+        return int(self.times[len(self.times) // 2])
 
     def days_of_latest(self, share: float) -> float:
         return (self.end - int(self.times[-1 - int(share * len(self.times))])) / DAY
@@ -58,3 +65,16 @@ class TimedRows(NamedTuple):
 
     chunks: Chunks
     period: Period
+
+    @classmethod
+    def of(cls, rows: Chunks, size: int) -> Self | None:
+        """Strays far ahead of the others lose their times."""
+        if not (period := Period.of(rows, size)):
+            return None
+        horizon = min(period.end + YEAR * DAY, NEVER)
+
+        def without_strays(read: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
+            *cells, times = read()
+            return *cells, np.where(times > horizon, UNREADABLE, times)
+
+        return cls([partial(without_strays, read) for read in rows], period)

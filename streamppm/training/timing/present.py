@@ -68,7 +68,8 @@ def own_scores(
     for cells in matrix.users.cell_spans():
         if present:
             scores[cells] = present.adjustment.own_rows(present.times)[cells]
-            scores[cells] *= present.adjustment.own_weight
+            # A cell that returns have brought back to 0 is no click.
+            scores[cells] *= present.adjustment.own_weight * (matrix.users.values[cells] > 0)
         else:
             scores[cells] = np.log2(1 + matrix.users.values[cells].clip(min=0))
     return scores

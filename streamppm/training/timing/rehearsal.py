@@ -68,7 +68,7 @@ class Rehearsal:
         workers: Workers,
     ) -> None:
         self._setting, self._workers, rows = setting, workers, early.users
-        self._refitting = Refitting.of(factors, early, setting, workers)
+        self.users, self._refitting = users, Refitting.of(factors, early, setting, workers)
         self.exposure = cache(partial(Exposure.of, early, times))
         self._is_known = count_users(rows.starts, rows.columns, times.rows, len(early.items)) > 0
 
