@@ -20,8 +20,10 @@ from streamppm_connectors.options import (
     whole,
 )
 
-MODELS = ("original", "dependent", "independent", "hidden_zeros", "observed")
-LIKELIHOODS = ("poisson", "gaussian")
+POPULARITY = "popularity"
+OF_LOGGED_CELLS = ("observed", POPULARITY)  # the exposure models that take no cell for a zero
+MODELS = ("original", "dependent", "independent", "hidden_zeros", *OF_LOGGED_CELLS)
+LIKELIHOODS = ("poisson", "gaussian", "lognormal")
 COMBINING = ("sum", "mean", "last")
 NUMBER = Domain("X", "a number", float, typed_as=float)
 FACTORS = whole(1)._replace(
@@ -92,6 +94,11 @@ class Assumptions(Record):
             raise InputError(f"--noise-sd is {self.noise_sd:g}. Give a finite number, 0 or more.")
         if self.noise_sd is not None and self.likelihood == "poisson":
             raise UsageError("--noise-sd belongs to the Gaussian likelihood. Drop it or Poisson.")
+        if self.likelihood == "lognormal" and self.model not in (None, *OF_LOGGED_CELLS):
+            raise UsageError(
+                f"--model {self.model} takes absent cells for zeros, and lognormal describes the "
+                "logged ones alone. Drop one of the two."
+            )
 
     @property
     def half_life_days(self) -> float | None:

@@ -39,7 +39,7 @@ def tiny_pieces(monkeypatch):
 @pytest.fixture
 def few_draws(monkeypatch):
     """The prior predictive check is most of a small run's time, and has tests of its own."""
-    monkeypatch.setattr("streamppm.estimators.check.DRAWS", 3)
+    monkeypatch.setattr("streamppm.estimators.check.values.DRAWS", 3)
 
 
 @pytest.fixture(scope="session")

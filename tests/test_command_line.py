@@ -46,7 +46,8 @@ def test_json_keeps_its_keys(log):
         "users cells share k": document["spectrum"]["panel"],
         "task model likelihood k k_source priors why": document["advice"],
         "family k user item": document["advice"]["priors"],
-        "mean variance shape rate": document["advice"]["priors"]["user"],
+        "mean variance shape rate": document["models"]["observed"]["priors"]["user"],
+        "mean log_sd levels quantiles": document["models"]["popularity"]["activity"],
     }
     assert all(set(names.split()) <= part.keys() for names, part in keys.items())
 
@@ -58,7 +59,7 @@ def test_the_report_fits_one_screen_and_leads_with_the_answer(log, flags):
     lines = invoke("estimate", log, *flags).stdout.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines[:-1])) <= 80
-    assert lines[0].startswith(("These ", "Use K = ", "Use ALS "))
+    assert lines[0].startswith(("These ", "Use K = ", "Use ALS ", "No priors "))
     assert any("user = user, item = item" in line for line in lines)
     assert lines[-1].startswith(f"  streamppm verify {log}")
 

@@ -180,8 +180,10 @@ def test_a_theta_near_the_pole_is_warned_of():
 
 def test_a_few_dominant_ids_are_warned_of():
     rows = random_rows(9000, 300, 300, step=1)
-    assert "dominant_ids" not in codes(streamppm.estimate(table_of(rows)))
-    assert "dominant_ids" in codes(streamppm.estimate(table_of([*rows, (999, 1, 5000.0)])))
+    wild = table_of([*rows, (999, 1, 5000.0)])
+    assert "dominant_ids" not in codes(streamppm.estimate(table_of(rows), likelihood="poisson"))
+    assert "dominant_ids" in codes(streamppm.estimate(wild, likelihood="poisson"))
+    assert "dominant_ids" not in codes(streamppm.estimate(wild, likelihood="lognormal"))
 
 
 def test_a_sample_of_users_is_declared_and_widens_the_interval():

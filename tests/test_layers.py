@@ -13,7 +13,7 @@ import pytest
 from typed_keywords import stub
 
 import streamppm
-from streamppm.options import DECLARED
+from streamppm.options import DECLARED, LIKELIHOODS
 from streamppm.training.trainers import TRAINERS
 
 ROOT = Path(__file__).parents[1]
@@ -86,7 +86,7 @@ def test_only_sources_know_the_kinds_of_part():
     assert {module.rpartition(".")[0] for module in knowing} == {"streamppm_connectors.sources"}
 
 
-@pytest.mark.parametrize("name", sorted(TRAINERS.keys() - {"poisson"}))  # also a likelihood
+@pytest.mark.parametrize("name", sorted(TRAINERS.keys() - set(LIKELIHOODS)))
 def test_a_trainers_name_stands_in_its_own_file_alone(name):
     naming = [
         module

@@ -53,7 +53,8 @@ def test_reference_values(path):
     for name, m in streamppm.estimate(REAL_LOGS / path).models.items():
         found = (m.valid, m.mean, m.user_variance, m.item_variance, m.residual_variance, m.raw_k)
         assert found == tuple(
-            close_to(value * 1.0 if value else value, 1e-7) for value in REFERENCE[path][name]
+            close_to(value * 1.0 if value else value, 1e-7)
+            for value in REFERENCE[path][name.replace("popularity", "observed")]
         )
 
 

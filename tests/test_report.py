@@ -93,7 +93,8 @@ def test_a_discredited_k_is_never_the_headline():
 def test_the_task_picks_the_spectrum_and_clicks_have_nothing_to_predict():
     ranked = streamppm.estimate(log_with("stars"), task="rank")
     assert (ranked.advice.k, ranked.advice.task) == (streamppm.estimate(CLICKS).advice.k, "rank")
-    assert streamppm.estimate(log_with("hours"), task="predict").spectrum.of == "values"
+    assert streamppm.estimate(log_with("hours"), task="predict").spectrum.of == "logs"
+    assert streamppm.estimate(log_with("hours"), likelihood="gaussian").spectrum.of == "values"
     assert "--task rank" in streamppm.estimate(CLICKS, task="predict").warnings[0].message
     assert streamppm.estimate(CLICKS, model="original").advice.k == ranked.advice.k
 

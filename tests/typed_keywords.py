@@ -19,6 +19,8 @@ def fields(declared):
     for name, option in declared.items():
         text = re.sub(r"\b(typing|datetime|os)\.", "", inspect.formatannotation(type_of(option)))
         text = re.sub(r"^Optional\[(.*)\]$", r"\1 | None", text).replace("'", '"')
+        if len(name) + len(text) > 94:  # as ruff would break it
+            text = "(\n        " + text.replace(" | ", "\n        | ") + "\n    )"
         yield f"    {name}: {text}\n"
 
 

@@ -18,7 +18,7 @@ SETTINGS = {
 
 def measure(data, peers, known):
     def ours(**options):
-        model = streamppm.fit(data.table, "poisson", **known, **options)
+        model = streamppm.fit(data.table, "poisson", absent="zero", **known, **options)
         return data.recall(model._trained.factors.score_all_items)
 
     def theirs(setup):

@@ -42,7 +42,9 @@ def counts(data: Path, runs: int) -> str:
         result = streamppm.estimate(data / path)
         found, kind = result.spectrum, kind_of(result.summary)
         again = [
-            spectrum_of(result.summary.statistics, found.of, kind != "ratings", 2, seed).k
+            spectrum_of(
+                result.summary.statistics, found.of, result.evidence.entries(found.of), 2, seed
+            ).k
             for seed in range(runs)
         ]
         moved = max(abs(k - found.k) for k in again) / max(found.k, 1)

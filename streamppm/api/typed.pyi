@@ -29,8 +29,11 @@ class Keywords(TypedDict, total=False):
     theta: float | None
     shape: tuple[int, int] | str | None
     noise_sd: float | None
-    likelihood: Literal["poisson", "gaussian"] | None
-    model: Literal["original", "dependent", "independent", "hidden_zeros", "observed"] | None
+    likelihood: Literal["poisson", "gaussian", "lognormal"] | None
+    model: (
+        Literal["original", "dependent", "independent", "hidden_zeros", "observed", "popularity"]
+        | None
+    )
     k: int | None
     half_life: str | None
     threads: int | None

@@ -141,8 +141,8 @@ def _present(
     if as_json:
         print_json(result.to_dict())
     elif export:
-        print(export.code(result))
-        warnings = export.warnings(result)
+        print(export.code(suited := export.suited(result)))
+        warnings = export.warnings(suited)
     else:
         print(report(result))
         warnings = further_warnings(result)

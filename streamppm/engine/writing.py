@@ -43,12 +43,16 @@ def table_file(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], N
         raise InputError(f"{path} cannot be written: {cause}. Choose another place.") from None
 
 
-def write_log(simulation: Simulation, path: Path) -> int:
-    """Returns the number of rows."""
+def check_new_log(path: Path) -> None:
     format_of(path)
     if path.exists():
         raise InputError(f"{path} exists, and will not be overwritten. Remove it or name another.")
-    kind, rows = np.int64 if simulation.priors.gives_counts else np.float64, 0
+
+
+def write_log(simulation: Simulation, path: Path) -> int:
+    """Returns the number of rows."""
+    check_new_log(path)
+    kind, rows = np.int64 if simulation.is_whole else np.float64, 0
     schema = pa.schema({"user": pa.int64(), "item": pa.int64(), "value": pa.from_numpy_dtype(kind)})
     with table_file(path, schema) as append, progress("Simulating") as show:
         for user, item, value in simulation.blocks():

@@ -1,10 +1,12 @@
 """From a problem and both estimates of K to a K and priors, and how far to trust them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from streamppm.estimators.als import ALS, ClickFacts
-from streamppm.estimators.check import Comparison, check_priors
+from streamppm.estimators.check.checking import Check
 from streamppm.estimators.choice import DEFAULT_K, WIDE_INTERVAL, Choice, Trust, choose_k, counted
 from streamppm.estimators.evidence import Evidence
 from streamppm.estimators.likelihoods.base import Match
@@ -14,6 +16,7 @@ from streamppm.estimators.spectrum.measure import Spectrum
 from streamppm.predictive.priors import Priors
 
 JSON_KEYS = ("model", "likelihood", "k", "k_source", "priors", "why", "task", "als")
+FEWEST_TO_CHOOSE = 500  # cells
 OR_ALS = ". --task rank gives the settings of ALS that `fit` would take"
 
 
@@ -30,10 +33,30 @@ class Advice:
     exposed: float | None = field(repr=False)  # as in `Match`
     k_to_train: int = field(repr=False)
     trust: Trust = field(repr=False)
-    check: list[Comparison] | None = field(repr=False)
+    check: Check = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key in JSON_KEYS}
+        own = {key: getattr(self, key) for key in JSON_KEYS}
+        return own | {"priors": asdict(self.priors), "als": self.als and asdict(self.als)}
+
+
+def simplest_that_passes(
+    evidence: Evidence, problems: Sequence[Problem]
+) -> tuple[Problem, Advice | str]:
+    """Or else the one that misses its check by least."""
+    failed: list[tuple[Problem, Advice | str]] = []
+    for problem in problems:
+        advice = advise(evidence, problem)
+        # On a tiny log, or with no check, nothing speaks for a less simple model.
+        is_last = len(problems) == 1 or evidence.log.cells < FEWEST_TO_CHOOSE
+        if is_last or (isinstance(advice, Advice) and advice.check.passes):
+            return problem, advice
+        failed.append((problem, advice))
+    return min(failed, key=lambda each: _misfit(each[1]))
+
+
+def _misfit(advice: Advice | str) -> float:
+    return math.inf if isinstance(advice, str) else sum(m.excess for m in advice.check.misses)
 
 
 def advise(evidence: Evidence, problem: Problem) -> Advice | str:
@@ -108,7 +131,7 @@ def _advice(
         exposed=match.exposed,
         k_to_train=min(k_to_train, max(evidence.narrower_side, choice.k)),
         trust=_in_k_hat(evidence, match, trust) if choice.source == "estimate" else trust,
-        check=check_priors(evidence, match),
+        check=Check(evidence, match, problem.likelihood.fixes_its_noise),
     )
 
 
@@ -135,6 +158,6 @@ def _in_k_hat(evidence: Evidence, match: Match, trust: Trust) -> Trust:
 
 
 def _misses_the_median(advice: Advice) -> bool:
-    """By twice the most that its replicates reach, which chance does not do."""
-    medians = (each for each in advice.check or () if each.statistic == "median")
-    return advice.priors.gives_counts and any(each.log > 2 * each.high + 1 for each in medians)
+    """By twice, and by more than chance."""
+    medians = (m for m in advice.check.of_values if m.statistic == "median" and m.is_outside)
+    return advice.priors.gives_counts and any(m.log > 2 * m.predicted + 1 for m in medians)

@@ -98,4 +98,6 @@ def counted(spectrum: Spectrum, overdispersed: bool = False) -> Choice:
         why = f"A sample of users shows {spectrum.panel.k}, and more users show more factors."
         return Choice(spectrum.k, "projected", why, trust)
     why = f"One factor carries {spectrum.baseline}, and the others help to predict held-out cells."
+    if spectrum.of == "logs":
+        why = "So many help to predict held-out cells, beyond users' and items' own effects."
     return Choice(spectrum.k, "spectrum", why, trust)

@@ -8,8 +8,8 @@ from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.summary import Summary
 from streamppm.errors import InputError, UsageError
 from streamppm.estimators import exposure, matching
-from streamppm.estimators.advice import advise
-from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
+from streamppm.estimators.advice import simplest_that_passes
+from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate, PopularityEstimate
 from streamppm.estimators.hidden_zeros import exposure_is_uneven, solve_theta
 from streamppm.estimators.input_warnings import about_segment_names, about_shared_panels
 from streamppm.estimators.interval import interval_of
@@ -21,8 +21,9 @@ from streamppm.estimators.sides import side_of
 from streamppm.estimators.time_warnings import why_no_times
 from streamppm.estimators.trend import Trend, trend_of
 from streamppm.estimators.warnings import warnings_of
-from streamppm.options import MODELS, NO_HALF_LIFE, Assumptions, cores
+from streamppm.options import MODELS, NO_HALF_LIFE, POPULARITY, Assumptions, cores
 from streamppm.predictive.forward import Components, ratio
+from streamppm.predictive.popularity import CellsPrior
 from streamppm_connectors.cells import LARGEST_VALUE
 from streamppm_connectors.options import NO_TIME
 from streamppm_connectors.row_counts import date_of
@@ -75,8 +76,7 @@ def _trend(summary: Summary) -> Trend | None:
 
 def _estimate(summary: Summary, window: Window | None, threads: int) -> Estimate:
     evidence = _evidence(summary, threads)
-    problem = decide(evidence)
-    advice = advise(evidence, problem)
+    problem, advice = simplest_that_passes(evidence, decide(evidence))
     estimate = Estimate(
         evidence.log,
         _zero_filled(
@@ -125,10 +125,16 @@ def _evidence(summary: Summary, threads: int) -> Evidence:
         if name in components
         else ModelEstimate(False, reason=unsolved)
         for name in MODELS
+        if name != POPULARITY
     }
     if models["observed"].valid:
         interval = interval_of(components["observed"], assumed.noise_sd, cells, users, items)
         models["observed"] = replace(models["observed"], interval=interval)
+    activity, popularity = (CellsPrior.matched(s.table.records["n"]) for s in (users, items))
+    components[POPULARITY] = components["observed"]
+    models[POPULARITY] = PopularityEstimate(
+        **vars(models["observed"]), activity=activity, popularity=popularity
+    )
     sizes = (summary.rows, summary.skipped_rows, cells.n, *shape)
     log = LogFacts(*sizes, density, cells.mean, cells.variance, summary.repeat_share)
     is_uneven = exposure_is_uneven(models["hidden_zeros"], log, users, items)

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.kinds import kind_of
+from streamppm.estimators.log_scale import LogScale
 from streamppm.estimators.matching import Reason
 from streamppm.estimators.sides import SideSums
 from streamppm.estimators.spectrum.measure import Interval, Spectrum, spectrum_of
+from streamppm.options import OF_LOGGED_CELLS, POPULARITY
 from streamppm.predictive.forward import Components
+from streamppm.predictive.popularity import CellsPrior, Popularity
 from streamppm.predictive.priors import Priors
+from streamppm_native.arrays import Floats
 
 FEW_IDS, FEW_CELLS = 30, 1000
+MOST_STEPS = 101
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,14 @@ class ModelEstimate:
     priors: Priors | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class PopularityEstimate(ModelEstimate):
+    """Its values are those of `observed`. It also says which cells are logged."""
+
+    activity: CellsPrior
+    popularity: CellsPrior
+
+
 @dataclass(frozen=True)
 class Evidence:
     summary: Summary
@@ -66,6 +81,23 @@ class Evidence:
         """Of the values. Whoever names the Poisson likelihood takes them for counts."""
         return kind_of(self.summary, self.summary.assumptions.likelihood == "poisson")
 
+    @cached_property
+    def steps(self) -> Floats:
+        """Those of the scale on which the values are written, if they have one."""
+        steps = np.unique(self.summary.statistics.panel.value)
+        has_scale = self.kind in ("ratings", "weights") and len(steps) <= MOST_STEPS
+        return steps if has_scale else steps[:0]
+
+    @cached_property
+    def log_scale(self) -> LogScale | None:
+        return LogScale.of(self.summary.statistics)
+
+    @property
+    def popularity(self) -> Popularity:
+        model, shape = self.models[POPULARITY], (self.users.table.distinct, len(self.items.table))
+        assert isinstance(model, PopularityEstimate)
+        return Popularity(model.activity, model.popularity, shape, self.log.cells)
+
     @property
     def narrower_side(self) -> int:
         """Of the ids that occur, whatever shape was declared."""
@@ -76,13 +108,21 @@ class Evidence:
         return self.users.table.distinct + self.items.table.distinct
 
     def spectrum(self, of: str) -> Spectrum | None:
-        """Of "presence" or "values". Each takes seconds, and so waits until it is asked for."""
+        """Of "presence", "values" or "logs". Each takes seconds, and so waits to be asked for."""
         if of not in self._spectra:
-            statistics, compressed = self.summary.statistics, self.kind != "ratings"
-            self._spectra[of] = spectrum_of(statistics, of, compressed, self.threads)
+            statistics = self.summary.statistics
+            self._spectra[of] = spectrum_of(statistics, of, self.entries(of), self.threads)
         return self._spectra[of]
+
+    def entries(self, of: str) -> Floats:
+        """What that spectrum takes for each cell of the panel."""
+        values = self.summary.statistics.panel.value
+        if of == "logs":
+            return self.log_scale.residuals if self.log_scale else values[:0]
+        # The noise of other values grows with their size.
+        return np.cbrt(values) if of == "values" and self.kind != "ratings" else values
 
     def exposed(self, model: str) -> float | None:
         """A model that has more cells exposed than were logged takes the others for zeros."""
         theta = self.models[model].theta or 0
-        return theta if model != "observed" and theta > self.log.density else None
+        return theta if model not in OF_LOGGED_CELLS and theta > self.log.density else None

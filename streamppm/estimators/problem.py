@@ -1,10 +1,13 @@
-"""Decides the task and the likelihood. Every command and export follows its answer."""
+"""Decides the task, and which likelihoods may serve it. Every command and export follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamppm.estimators.choice import is_far_above
 from streamppm.estimators.evidence import Evidence
-from streamppm.estimators.likelihoods import GAUSSIAN, LIKELIHOODS, POISSON, Likelihood
+from streamppm.estimators.likelihoods import GAUSSIAN, LIKELIHOODS, LOGNORMAL, POISSON, Likelihood
+from streamppm.options import POPULARITY
+
+FEW_ZEROS = 0.01  # counts that log more are those of the paper's model, whatever their noise
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,12 @@ class Problem:
     settles_task: bool  # the log alone showed the task, and plainly enough for a state to keep it
 
 
-def decide(evidence: Evidence) -> Problem:
-    """A method or a library that is named has put what it needs among the assumptions."""
+def decide(evidence: Evidence) -> list[Problem]:
+    """The simplest first, where the check is to choose. A method or a library that is named has
+    put what it needs among the assumptions."""
     assumed, kind = evidence.summary.assumptions, evidence.kind
-    named = GAUSSIAN if assumed.noise_sd is not None else LIKELIHOODS.get(assumed.likelihood or "")
+    implied = None if assumed.noise_sd is None else GAUSSIAN
+    named = LIKELIHOODS.get(assumed.likelihood or "", implied)
     shown = None
     if assumed.task:
         task = assumed.task
@@ -31,13 +36,21 @@ def decide(evidence: Evidence) -> Problem:
     is_measured = task == "predict" and kind in GAUSSIAN.kinds
     likelihood = named or (GAUSSIAN if is_measured else POISSON)
     hides_zeros = likelihood is POISSON and kind == "counts" and _k_of_hidden_zeros(evidence)
-    return Problem(
+    simplest = Problem(
         task,
         likelihood,
         has_priors=task == "predict" or bool(named and not assumed.task),
-        spectrum_of="presence" if task == "rank" or hides_zeros else "values",
+        spectrum_of="presence" if task == "rank" or hides_zeros else likelihood.spectrum_of,
         settles_task=bool(shown) and not (named or assumed.model or evidence.log.is_small),
     )
+    is_open = task == "predict" and not named and assumed.model in (None, POPULARITY)
+    cells = evidence.summary.statistics.moments
+    if is_open and (kind == "amounts" or (kind == "counts" and cells.zeros < FEW_ZEROS * cells.n)):
+        return [
+            simplest,
+            replace(simplest, likelihood=LOGNORMAL, spectrum_of=LOGNORMAL.spectrum_of),
+        ]
+    return [simplest]
 
 
 def _task_shown(evidence: Evidence) -> str | None:

@@ -9,7 +9,7 @@ from streamppm.accumulators.summary import Summary
 from streamppm.errors import RunWarning
 from streamppm.estimators.advice import Advice
 from streamppm.estimators.als import ClickFacts
-from streamppm.estimators.check import Comparison
+from streamppm.estimators.check.comparison import Comparison
 from streamppm.estimators.choice import Trust
 from streamppm.estimators.evidence import Evidence, LogFacts, ModelEstimate
 from streamppm.estimators.likelihoods import Likelihood
@@ -86,7 +86,7 @@ class Estimate:
 
     @property
     def check(self) -> list[Comparison] | None:
-        return self.advice.check if self.advice else None
+        return self.advice.check.comparisons if self.advice else None
 
     @property
     def trust(self) -> Trust:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamppm.accumulators.summary import MOST_REPEATS
 from streamppm.errors import RunWarning
-from streamppm.estimators.check import which_cells
+from streamppm.estimators.check.checking import which_cells
 from streamppm.estimators.exposure import poles
 from streamppm.estimators.input_warnings import about_rows
 from streamppm.estimators.results import Estimate
@@ -144,7 +144,8 @@ def about_k_hat(estimate: Estimate) -> Iterator[RunWarning]:
         yield RunWarning("k_exceeds_shape", message)
     sides = {"user": estimate.evidence.users, "item": estimate.evidence.items}
     heavy = list(filter(None, (_dominant(estimate, *each) for each in sides.items())))
-    if heavy and not estimate.summary.statistics.moments.is_constant:
+    uses_moments = not advice or advice.priors.is_linear
+    if heavy and uses_moments and not estimate.summary.statistics.moments.is_constant:
         yield RunWarning("dominant_ids", f"K̂ and the priors hang on a few ids. {' '.join(heavy)}")
 
 
@@ -165,13 +166,16 @@ def about_priors(estimate: Estimate) -> Iterator[RunWarning]:
         yield RunWarning(
             "default_priors", "No priors give the log's variances: these are plain defaults."
         )
-    if estimate.advice and (misses := [each for each in estimate.check or () if each.is_outside]):
+    if estimate.advice and (misses := estimate.advice.check.misses):
         gaps = ", ".join(
             f"{each.label} {each.shown(each.predicted)} (the log's is {each.shown(each.log)})"
             for each in misses
         )
+        has_zeros = estimate.evidence.kind == "counts" and estimate.summary.statistics.moments.zeros
+        is_untried = has_zeros and estimate.advice.priors.is_linear
+        fix = " --likelihood lognormal may fit." if is_untried else ""
         yield RunWarning(
             "prior_misfit",
             f"The priors do not fit this log well. Over {which_cells(estimate.advice.exposed)}, "
-            f"they predict: {gaps}. Take them as a starting point.",
+            f"they predict: {gaps}.{fix}",
         )

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import in_sample, sample_ceiling
 from streamppm.estimators.likelihoods import Likelihood
+from streamppm.estimators.likelihoods.lognormal import LognormalPriors
 from streamppm.estimators.results import Estimate
 from streamppm.evaluation import baselines
 from streamppm.evaluation.holdout import select
+from streamppm.evaluation.log_scores import error_of_logs, scores_of_logs
 from streamppm.evaluation.metrics import Measures, Ranking, rmse
 from streamppm.evaluation.splitting import Division
 from streamppm.predictive.priors import Priors
@@ -82,18 +85,26 @@ class Fold:
         factors, _ = train(
             trainer, matrix, setting, self._workers, lambda _: ends.append(time.monotonic()), warm
         )
-        measures = self._errors(factors, np.expm1 if log1p else np.positive)
+        if isinstance(priors := setting.priors, LognormalPriors):
+            pairs = self._users, self._items
+            measures = scores_of_logs(factors, priors.rounding, matrix, self._held_out, pairs)
+        else:
+            measures = self._errors(factors, np.expm1 if log1p else np.positive)
         present = None if is_timeless or not trainer.follows_time else self.present
         ranker = present.adjusted(deepcopy(factors), setting) if present else factors
         own = own_scores(matrix, setting, present, self._temp) if self.include_seen else None
         measures |= self._ranks(ranker.score_all_items, own)
         return Run(factors, measures, float(np.median(np.diff(ends))))
 
-    def baselines(self, start: Priors, has_counts: bool) -> dict[str, Measures]:
+    def baselines(
+        self, trainer: type[Trainer], start: Setting, has_counts: bool
+    ) -> dict[str, Measures]:
+        if isinstance(start.priors, LognormalPriors):
+            return self._baselines_of_logs(trainer, start, start.priors)
         found = {}
         if "rmse" in self._metrics:
             found["item average"] = self._errors(baselines.item_average(self.matrix))
-            found["biases"] = self._errors(baselines.biases(self.matrix, *_shrinkage(start)))
+            found["biases"] = self._errors(baselines.biases(self.matrix, *_shrinkage(start.priors)))
         if not self.ranks:
             return found
         found["popularity"] = self._ranks(popular := baselines.popularity(self.matrix))
@@ -107,6 +118,20 @@ class Fold:
             own = times.rows if times else self.matrix.users.values.clip(min=0)
             found["own most frequent"] = self._ranks(popular, own * 2.0 * len(self.matrix.users))
         return found
+
+    def _baselines_of_logs(
+        self, trainer: type[Trainer], start: Setting, priors: LognormalPriors
+    ) -> dict[str, Measures]:
+        """`biases` is the same model with no factors, and the others are least squares."""
+        logs, pairs = self._matrix_of(True), (self._users, self._items)
+        plain = {
+            "item average": baselines.item_average(logs),
+            "biases of log(1 + value)": baselines.biases(logs, *_shrinkage(priors)),
+        }
+        found = {name: error_of_logs(self._held_out, x.scores(*pairs)) for name, x in plain.items()}
+        alone = replace(priors, k=0, noise_variance=priors.moments().residual_variance)
+        setting = replace(start, priors=alone, sweeps=trainer.trial_sweeps)
+        return found | {"biases": self.run(trainer, setting, None, True).measures}
 
     def _times(self) -> CellTimes | None:
         if self.present:

@@ -1,7 +1,7 @@
 """Scores predictions of held-out cells, with standard errors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,9 +69,13 @@ def _spread(influences: Floats) -> float:
 
 
 def rmse(held_out: Chunk, predictions: Floats) -> Measure:
-    users, rows = np.unique(held_out[0], return_inverse=True)
-    totals = _sums(rows, (predictions - held_out[2]) ** 2)
-    return Measure(users, totals, _sums(rows), root=True)
+    return replace(mean_of(held_out[0], (predictions - held_out[2]) ** 2), root=True)
+
+
+def mean_of(keys: Ints, amounts: Floats) -> Measure:
+    """Over cells, which these users have."""
+    users, rows = np.unique(keys, return_inverse=True)
+    return Measure(users, _sums(rows, amounts), _sums(rows))
 
 
 def _sums(rows: Ints, amounts: Floats | None = None) -> Floats:

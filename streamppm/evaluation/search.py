@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamppm.estimators.results import Estimate
-from streamppm.evaluation.folds import Fold, metrics_of, pooled
+from streamppm.evaluation.folds import OF_LISTS, Fold, metrics_of, pooled
 from streamppm.evaluation.verdict import Cost, Trial, merit
 from streamppm.options import NO_HALF_LIFE
 from streamppm.training.factors import Factors
@@ -170,7 +170,8 @@ def setting_for(trainer: type[Trainer], fit: Arguments, estimate: Estimate, k: i
 
 def _is_rival(one: type[Trainer], other: type[Trainer]) -> bool:
     """Whether the same metric judges them."""
-    return metrics_of(one.likelihood)[0] == metrics_of(other.likelihood)[0]
+    both_rank = all(metrics_of(each.likelihood)[0] == OF_LISTS[0] for each in (one, other))
+    return both_rank or one.likelihood is other.likelihood
 
 
 def _gain(trial: Trial, over: Trial) -> float:
@@ -178,6 +179,6 @@ def _gain(trial: Trial, over: Trial) -> float:
     if "rmse" in over.measures:
         metrics, weight = ["rmse"], _RMSE_WEIGHT
     else:
-        metrics, weight = ["recall_at_20", "ndcg_at_20"], 1
+        metrics, weight = list(OF_LISTS), 1
     ours, theirs = (sum(merit(each, metric) for metric in metrics) for each in (trial, over))
     return weight * (ours - theirs) / (abs(theirs) or 1)

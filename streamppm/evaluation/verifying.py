@@ -76,6 +76,9 @@ def verify_log(
     estimate = whole
     if early := splitting.early:  # the task is the user's question, and not the advice under test
         early = replace(early, default_tasks={"": whole.problem.task})
+        if whole.problem.has_priors:  # and the likelihood says how it is scored
+            named = replace(early.assumptions, likelihood=whole.problem.likelihood.name)
+            early = replace(early, assumptions=named)
         estimate = estimate_from(early, workers.threads)
 
     search, start = Search(trainer, estimate, folds, held.seed), _start(trainer, estimate)
@@ -89,7 +92,7 @@ def verify_log(
         *others,
     ]
     has_counts = values.minimum >= 0 and not values.is_constant
-    plain = [fold.baselines(start.priors, has_counts) for fold in folds]
+    plain = [fold.baselines(trainer, start, has_counts) for fold in folds]
     trials += [Trial(name, None, pooled([fold[name] for fold in plain])) for name in plain[0]]
 
     kept, all_users = splitting.users, len(log.summary.statistics.users)

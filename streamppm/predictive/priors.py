@@ -9,7 +9,7 @@ import numpy as np
 
 from streamppm.phrases import number
 from streamppm.predictive.forward import Components, predict
-from streamppm_native.arrays import Floats
+from streamppm_native.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,9 @@ class GammaPrior:
 
 
 @dataclass(frozen=True)
-class GaussianPrior:
+class NormalPrior:
     mean: float
     variance: float
-    regularization: float  # λ, which shrinks toward the mean and not toward zero
 
     def draw(self, random: np.random.Generator, size: tuple[int, ...]) -> Floats:
         return random.normal(self.mean, math.sqrt(self.variance), size)
@@ -66,13 +65,18 @@ class GaussianPrior:
         return -((x - self.mean) ** 2 / self.variance + math.log(math.tau * self.variance)) / 2
 
     def code(self) -> tuple[str, str]:
-        return "Normal", f"{self.mean:#.8g}, {math.sqrt(self.variance):#.6g}"
+        return "Normal", f"{self.mean:.8g}, {math.sqrt(self.variance):#.6g}"
 
     def __str__(self) -> str:
-        return (
-            f"Normal(mean {number(self.mean)}, variance {number(self.variance)}), "
-            f"λ = {number(self.regularization)} toward that mean"
-        )
+        return f"Normal(mean {number(self.mean)}, variance {number(self.variance)})"
+
+
+@dataclass(frozen=True)
+class GaussianPrior(NormalPrior):
+    regularization: float  # λ, which shrinks toward the mean and not toward zero
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, λ = {number(self.regularization)} toward that mean"
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,19 @@ class Priors(ABC):
     """Of a whole model. Each likelihood has a subclass, whose fields are the keys of the JSON."""
 
     k: int
-    user: GammaPrior | GaussianPrior
-    item: GammaPrior | GaussianPrior
-    gives_counts: ClassVar[bool] = False  # which are whole, and may be exactly 0
+    user: GammaPrior | NormalPrior
+    item: GammaPrior | NormalPrior
+    is_linear: ClassVar[bool] = True  # `moments` are the values', and not their logarithms'
+    is_symmetric: ClassVar[bool] = False  # so its values have no floor at 0
+
+    @property
+    def gives_counts(self) -> bool:
+        return False
+
+    @property
+    def effects(self) -> tuple[NormalPrior, ...]:
+        """Of a user and of an item, if they are added to the factors' product."""
+        return ()
 
     @property
     @abstractmethod
@@ -100,6 +114,16 @@ class Priors(ABC):
     @abstractmethod
     def code(self, product: str) -> tuple[list[str], str, str]:
         """Lines that set `mean`, and then the name and the arguments of a value's distribution."""
+
+    def totals(
+        self, side: int, cells: Ints, random: np.random.Generator
+    ) -> tuple[Ints, Floats] | None:
+        """Draws users (side 0) or items with so many exposed cells. Returns how many of each one's
+        values would be logged if zeros were not, and their sum. None if sums say nothing."""
+        return None
+
+    def describe_sides(self) -> list[str]:
+        return [str(self.user), str(self.item)]
 
     def moments(self) -> Components:
         user, item, noise_sd = self.user, self.item, math.sqrt(self.noise)

@@ -34,6 +34,8 @@ class Replicates:
             for pool, ids in zip(self._pools, self._ids, strict=True)
         )
         means = _dot_runs(self._pools[0], self._pools[1], lefts, rights, priors.k)
+        for effect, ids in zip(priors.effects, self._ids, strict=False):
+            means += effect.draw(random, (ids.max() + 1,))[ids]
         return priors.draw(means, random)
 
 

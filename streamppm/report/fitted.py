@@ -25,6 +25,11 @@ def fit_report(trained: Trained, folder: str | None) -> str:
             terms[f"{side.title()}s"] = (
                 f"started from {priors['family']} priors of mean {mean} and variance {variance}"
             )
+    if trained.rounding:
+        terms["Predicts"] = (
+            "A pair's typical value, with the least error of log(1 + value). In a long tail the "
+            "mean is higher. predict_interval() gives its likely range."
+        )
     if fit["adjustment"] and fit["adjustment"]["half_life_days"]:
         terms["Time"] = _about_time(Adjustment(**fit["adjustment"]))
     if fit["trend"] and (trend := Trend(**fit["trend"])).repeats_are_common:

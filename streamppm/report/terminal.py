@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from streamppm.errors import RunWarning
 from streamppm.estimators.evidence import ModelEstimate
 from streamppm.estimators.results import Estimate, History
+from streamppm.options import POPULARITY
 from streamppm.phrases import number, printable
 from streamppm.report import wording
 from streamppm.report.wording import span
@@ -62,7 +63,9 @@ def _models(models: Mapping[str, ModelEstimate]) -> list[str]:
     for name, model in models.items():
         theta = "-" if model.theta is None else number(model.theta)
         remark = span(model.interval) if model.interval else ""
-        if model.reason:
+        if name == POPULARITY:
+            remark = "as `observed`, and says which cells are logged"
+        elif model.reason:
             remark = f"invalid: {model.reason.message}"
         k = "-" if model.k is None else number(model.k)
         lines.append(f"{name:<13}{theta:>9} {k:>8}  {remark}".rstrip())
@@ -102,5 +105,5 @@ def history_table(history: History) -> str:
         if (change := entry["change"]) and change["retrain"] and entry["update"] > 1:
             lines.append(labelled(" " * 7 + "Retrain:", change["why"], 16))
     return "\n".join(
-        [*lines, "K is as advised; then come two models' K̂, where valid. --json has all five."]
+        [*lines, "K is as advised; then come two models' K̂, where valid. --json has them all."]
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from streamppm.estimators.likelihoods import LOGNORMAL
 from streamppm.evaluation.metrics import LABELS, Measure
 from streamppm.evaluation.verdict import Cost, Trial, merit
 from streamppm.evaluation.verifying import Findings
@@ -77,11 +78,14 @@ class Verification:
             f"from {whose} users. ± is one standard error; gaps are judged user by user, which is "
             "sharper. The pick was chosen on these cells, which flatters it a little."
         )
+        if findings.estimate.problem.likelihood is LOGNORMAL:
+            scored += " RMSE is of log(1 + value), and the log-likelihood is that of one cell."
         facts = [labelled("Scored", scored)]
         for position, (what, why) in enumerate(findings.left_out):
             facts.append(labelled("" if position else "Left out", f"{what}: {why}."))
         trend = findings.estimate.trend
-        if trend and trend.repeats_are_common and not findings.held.include_seen:
+        may_repeat = not (findings.held.include_seen or findings.estimate.problem.has_priors)
+        if trend and trend.repeats_are_common and may_repeat:
             facts.append(labelled("Repeats", about_repeats(trend)))
         if self._saved:
             name = findings.verdict.factorization.name

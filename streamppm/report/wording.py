@@ -9,7 +9,7 @@ from streamppm.estimators.results import Estimate
 from streamppm.estimators.spectrum.measure import Interval, Spectrum
 from streamppm.estimators.trend import Trend
 from streamppm.estimators.warnings import in_the_headline
-from streamppm.options import NO_HALF_LIFE
+from streamppm.options import NO_HALF_LIFE, POPULARITY
 from streamppm.phrases import counted, duration, number, printable
 
 TASKS = {"rank": "to rank items", "predict": "to predict values"}
@@ -30,7 +30,13 @@ def advised_als(estimate: Estimate) -> ALS | None:
 
 
 def headline(estimate: Estimate, advice: Advice) -> str:
-    """What to train."""
+    """What to train, and first that its priors do not fit, if so."""
+    if not (estimate.problem.has_priors and advice.check.misses):
+        return _what_to_train(estimate, advice)
+    return f"No priors that were tried pass the check. {_what_to_train(estimate, advice)}"
+
+
+def _what_to_train(estimate: Estimate, advice: Advice) -> str:
     if als := advised_als(estimate):
         return (
             f"Use ALS with {counted(als.factors, 'factor')}, alpha {als.alpha:g} and "
@@ -85,14 +91,25 @@ def advice_terms(estimate: Estimate, advice: Advice) -> dict[str, str]:
         terms["Settings"] = f"They mean what they do in `implicit`. {weights}"
     else:
         priors = advice.priors
-        terms |= {"Likelihood": priors.describe(), "User prior": str(priors.user)}
-        terms["Item prior"] = str(priors.item)
+        user, item = priors.describe_sides()
+        terms |= {"Likelihood": priors.describe(), "User prior": user, "Item prior": item}
+        if advice.model == POPULARITY:
+            terms["Exposure"] = about_popularity(estimate)
         if advice.k_to_train > advice.k:
             terms["Training"] = (
                 f"`fit` adds weaker factors, up to {advice.k_to_train} in all, since it can use "
                 "those that are too weak to count."
             )
     return {label: text for label, text in terms.items() if text}
+
+
+def about_popularity(estimate: Estimate) -> str:
+    exposure = estimate.evidence.popularity
+    users, items = (number(side.log_sd, 2) for side in (exposure.activity, exposure.popularity))
+    return (
+        "A cell's chance follows its user's activity and its item's popularity, whose logarithms "
+        f"have sds of {users} and {items}."
+    )
 
 
 def trend_terms(estimate: Estimate) -> dict[str, str]:
@@ -175,11 +192,11 @@ def _trust_in_count(spectrum: Spectrum) -> str:
 
 
 def about_models(estimate: Estimate) -> str:
-    """What the five exposure models are, and their part in the advice."""
+    """What the exposure models are, and their part in the advice."""
     advice, noise_sd = estimate.advice, estimate.assumptions.noise_sd
     noise = "Poisson counts" if noise_sd is None else f"noise of sd {noise_sd:g}"
     about = (
-        f"Five models estimate K from the moments (K̂), assuming {noise} and that users saw a "
+        f"Exposure models estimate K from the moments (K̂), assuming {noise} and that users saw a "
         "share θ of the cells."
     )
     if advice and estimate.uses_k_hat:

@@ -6,6 +6,7 @@ from streamppm.errors import RunWarning
 from streamppm.estimators.choice import DEFAULT_K
 from streamppm.estimators.likelihoods import Likelihood
 from streamppm.estimators.results import Estimate
+from streamppm.options import OF_LOGGED_CELLS
 
 MOST_ADVISED_K = 256
 
@@ -18,7 +19,7 @@ def advised_k(estimate: Estimate) -> int:
 
 def absent_is_missing(estimate: Estimate) -> bool:
     advice = estimate.advice
-    is_observed = advice and (advice.task, advice.model) == ("predict", "observed")
+    is_observed = advice and advice.task == "predict" and advice.model in OF_LOGGED_CELLS
     return bool(estimate.summary.statistics.moments.zeros or is_observed)
 
 

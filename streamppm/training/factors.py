@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamppm_native.arrays import Floats, Ints
 
 _BATCH_ENTRIES = 1 << 21
+_TYPICAL_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,16 @@ class Factors:
             total[new_item] += _quadratic(left[new_item], item_spread)
             variances[batch] = total
         return variances
+
+    def predictive_sds(self, users: Ints, items: Ints) -> Floats:
+        """With the noise."""
+        return np.sqrt(self.score_variances(users, items) + (self.noise_variance or 0))
+
+    def typical_sd(self, starts: Ints, columns: NDArray[Any]) -> float:
+        """The predictive one, over some of the cells that were trained on."""
+        cells = np.arange(0, len(columns), len(columns) // _TYPICAL_CELLS + 1)
+        users = np.searchsorted(starts, cells, "right") - 1
+        return float(np.mean(self.predictive_sds(users, columns[cells]) ** 2) ** 0.5)
 
     def _batches(self, size: int) -> list[slice]:
         step = max(1, _BATCH_ENTRIES // self.users.prior_mean.size)

@@ -75,7 +75,7 @@ def fit_scanned(
         factors = present.adjusted(factors, setting)
     if trainer.likelihood or estimate.advice:  # ALS has its settings without a K
         warnings[:0] = in_the_headline(estimate)
-    are_ratings = bool(trainer.likelihood) and not setting.priors.gives_counts
+    are_ratings = bool(trainer.likelihood) and setting.priors.is_symmetric
     predicts_values = are_ratings or setting.variant.get("absent") == "missing"
     if predicts_values and estimate.problem.task == "rank":
         warnings.append(NOT_FOR_RANKING)

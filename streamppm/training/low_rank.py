@@ -43,7 +43,7 @@ def low_rank(factors: Factors) -> LowRank:
     misses = left[rows] @ right[columns].T - scores
     error = np.sqrt(np.mean(np.square(misses, dtype=np.float64)))
     closeness = (
-        f"Each id's factors summarise {draws} draws. They miss the mean prediction by "
+        f"Each id's factors summarise {draws} draws. They miss the mean score by "
         f"{error:.2g} (root mean square), where its standard deviation is "
         f"{scores.std(dtype=np.float64):.2g}."
     )

@@ -47,6 +47,10 @@ class SparseRows:
     def counts(self) -> Ints:
         return np.diff(self.starts)
 
+    @property
+    def pattern(self) -> tuple[Ints, Positions]:
+        return self.starts, self.columns
+
     def spans(
         self, at_least: int = 1, most_cells: int = BLOCK_CELLS, row_cells: int = ROW_CELLS
     ) -> list[slice]:

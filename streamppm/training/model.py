@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamppm.errors import UsageError
+from streamppm.options import NUMBER
 from streamppm.training.low_rank import LowRank, low_rank
 from streamppm.training.matrix import locate
 from streamppm.training.recipients import Recipients
@@ -22,6 +23,8 @@ from streamppm.training.trainers import TRAINERS
 from streamppm_connectors.options import SWITCH, converted, whole
 from streamppm_connectors.reading import id_column
 from streamppm_native.arrays import Floats, Ints, frozen, to_arrow
+
+LEVEL = NUMBER._replace(wanted="a chance of 0 or more, and under 1", holds=lambda x: 0 <= x < 1)
 
 
 class Model:
@@ -54,7 +57,10 @@ class Model:
 
     @property
     def user_factors(self) -> NDArray[Any]:
-        """K numbers a user. Their dot product with an item's is its score, up to a constant."""
+        """K numbers a user. Their dot product with an item's is its score, up to a constant.
+
+        A model of logarithms has two more, for the effects, and its scores are logarithms.
+        """
         return frozen(self._low_rank.users)
 
     @property
@@ -73,20 +79,32 @@ class Model:
         """The expected value of each (user, item) pair. One id pairs with all on the other side.
 
         An id that the log did not hold takes its prior's mean. Ratings are clipped to the range
-        that the log held.
+        that the log held. For long-tailed values it is the typical one, whose log(1 + value) is
+        the expected one.
         """
         return self._trained.expected(self._trained.factors.scores(*self._pairs(users, items)))
 
     def predict_sd(self, users: Any, items: Any) -> Floats:
         """The predictive standard deviation of each pair, noise included. Needs posterior draws."""
-        factors = self._trained.factors
+        self._check_posterior("standard deviation")
+        return self._trained.sds(*self._pairs(users, items))
+
+    def predict_interval(self, users: Any, items: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The lowest and highest values, ends included, that hold each pair's with this chance.
+
+        Whole counts make the chance higher. At a level of 0, both ends are the median.
+        """
+        self._check_posterior("interval")
+        level = converted("level", level, LEVEL)
+        return self._trained.interval(*self._pairs(users, items), level)
+
+    def _check_posterior(self, wanted: str) -> None:
         able = [name for name, trainer in TRAINERS.items() if trainer.samples_posterior]
-        if self.method not in able or factors.noise_variance is None:
+        if self.method not in able:
             raise UsageError(
-                f"A model of {self.method} has no predictive standard deviation. "
+                f"A model of {self.method} has no predictive {wanted}. "
                 f"Fit with the method {' or '.join(able)}."
             )
-        return np.sqrt(factors.score_variances(*self._pairs(users, items)) + factors.noise_variance)
 
     def recommend(self, user: Any, n: int = 20, *, include_seen: bool = False) -> list[Any]:
         """The ids of the `n` best items for one user, best first, less those they already have.

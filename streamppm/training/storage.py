@@ -135,10 +135,10 @@ def _opened(name: str, manifest: dict[str, Any], folder: Path) -> pq.ParquetFile
 def _read_files(manifest: dict[str, Any], folder: Path) -> Trained:
     """All but the popularity."""
     opened = partial(_opened, manifest=manifest, folder=folder)
-    description = manifest["fit"]
-    draws, k, log = manifest["draws"], description["k"], description["log"]
+    description, draws = manifest["fit"], manifest["draws"]
     files, priors = {name: opened(f"{name}s") for name in ("user", "item")}, opened("priors").read()
     users, items = files["user"].read(["id", "key", "seen"]), files["item"].read(["id", "key"])
+    k, log = priors["user_mean"].type.list_size, description["log"]  # with any effects
 
     def side(name: str) -> FactorSide:
         return FactorSide(

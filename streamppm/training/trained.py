@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamppm.errors import RunWarning
+from streamppm.predictive.rounding import Rounding, special
 from streamppm.training.conjugate import Singles
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.matrix import Positions, locate
@@ -70,8 +71,33 @@ class Trained:
         """It learned nothing from absent cells, and so nothing of what users choose."""
         return bool(self.bounds) or self.description["absent"] == "missing"
 
+    @cached_property
+    def rounding(self) -> Rounding | None:
+        """Only a model of logarithms has one."""
+        facts = self.description["priors"].get("rounding")
+        return Rounding(**facts) if facts else None
+
+    @cached_property
+    def _typical_sd(self) -> float:
+        """One serves all pairs, so that predictions keep the order of the scores."""
+        return self.factors.typical_sd(self.seen_starts, self.seen_items)
+
+    def sds(self, users: Ints, items: Ints) -> Floats:
+        """Of the values, noise included."""
+        sds = self.factors.predictive_sds(users, items)
+        return self.rounding.sd(self.factors.scores(users, items), sds) if self.rounding else sds
+
+    def interval(self, users: Ints, items: Ints, level: float) -> tuple[Floats, Floats]:
+        means, sds = self.factors.scores(users, items), self.factors.predictive_sds(users, items)
+        if self.rounding:
+            return self.rounding.interval(means, sds, level)
+        reach = special().ndtri((1 + level) / 2) * sds
+        return self.expected(means - reach), self.expected(means + reach)
+
     def expected(self, scores: Floats) -> Floats:
         """Scores on the scale of the log's values."""
+        if self.rounding:
+            return self.rounding.typical(scores, self._typical_sd)
         if self.description["log1p"]:
             return np.expm1(scores)
         return scores.clip(*self.bounds) if self.bounds else scores

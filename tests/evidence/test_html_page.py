@@ -61,7 +61,7 @@ def test_the_page_leads_with_the_advice_and_needs_nothing_else(counts):
     markup = result.to_html()
     document = Document(markup)
     assert markup.index(f"Use K = {result.advice.k} ") < markup.index("<img")
-    assert document.tags.count("img") == 6
+    assert document.tags.count("img") == 7
     assert "script" not in document.tags
     assert "url(" not in markup
     assert all(link.startswith("data:") for link in document.links)
@@ -105,7 +105,10 @@ AWKWARD = {
 def test_an_awkward_result_shows_every_warning_and_no_undefined_number(case, counts):
     result = AWKWARD[case](counts)
     document = Document(result.to_html())
-    assert document.tags.count("figure") == (3 if "Use ALS" in document.text else 6)
+    plots = 4 if "Lognormal" in document.text else 6
+    assert document.tags.count("figure") == (
+        3 if "Use ALS" in document.text else plots + bool(result.check)
+    )
     assert ("No advice" in document.text) == (result.advice is None)
     assert not re.search(r"\b(nan|inf|None)\b", document.text)
     assert ("no factors" in document.text) >= ("no_factors" in codes(result))
@@ -127,7 +130,7 @@ def test_a_state_shows_k_over_time(tmp_path, counts):
 
     history = tuple(results[-1].history[n % 3] | {"update": n + 1} for n in range(1000))
     markup = replace(results[-1], history=history).to_html()
-    assert Document(markup).tags.count("img") == 8
+    assert Document(markup).tags.count("img") == 9
     assert len(markup) < 1e6
 
 

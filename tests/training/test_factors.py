@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,29 +11,31 @@ from drawn_logs import draw_clicks, draw_ratings, table_of
 from scipy.stats import ortho_group
 
 import streamppm
-from streamppm.estimators.likelihoods import GAUSSIAN
+from streamppm.estimators.likelihoods import GAUSSIAN, LOGNORMAL
 from streamppm.training.factors import Factors, FactorSide
 from streamppm.training.low_rank import low_rank
 from streamppm.training.trainers import TRAINERS
 
+OF_VALUES = GAUSSIAN, LOGNORMAL
+
 
 def scores_of(model):
     """Predictions before they are clipped, and before the offset is taken off."""
-    plain = replace(model._trained, bounds=None, description=model.to_dict() | {"log1p": False})
-    users, items = np.meshgrid(model.user_ids, model.item_ids, indexing="ij")
-    scores = streamppm.Model(plain).predict(users.ravel(), items.ravel()).reshape(users.shape)
-    return scores + model.to_dict()["priors"].get("offset", 0)
+    users, items = np.indices((len(model.user_ids), len(model.item_ids)))
+    factors = model._trained.factors
+    return factors.scores(users.ravel(), items.ravel()).reshape(users.shape) + factors.offset
 
 
 def assert_has_the_best_factors(model):
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         users, items = model.user_factors, model.item_factors
-    assert users.shape == (len(model.user_ids), model.k) and users.flags.c_contiguous
-    assert items.shape == (len(model.item_ids), model.k) and not items.flags.writeable
+    width = model.k + 2 * (model.method == "lognormal")
+    assert users.shape == (len(model.user_ids), width) and users.flags.c_contiguous
+    assert items.shape == (len(model.item_ids), width) and not items.flags.writeable
     scores = scores_of(model)
     error = np.sqrt(np.mean((users @ items.T - scores) ** 2))
-    least = np.sqrt(np.sum(np.linalg.svdvals(scores)[model.k :] ** 2) / scores.size)
+    least = np.sqrt(np.sum(np.linalg.svdvals(scores)[width:] ** 2) / scores.size)
     assert error == pytest.approx(least, rel=1e-3, abs=1e-5)
     assert len(said) == TRAINERS[model.method].samples_posterior
     for warning in said:
@@ -45,7 +46,9 @@ def assert_has_the_best_factors(model):
 
 @pytest.mark.parametrize("method", TRAINERS)
 def test_factors_give_the_scores_as_closely_as_any_can(method):
-    cells = draw_ratings(noise=1)[0] if TRAINERS[method].likelihood is GAUSSIAN else draw_clicks()
+    cells = draw_ratings(noise=1)[0] if TRAINERS[method].likelihood in OF_VALUES else draw_clicks()
+    if method == "lognormal":
+        cells = (*cells[:2], np.exp(cells[2]))
     model = streamppm.fit(table_of(cells), method, k=6, sweeps=30, spectrum=False)
     assert model.user_ids.tolist() == sorted(set(cells[0]))
     assert_has_the_best_factors(model)

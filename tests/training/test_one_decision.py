@@ -185,10 +185,10 @@ def test_the_default_task_of_a_state_and_of_its_segments_does_not_flip(tmp_path)
 def test_dominant_ids_are_named(name, tmp_path):
     plays = np.where(ITEMS[-1] == ITEMS, 10_000, PLAYS)
     log = write_log(tmp_path / "log.csv", (USERS, map(name, ITEMS), plays))
-    warnings = outcome(f"estimate {log} --task predict --json")["out"]["warnings"]
+    warnings = outcome(f"estimate {log} --likelihood poisson --json")["out"]["warnings"]
     (message,) = (each["message"] for each in warnings if each["code"] == "dominant_ids")
     assert re.search(rf"1 item carries \d+% of the variance: {name(ITEMS[-1])}\.", message)
-    assert message in str(streamppm.fit(log, task="predict", sweeps=1).to_dict()["warnings"])
+    assert message in str(streamppm.fit(log, "poisson", sweeps=1).to_dict()["warnings"])
 
 
 def test_a_forgotten_segment_leaves_no_default_task_under_its_name(tmp_path):

@@ -8,6 +8,7 @@ from drawn_logs import cells_of, draw_counts, draw_ratings, matrix_of
 from scipy import stats
 
 from streamppm.estimators.likelihoods.gaussian import GaussianPriors
+from streamppm.estimators.likelihoods.lognormal import LognormalPriors
 from streamppm.estimators.likelihoods.poisson import GammaPriors
 from streamppm.predictive.priors import GammaPrior
 from streamppm.training.trainers import TRAINERS, train
@@ -54,7 +55,7 @@ def workers():
 
 
 def own_matrix(method):
-    if method in ("poisson", "expomf", "ials"):
+    if method in ("poisson", "expomf", "ials", "lognormal"):
         counts, _ = draw_counts(users=100, items=60)
         return matrix_of(cells_of(counts, counts > 0))
     return matrix_of(draw_ratings(users=100, items=60)[0])
@@ -86,8 +87,9 @@ def test_the_loss_never_rises(method, setting, workers):
 
 @pytest.mark.parametrize("method", TRAINERS)
 def test_the_seed_and_not_the_threads_decides_the_result(method):
-    setting = {"poisson": gamma(), "expomf": centred(), "ials": weighted()}.get(method, gaussian())
-    matrix = own_matrix(method)
+    tailed = Setting(LognormalPriors.of_counts(3, 1.0, [0.5] * 4))
+    settings = {"poisson": gamma(), "expomf": centred(), "ials": weighted(), "lognormal": tailed}
+    setting, matrix = settings.get(method, gaussian()), own_matrix(method)
 
     def vectors(threads, seed):
         with Workers(threads) as pool:

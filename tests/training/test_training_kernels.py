@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special, stats
 
 from streamppm.training import kernels
-from streamppm.training.trainers.bayesian import inverse_wishart_root
+from streamppm.training.trainers.gibbs import inverse_wishart_root
 
 ROWS, COLUMNS = 5, 250
 

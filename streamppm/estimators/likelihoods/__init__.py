@@ -4,12 +4,13 @@ from dataclasses import astuple
 
 from streamppm.estimators.likelihoods.base import Likelihood
 from streamppm.estimators.likelihoods.gaussian import GAUSSIAN, GaussianPriors
+from streamppm.estimators.likelihoods.lognormal import LOGNORMAL
 from streamppm.estimators.likelihoods.poisson import POISSON, GammaPriors
 from streamppm.predictive.priors import GammaPrior, Priors
 
-__all__ = ["GAUSSIAN", "LIKELIHOODS", "POISSON", "Likelihood"]
+__all__ = ["GAUSSIAN", "LIKELIHOODS", "LOGNORMAL", "POISSON", "Likelihood"]
 
-LIKELIHOODS: dict[str, Likelihood] = {each.name: each for each in (POISSON, GAUSSIAN)}
+LIKELIHOODS: dict[str, Likelihood] = {each.name: each for each in (POISSON, GAUSSIAN, LOGNORMAL)}
 
 
 def priors_like(

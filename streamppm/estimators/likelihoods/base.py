@@ -8,7 +8,6 @@ from streamppm.accumulators.moments import Moments
 from streamppm.estimators.choice import Choice, MomentK
 from streamppm.estimators.evidence import Evidence
 from streamppm.estimators.spectrum.measure import Spectrum
-from streamppm.predictive.forward import Components
 from streamppm.predictive.priors import Priors
 
 
@@ -29,14 +28,11 @@ class Likelihood(ABC):
     library: ClassVar[str]  # to suggest for it
     metrics: ClassVar[tuple[str, ...]]  # that score its models, the deciding one first
     fixes_its_noise: ClassVar[bool] = False  # so that the moments alone give a K̂
+    spectrum_of: ClassVar[str] = "values"
 
     @abstractmethod
     def fault_of(self, values: Moments) -> str | None:
         """Why no model can learn from these, if none can."""
-
-    @abstractmethod
-    def matched(self, relevance: Components, k: int) -> Priors | None:
-        """Priors with this mean, and these user and item variances."""
 
     @abstractmethod
     def plain(self, mean: float, variance: float, k: int) -> Priors:

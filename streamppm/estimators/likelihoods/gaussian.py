@@ -29,6 +29,7 @@ class GaussianPriors(Priors):
     noise_variance: float
     offset: float  # add it to every value before training
     family: str = "gaussian"
+    is_symmetric = True
 
     @classmethod
     def with_moments(

@@ -10,9 +10,10 @@ from streamppm.estimators.choice import DEFAULT_K, MomentK
 from streamppm.estimators.evidence import Evidence
 from streamppm.estimators.likelihoods.base import Likelihood, Match
 from streamppm.estimators.matching import fault_of_priors
+from streamppm.options import OF_LOGGED_CELLS
 from streamppm.predictive.forward import Components
 from streamppm.predictive.priors import GammaPrior, Priors
-from streamppm_native.arrays import Floats
+from streamppm_native.arrays import Floats, Ints
 
 SMALL_COUNTS = 10  # a mean under which some counts would be 0
 SAFE_SHAPE, TINY_SHAPE = 0.3, 0.1  # Gamma shapes below the second train badly
@@ -24,7 +25,10 @@ class GammaPriors(Priors):
     user: GammaPrior
     item: GammaPrior
     family: str = "gamma"
-    gives_counts = True
+
+    @property
+    def gives_counts(self) -> bool:
+        return True
 
     @property
     def noise(self) -> float:
@@ -41,6 +45,13 @@ class GammaPriors(Priors):
     def draw(self, products: Floats, random: np.random.Generator) -> Floats:
         rates = products.clip(max=LARGEST_RATE)
         return np.asarray(random.poisson(rates) + (products - rates))
+
+    def totals(self, side: int, cells: Ints, random: np.random.Generator) -> tuple[Ints, Floats]:
+        own, other = (self.user, self.item)[:: 1 - 2 * side]
+        factors = own.draw(random, (len(cells), self.k)) / other.rate
+        sums = random.gamma(other.shape * cells[:, None], size=factors.shape)
+        chance = -np.expm1(-other.shape * np.log1p(factors).sum(axis=1))
+        return random.binomial(cells, chance), self.draw((factors * sums).sum(axis=1), random)
 
     def describe(self) -> str:
         return "Poisson"
@@ -78,7 +89,9 @@ class Poisson(Likelihood):
     def k_hat(self, evidence: Evidence) -> tuple[str, MomentK | None]:
         names = _suited_models(evidence)
         name = next((name for name in names if evidence.models[name].valid), names[0])
-        fits = name == "observed" or (name == "hidden_zeros" and not evidence.exposure_is_uneven)
+        fits = name in OF_LOGGED_CELLS or (
+            name == "hidden_zeros" and not evidence.exposure_is_uneven
+        )
         return name, MomentK.of(evidence.models[name], evidence.log, fits)
 
     def default_k(self, evidence: Evidence) -> int | None:

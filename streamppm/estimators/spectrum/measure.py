@@ -13,10 +13,11 @@ from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
 from streamppm.estimators.spectrum.matrix import FOLDS, PanelMatrix
 from streamppm.estimators.spectrum.subspace import Curve, Mapper, cross_validate
+from streamppm_native.arrays import Floats
 
 MOST_FACTORS = 512
 WIDTHS = (64, 192, 576)  # directions sought; the last ninth only helps the others converge
-ITERATIONS = {"presence": 4, "values": 8}
+ITERATIONS = {"presence": 4, "values": 8, "logs": 8}
 WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
 MOST_GROWTH = 0.6  # as a power of the number of users
@@ -40,7 +41,7 @@ class PanelFacts:
 
 @dataclass(frozen=True)
 class Spectrum:
-    of: str  # "presence" or "values"
+    of: str  # "presence", "values" or "logs"
     k: int  # for the whole log; 0 if no factors show
     ending: str  # "cliff", "fades" or "capped"
     interval: Interval
@@ -62,18 +63,17 @@ class Spectrum:
 
 
 def spectrum_of(
-    statistics: Statistics, of: str, compressed: bool, threads: int, seed: int = 0
+    statistics: Statistics, of: str, entries: Floats, threads: int, seed: int = 0
 ) -> Spectrum | None:
-    """`compressed` takes the cube root of the values, whose noise grows with their size."""
-    panel = statistics.panel
-    logged = panel.value != 0 if of == "presence" else slice(None)
-    user, item, value = panel.user[logged], panel.item[logged], panel.value[logged]
-    if not len(user):
+    """`entries` lie as the panel's cells do."""
+    panel, is_presence = statistics.panel, of == "presence"
+    logged = entries != 0 if is_presence else slice(None)
+    user, item, value = panel.user[logged], panel.item[logged], entries[logged]
+    if not len(value):
         return None
-    value = np.cbrt(value) if compressed and of == "values" else value
 
     def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
-        return PanelMatrix.of(user[rows], item[rows], value[rows] if of == "values" else None, seed)
+        return PanelMatrix.of(user[rows], item[rows], None if is_presence else value[rows], seed)
 
     users = int(in_sample(statistics.users.records["key"], panel.ceiling).sum())
     share = 1.0 if panel.ceiling == ALL_HASHES else min(users / statistics.users.distinct, 1)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from streamppm.errors import InputError, RunWarning, UsageError
 from streamppm.estimators.als import ALS
 from streamppm.estimators.choice import Trust
+from streamppm.estimators.estimate import estimate_from
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.likelihoods import GAUSSIAN, POISSON
+from streamppm.estimators.likelihoods import GAUSSIAN, LOGNORMAL, POISSON
 from streamppm.estimators.likelihoods.gaussian import GaussianPriors
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.warnings import about_k_hat, about_priors, about_the_log
 from streamppm.predictive.priors import Priors
-from streamppm.report.exports import present, probabilistic, ranking, values
+from streamppm.report.exports import languages, present, probabilistic, ranking, values
 
 _RANKERS = {
     "implicit": (ranking.implicit, present.for_implicit),
@@ -24,12 +25,13 @@ _PREDICTORS = {
     "spark": (GAUSSIAN, values.explicit_spark),
     "hpfrec": (POISSON, values.hpfrec),
 }
-_LANGUAGES = {"pymc": probabilistic.PYMC, "numpyro": probabilistic.NUMPYRO}
+_LANGUAGES = {"pymc": languages.PYMC, "numpyro": languages.NUMPYRO}
 _NEEDS = {
     "implicit": {"task": "rank"},
     "surprise": {"task": "predict", "likelihood": GAUSSIAN.name},
     "hpfrec": {"likelihood": POISSON.name},
 }
+_NO_TAILS = {"model": "observed"}  # a named model keeps to the simplest likelihood
 _REMARKS = {
     ("log1p", True): "The pick was trained on log(1 + count).",
     ("absent", "missing"): "The pick left absent cells out, but this library takes them for zeros.",
@@ -56,7 +58,22 @@ class Export(NamedTuple):
             raise UsageError(
                 f"--export {self.library} is for --{name} {needs[name]}. Drop one of the two."
             )
+        is_open = not (self.asked.get("likelihood") or self.asked.get("model"))
+        if self.library == "spark" and self.asked.get("task") == "predict" and is_open:
+            needs = _NO_TAILS
         return {**self.asked, **needs}
+
+    def suited(self, estimate: Estimate) -> Estimate:
+        """Where ALS is advised, priors of the logged values are those that `predict` would get."""
+        advice, assumed = estimate.advice, estimate.assumptions
+        is_open = not (estimate.problem.has_priors or assumed.task)
+        if self.library in _LANGUAGES and is_open and advice and advice.exposed is None:
+            other = _again(estimate, task="predict")
+            return other if other.problem.likelihood is LOGNORMAL else estimate
+        is_by_check = estimate.problem.likelihood is LOGNORMAL and not assumed.likelihood
+        return (
+            _again(estimate, **_NO_TAILS) if is_by_check and self.library == "spark" else estimate
+        )
 
     @property
     def has_priors(self) -> bool:
@@ -97,6 +114,13 @@ class Export(NamedTuple):
             )
 
 
+def _again(estimate: Estimate, **assumed: Any) -> Estimate:
+    summary = estimate.summary
+    assumptions, scope = replace(summary.assumptions, **assumed), summary.scope.without_segments()
+    summary = replace(summary, assumptions=assumptions, scope=scope)
+    return estimate_from(summary, estimate.evidence.threads)
+
+
 def _for_ranking(estimate: Estimate, library: str, pick: Pick | None) -> str:
     if estimate.summary.statistics.moments.maximum <= 0:
         raise InputError("No value is above 0, so none is a click. Give --count if each row is.")
@@ -121,7 +145,7 @@ def _for_values(estimate: Estimate, library: str, pick: Pick | None) -> str:
     return _PREDICTORS[library][1](estimate, advice) + "".join(f"# {text}\n" for text in remarks)
 
 
-def _for_language(estimate: Estimate, language: probabilistic.Language, pick: Pick | None) -> str:
+def _for_language(estimate: Estimate, language: languages.Language, pick: Pick | None) -> str:
     if pick:
         kind = "Heuristic: the pick's K, with the priors that its training started from."
         priors, log1p = pick.priors, pick.variant.get("log1p", False)

@@ -2,46 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
+from streamppm.estimators.likelihoods.lognormal import LognormalPriors
 from streamppm.estimators.results import Estimate
 from streamppm.predictive.priors import Priors
-
-
-class Language(NamedTuple):
-    """Both give Gamma a shape and a rate, and Normal a mean and a standard deviation."""
-
-    imports: str
-    fitting: list[str]
-    context: str  # in which the statements must stand, if any
-    factors: str
-    observed: str
-    potential: str  # adds a term to the log-likelihood
-    zero_inflated: str  # its arguments
-
-
-PYMC = Language(
-    "import pymc as pm",
-    ["trace = pm.sample(model=model(users, items, values))"],
-    "pm.Model()",
-    'pm.{kind}("{name}", {arguments}, shape=({ids}, K))',
-    'pm.{kind}("values", {arguments}, observed=values)',
-    'pm.Potential("absent", {term})',
-    "psi={exposed:.6g}, mu=mean",
-)
-NUMPYRO = Language(
-    "import numpyro\nimport numpyro.distributions as dist",
-    [
-        "import jax",
-        "mcmc = numpyro.infer.MCMC(numpyro.infer.NUTS(model), num_warmup=1000, num_samples=1000)",
-        "mcmc.run(jax.random.key(0), users, items, values)",
-    ],
-    "",
-    'numpyro.sample(\n    "{name}", dist.{kind}({arguments}).expand([{ids}, K]).to_event()\n)',
-    'numpyro.sample("values", dist.{kind}({arguments}).to_event(), obs=values)',
-    'numpyro.factor("absent", {term})',
-    "gate=1 - {exposed:.6g}, rate=mean",
-)
+from streamppm.report.exports import lognormal
+from streamppm.report.exports.languages import Language
 
 
 def model_code(
@@ -57,7 +24,14 @@ def model_code(
     exposed = exposed if are_counts or exposed == 1 else None
     is_dense = exposed is not None and not (are_counts and exposed == 1)
     preparing = "\n".join(_preparing(estimate, are_counts, is_dense, log1p))
-    body = "\n".join(_statements(language, priors, exposed, is_dense))
+    if isinstance(priors, LognormalPriors):
+        shows_none = estimate.spectrum is not None and not estimate.spectrum.k
+        priors = replace(priors, k=0) if shows_none and priors.k == 1 else priors
+        definitions = lognormal.definitions(language, priors)
+        body = "\n".join(lognormal.statements(language, priors))
+    else:
+        definitions = f"\nK = {priors.k}\n"
+        body = "\n".join(_statements(language, priors, exposed, is_dense))
     if language.context:
         body = f"with {language.context} as built:\n{_indented(body)}\nreturn built"
     comments = [
@@ -75,9 +49,7 @@ def model_code(
 {header}
 import numpy as np
 {language.imports}
-
-K = {priors.k}
-
+{definitions}
 
 def model(users, items, values, shape={(log.users, log.items) if is_counted else None}):
 {_indented(preparing)}
@@ -123,9 +95,8 @@ def _statements(
     language: Language, priors: Priors, exposed: float | None, is_dense: bool
 ) -> Iterator[str]:
     for side, (name, prior) in enumerate({"user": priors.user, "item": priors.item}.items()):
-        kind, arguments = prior.code()
-        terms = {"name": f"{name}_factors", "ids": f"shape[{side}]"}
-        yield f"{'pq'[side]} = " + language.factors.format(kind=kind, arguments=arguments, **terms)
+        drawn = language.drawn(f"{name}_factors", *prior.code(), f"shape[{side}], K")
+        yield f"{'pq'[side]} = {drawn}"
     product = "p @ q.T" if is_dense else "(p[users] * q[items]).sum(axis=1)"
     lines, kind, arguments = priors.code(product)
     yield from lines
@@ -134,4 +105,5 @@ def _statements(
     yield language.observed.format(kind=kind, arguments=arguments)
     if exposed and not is_dense:
         yield "# A Poisson zero has log-likelihood -mean, so the absent cells need only their sum."
-        yield language.potential.format(term="mean.sum() - p.sum(axis=0) @ q.sum(axis=0)")
+        term = "mean.sum() - p.sum(axis=0) @ q.sum(axis=0)"
+        yield language.potential.format(name="absent", term=term)

@@ -5,6 +5,7 @@ import math
 from streamppm.estimators.advice import Advice
 from streamppm.estimators.likelihoods.poisson import TINY_SHAPE, GammaPriors
 from streamppm.estimators.results import Estimate
+from streamppm.predictive.popularity import CellsPrior
 
 
 def exactness(advice: Advice) -> str:
@@ -63,27 +64,32 @@ model = ALS(
 """
 
 
+def _shape_for(cells: CellsPrior) -> float:
+    """The logarithm of a Gamma variable has a variance of about 1 / (shape − ½)."""
+    return 0.5 + 1 / max(cells.log_sd**2, 1e-3)
+
+
 def hpfrec(estimate: Estimate, advice: Advice) -> str:
     assert isinstance(advice.priors, GammaPriors)
     user, item = advice.priors.user, advice.priors.item
-    caution = ""
+    caution, exposure = "", estimate.evidence.popularity
     if advice.priors.least_shape < TINY_SHAPE:
         caution = "# Shapes this small often train badly: test them with `streamppm verify`.\n"
     if estimate.summary.statistics.moments.minimum < 0:
         caution += "# Some values are negative: give every logged pair a count of 1 instead.\n"
     return f"""\
 # {exactness(advice)}
-# a_prime and c_prime hold hpfrec's hierarchy at these rates.
+# a_prime and c_prime let each id's rate vary as users' activity and items' popularity do.
 {caution}from hpfrec import HPF
 
 model = HPF(
     k={advice.k},
     a={user.shape:#.6g},
     b_prime={user.rate:#.6g},
-    a_prime=1e3,
+    a_prime={_shape_for(exposure.activity):.4g},
     c={item.shape:#.6g},
     d_prime={item.rate:#.6g},
-    c_prime=1e3,
+    c_prime={_shape_for(exposure.popularity):.4g},
     use_float=False,
 )
 """

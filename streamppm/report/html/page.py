@@ -5,7 +5,8 @@ import html
 import re
 from collections.abc import Mapping
 
-from streamppm.estimators.check import DRAWS, Comparison, which_cells
+from streamppm.estimators.check.checking import which_cells
+from streamppm.estimators.check.comparison import DRAWS, Comparison
 from streamppm.estimators.evidence import ModelEstimate
 from streamppm.estimators.results import Estimate, History
 from streamppm.phrases import counted, number, printable
@@ -32,6 +33,7 @@ ASSUMPTIONS = {
     "independent": "exposures are independent (Model 2)",
     "hidden_zeros": "independent exposures, with zero counts not logged",
     "observed": "exposure is unrelated to relevance, with any popularity skew",
+    "popularity": "the same, where a cell's chance follows activity and popularity",
 }
 
 
@@ -138,9 +140,9 @@ def _check(estimate: Estimate) -> str:
     rows = list(map(_compared, estimate.check))
     return (
         "<h2>Do the priors predict this log?</h2>"
-        f"<p>Over {which_cells(estimate.advice.exposed)}. The range is that of {DRAWS} logs drawn "
-        "from the advised priors, and for ratings also of those logs rounded to the scale. Had the "
-        "priors made this log too, all five figures would lie inside about nine times in ten.</p>"
+        f"<p>Over {which_cells(estimate.advice.exposed)}. The range holds {DRAWS} logs drawn "
+        "from the advised priors, and any difference too small to matter. A spread is the "
+        "standard deviation of logarithms.</p>"
         f"{_table(['Statistic', 'The log', 'Predicted', 'Range'], rows)}"
     )
 
@@ -168,7 +170,7 @@ def _models(estimate: Estimate) -> str:
         for name, model in estimate.models.items()
     ]
     table = _table(["Model, and what it assumes", "θ", f"K̂, given {likelihood}"], rows)
-    return f"<h2>The five exposure models</h2><p>{_prose(about_models(estimate))}</p>{table}"
+    return f"<h2>The exposure models</h2><p>{_prose(about_models(estimate))}</p>{table}"
 
 
 def _outcome(model: ModelEstimate) -> str:

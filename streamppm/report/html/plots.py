@@ -1,6 +1,7 @@
 """The page's plots. No text of the user's goes into one, so none can be read as mathtext."""
 
 import math
+from dataclasses import astuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from streamppm.estimators.results import Estimate, History
 from streamppm.phrases import number
 from streamppm.predictive.priors import GammaPrior
-from streamppm.report.html import plots_history, plots_k, plots_trend
+from streamppm.report.html import plots_check, plots_history, plots_k, plots_trend
 from streamppm.report.html.canvas import GREY, INK, ITEMS, USERS, Plot, legend, log_axis
 
 _SIDES = (("users", USERS, "-"), ("items", ITEMS, "--"))
@@ -19,10 +20,14 @@ def plots(estimate: Estimate, history: History) -> list[Plot]:
     makers = [plots_k.spectrum, plots_k.by_model, variance, activity, plots_k.against_theta, priors]
     if estimate.advice and not estimate.problem.has_priors:
         makers = [plots_k.spectrum, activity, plots_k.by_model]
+    elif estimate.advice and not estimate.advice.priors.is_linear:
+        makers = [plots_k.spectrum, variance, activity, priors]
     of_state = [plots_history.advice_over_time, plots_history.over_time] if history else []
     found = [make(estimate) for make in makers] + [make(history) for make in of_state]
     if estimate.trend and estimate.trend.gains:
         found.insert(1, plots_trend.gain_by_half_life(estimate.trend))
+    if estimate.advice and estimate.problem.has_priors and estimate.check:
+        found.insert(1, plots_check.over_replicates(estimate.advice.check))
     return found
 
 
@@ -31,6 +36,8 @@ def variance_parts(estimate: Estimate) -> dict[str, float]:
     advice = estimate.advice
     model = estimate.models[advice.model if advice else "observed"]
     user, item, rest = model.user_variance, model.item_variance, model.residual_variance
+    if advice and not advice.priors.is_linear:
+        _, user, item, rest = astuple(advice.priors.moments())
     if user is None or item is None or rest is None or user + item + rest <= 0:
         return {}
     noise = advice.priors.noise if advice and not advice.trust.plain_priors else None
@@ -59,12 +66,13 @@ def variance(estimate: Estimate) -> Plot:
         axes.invert_yaxis()
 
     name = advice.model if advice else "observed"
-    caption = f"Shares of the variance of one value ({number(total)}), under `{name}`."
+    what = "value's logarithm" if advice and not advice.priors.is_linear else "value"
+    caption = f"Shares of the variance of one {what} ({number(total)}), under `{name}`."
     if min(shares) < 0:
         caption += " A negative share means that the log is too small for the model, or defies it."
     elif advice and "noise" in parts and advice.k_source == "estimate":
         caption += " K̂ comes from the first three, so a tiny share among them makes it fragile."
-    elif advice and "noise" in parts and not advice.priors.gives_counts:
+    elif advice and "noise" in parts and advice.priors.is_symmetric:
         caption += f" The split of interaction from noise follows from K = {advice.k:,}."
     spoken = ", ".join(f"{name} {part / total:.1%}" for name, part in parts.items())
     return Plot(title, caption, draw, spoken)
@@ -93,7 +101,9 @@ def activity(estimate: Estimate) -> Plot:
         + (f", in a sample of {len(cells):,}" if table.is_sample else "")
         for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
     ]
-    caption = ". ".join([*facts, "Only `observed` allows for exposure that is uneven."])
+    caption = ". ".join(
+        [*facts, "Only `observed` and `popularity` allow for exposure that is uneven."]
+    )
     varies = any(cells[0] < cells[-1] for cells in counts)
     return Plot("Activity per user and per item", caption, draw if varies else None)
 

@@ -22,6 +22,11 @@ from streamppm.report.html.canvas import (
 )
 
 FARTHEST_END = 1000  # times K̂: a longer interval runs off the plot, and leaves the rest legible
+SUBJECTS = {
+    "presence": "who has which items",
+    "values": "the values, less their biases",
+    "logs": "the values' logarithms, less their biases",
+}
 
 
 def spectrum(estimate: Estimate) -> Plot:
@@ -41,7 +46,7 @@ def spectrum(estimate: Estimate) -> Plot:
         axes.set(xlabel="direction, strongest first", ylabel="singular value")
         legend(axes)
 
-    subject = "who has which items" if found.of == "presence" else "the values, less their biases"
+    subject = SUBJECTS[found.of]
     caption = (
         f"The main directions in {subject}, for {found.panel.users:,} users. A direction counts as "
         "a factor while it keeps about a tenth of its strength on cells that were held out."
@@ -54,7 +59,8 @@ def spectrum(estimate: Estimate) -> Plot:
 
 
 def by_model(estimate: Estimate) -> Plot:
-    title, models, advice = "K̂ by model", estimate.models, estimate.advice
+    title, advice = "K̂ by model", estimate.advice
+    models = {name: estimate.models[name] for name in MODEL_COLOURS}
     estimates = [model.k for model in models.values() if model.k]
     if not estimates:
         return Plot(title, "No exposure model gives a valid K̂. The table below says why.")
@@ -81,14 +87,15 @@ def by_model(estimate: Estimate) -> Plot:
         log_axis(axes, "x", span, max(1.3, (max(span) / min(span)) ** 0.12))
         axes.set_yticks(range(len(models)), list(models))
         axes.set(ylim=(len(models) - 0.5, -0.7), xlabel=K_HAT)
-        if advice and estimate.uses_k_hat:
+        if advice and estimate.uses_k_hat and advice.model in models:
             axes.get_yticklabels()[list(models).index(advice.model)].set_fontweight("bold")
 
     caption = "Each model explains the absent cells in its own way, so they need not agree."
     if models["observed"].interval:
         caption += " The bar is the 90% interval, which only `observed` has."
-    if advice and not advice.priors.gives_counts and estimate.assumptions.noise_sd is None:
-        caption = "These take the values for Poisson counts, so the Gaussian advice ignores them."
+    is_poisson = estimate.problem.likelihood.fixes_its_noise
+    if advice and not (is_poisson or estimate.uses_k_hat) and estimate.assumptions.noise_sd is None:
+        caption = "These take the values for Poisson counts, so the advice ignores them."
     elif advice and not estimate.uses_k_hat:
         caption += " The advised K is none of these."
     return Plot(title, caption, draw)

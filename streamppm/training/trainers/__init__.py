@@ -19,6 +19,7 @@ from streamppm.training.trainers.bayesian import BayesianPMF
 from streamppm.training.trainers.constrained import ConstrainedPMF
 from streamppm.training.trainers.expomf import ExposureMF
 from streamppm.training.trainers.ials import WeightedALS
+from streamppm.training.trainers.lognormal import LognormalMF
 from streamppm.training.trainers.pmf import PMF
 from streamppm.training.trainers.poisson import PoissonMF
 from streamppm.training.workers import Workers
@@ -31,6 +32,7 @@ TRAINERS: dict[str, type[Trainer]] = {
         AdaptivePMF,
         ConstrainedPMF,
         BayesianPMF,
+        LognormalMF,
         PoissonMF,
         ExposureMF,
         WeightedALS,

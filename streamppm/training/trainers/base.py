@@ -42,6 +42,7 @@ class Setting:
     seed: int = 0
     is_advised: bool = False  # the user chose no prior, so the method may reshape them
     even_factors: int = 1  # for a method that starts the others weaker
+    learns_factors: bool = True  # their prior, in a method that can learn one
     warnings: tuple[RunWarning, ...] = ()  # of where it starts
 
 

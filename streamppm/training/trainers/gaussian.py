@@ -25,7 +25,7 @@ from streamppm.training.trainers.base import (
     TrainerOptions,
 )
 from streamppm_connectors.options import SWITCH, option
-from streamppm_native.arrays import Floats
+from streamppm_native.arrays import Floats, Ints
 
 FINITE = NUMBER._replace(wanted="a finite number", holds=math.isfinite)
 SAME_AS_A_PRIOR = {"regularization", "zero_mean"}
@@ -92,6 +92,7 @@ class GaussianSide:
     vectors: Floats
     mean: Floats
     covariance: Floats
+    learned: Ints | None = None  # the columns whose prior may be learned, if not all
 
     @classmethod
     def draw(
@@ -130,6 +131,12 @@ class GaussianTrainer(Trainer):
         self.residual_variance = self.noise_variance + interaction  # all but the biases'
         self.squared_error = np.inf
 
+    def targets(
+        self, side: GaussianSide, other: GaussianSide, span: slice, block: RowBlock
+    ) -> RowBlock:
+        """The block, with the values that its rows are to be regressed on."""
+        return block
+
     def regress(
         self,
         side: GaussianSide,
@@ -144,11 +151,12 @@ class GaussianTrainer(Trainer):
         Sets `squared_error`, and returns the diagonal of each row's Gram matrix.
         """
         penalty = self.noise_variance * np.linalg.inv(side.covariance)
-        side.vectors[:] = (side.mean + shifts) @ penalty
+        pulls = np.broadcast_to((side.mean + shifts) @ penalty, side.vectors.shape)
         diagonal, errors = np.empty_like(side.vectors), np.empty(len(side.rows))
 
         def solve(span: slice, block: RowBlock) -> None:
-            zeros = np.zeros(side.vectors[span].shape)
+            block = self.targets(side, other, span, block)
+            side.vectors[span], zeros = pulls[span], np.zeros(pulls[span].shape)
             ridge_rows(
                 *block,
                 float(self.priors.offset),
