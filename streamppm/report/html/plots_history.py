@@ -83,9 +83,8 @@ def over_time(history: History) -> Plot:
         few, span = len(history) <= 40, list(estimates)
         for name, ks in series.items():
             if any(k > 0 for k in ks):
-                axes.plot(
-                    updates, ks, "o-", label=name, color=MODEL_COLOURS[name], ms=4 if few else 1
-                )
+                style = "o-" if few else "-"
+                axes.plot(updates, ks, style, label=name, color=MODEL_COLOURS[name], ms=4)
         observed = [(entry["update"], entry["models"]["observed"]) for entry in history]
         bars = [
             (update, *clipped(model["interval"]["low"], model["interval"]["high"], model["k"]))
