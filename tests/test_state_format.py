@@ -77,7 +77,8 @@ def test_a_newer_format_is_refused(state):
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [*product(range(1, 6), KINDS), *product([6], KINDS[:3]), (7, "sum")]
+    ("version", "name"),
+    [*product(range(1, 6), KINDS), *product([6], KINDS[:3]), *product([7], KINDS[1:3])],
 )
 def test_saved_states_open_and_take_updates(version, name, state):
     """These states must never be written again: they stand for those on users' disks."""
@@ -127,6 +128,15 @@ def test_saved_windows_open_and_know_their_files(version, repeats, state, saved)
     if version >= 6:
         for key, each in result.by_population().items():
             assert pairs_in(each.summary) == pairs_in(expected.by_population()[key].summary)
+
+
+def test_a_saved_window_of_statistics_keeps_its_spectrum(state):
+    shutil.copytree(FIXTURES / "format-7" / "window-keep", state)
+    later = frame(sales(30, [4], 0))
+    logs, options = [FIXTURES / "format-4" / "sales.csv", later], {"by": "country", "window": "2d"}
+    result = streamppm.update(state, later)
+    assert_same(result, streamppm.estimate(logs, repeats="keep", **options))
+    assert result.spectrum
 
 
 @pytest.mark.parametrize("harm", ["removed", "flipped"])
