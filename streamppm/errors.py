@@ -25,6 +25,13 @@ def damaged(place: str, cause: str) -> StateError:
     return StateError(f"{place} is damaged: {cause}. Restore it from a copy, or build it again.")
 
 
+def no_scratch(folder: str, cause: object) -> InputError:
+    return InputError(
+        f"Scratch files cannot be kept in {folder}: {cause}. "
+        "Give a --temp-dir that may be written and has room."
+    )
+
+
 def local_path(path: str | os.PathLike[str], what: str) -> str:
     if URL_START.match(text := os.fspath(path)):
         raise UsageError(f"{what} cannot be a URL. Give a local path, and copy to or from there.")

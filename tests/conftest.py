@@ -60,7 +60,7 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("streamppm_connectors.log.SMALLEST_TASK", 1)
     monkeypatch.setattr("streamppm_connectors.formats.blocks.BLOCK_BYTES", 61)
     monkeypatch.setattr("streamppm.engine.spill.CHUNK_ROWS", 50)
-    monkeypatch.setattr("streamppm.engine.spill.CHUNKS_PER_FILE", 2)
+    monkeypatch.setattr("streamppm.engine.chunks.CHUNKS_PER_FILE", 2)
     monkeypatch.setattr("streamppm.engine.combine.RANGE_ROWS", 40)
     monkeypatch.setattr("streamppm.accumulators.populations.HELD_CELLS", 30)
 

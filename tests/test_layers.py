@@ -19,8 +19,9 @@ from streamppm.training.trainers import TRAINERS
 ROOT = Path(__file__).parents[1]
 CONNECTORS = "urls errors forks options cells bad_rows values schema formats sources row_counts "
 CONNECTORS += "read_result omissions roles checking table_cells log listed_ids reading"
-PRODUCT = "version errors phrases conditions options progress memory accumulators predictive "
-PRODUCT += "estimators storage engine state training evaluation report api __init__ cli __main__"
+PRODUCT = "version errors phrases conditions options progress memory mapped accumulators "
+PRODUCT += "predictive estimators storage engine state training evaluation report api __init__ cli "
+PRODUCT += "__main__"
 LIGHT = {"errors", "options", "urls"}
 INTERFACE = LIGHT | {"cells", "row_counts", "reading"}
 LAYERS = [("streamppm_native", name) for name in ("__init__", "arrays", "kernel_cache", "kernels")]

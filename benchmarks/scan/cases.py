@@ -22,6 +22,7 @@ from benchmarks.scan.measure import (
 
 MEMORY_CAP = 10**9
 NO_SPECTRUM, NO_TIME = "--no-spectrum", "--time none"
+CROWD = {"users": 106_400_000, "items": 200_000, "ids": "sparse"}  # 100M of them get a row
 LOGS = {
     "netflix.parquet": {},
     "billion.parquet": {"rows": 10**9},
@@ -30,6 +31,9 @@ LOGS = {
     "uuid.parquet": {"ids": "uuid"},
     "netflix.csv": {},
     "sparse.parquet": {"rows": 50_000_000, "users": 10_000_000, "ids": "sparse"},
+    "crowd.parquet": {"rows": 300_000_000, **CROWD},
+    "half-crowd.parquet": {"rows": 150_000_000, **CROWD, "users": CROWD["users"] // 2},
+    "more-crowd.parquet": {"rows": 3_000_000, "first_row": 300_000_000, **CROWD},
     "sorted.parquet": {"by_user": True},
     "small-files": {"files": 10_000},
     "skewed.parquet": {"skewed": True},

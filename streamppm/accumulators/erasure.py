@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, Hashes, are_pairs_of, in_sample
-from streamppm.accumulators.id_table import Records
+from streamppm.accumulators.id_moments import UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.scope import Scope
@@ -30,17 +30,16 @@ def without_users(
     old: Statistics, scope: Scope, is_gone: Callable[[Ints], Mask], listed: Ints
 ) -> Erased:
     """`listed` has their keys, as far as they are known: a sample of users may lack some."""
-    records, panel = old.users.records, old.panel
-    gone, stay = is_gone(records["key"]), ~is_gone(panel.user)
+    gone, stay = old.users.keys_where(is_gone), ~is_gone((panel := old.panel).user)
     are_theirs = is_gone(in_timeline := old.timeline.pairs[:, USER])
-    found = np.union1d(records["key"][gone], np.append(panel.user[~stay], in_timeline[are_theirs]))
+    found = np.union1d(gone, np.append(panel.user[~stay], in_timeline[are_theirs]))
     unsampled = listed[~in_sample(listed, old.users.ceiling)]
     if not len(found) and not len(unsampled):
         return Erased(old, found, [])
     timeline = old.timeline.without(are_theirs)
     panel = replace(panel, user=panel.user[stay], item=panel.item[stay], value=panel.value[stay])
-    users, is_sample = replace(old.users, records=records[~gone]), old.users.is_sample
-    moments = old.moments if is_sample else _of_users(users.records, old.moments)
+    users, is_sample = old.users.without(is_gone), old.users.is_sample
+    moments = old.moments if is_sample else _of_users(users, old.moments)
     if not moments.n or (panel.ceiling == ALL_HASHES and len(panel.user) == moments.n):
         (afresh := Accumulators(scope)).update(Cells(panel.user, panel.item, panel.value))
         return Erased(afresh.freeze()[0].having(timeline=timeline), found, [])
@@ -50,13 +49,16 @@ def without_users(
     return Erased(rest, found, [ALL_TOTALS, ITEMS] if is_sample else [ITEMS])
 
 
-def _of_users(users: Records, before: Moments) -> Moments:
-    if not (n := int(users["n"].sum())):
-        return Moments()
-    mean = float(users["n"] @ users["mean"]) / n
-    m2 = float(users["m2"].sum() + users["n"] @ (users["mean"] - mean) ** 2)
+def _of_users(table: UserMoments, before: Moments) -> Moments:
+    total = Moments()
+    for users in table.pieces():
+        mean = float(users["n"] @ users["mean"]) / (n := int(users["n"].sum()))
+        m2 = float(users["m2"].sum() + users["n"] @ (users["mean"] - mean) ** 2)
+        total += Moments(n, mean, m2)
+    if not (n := total.n):
+        return total
     zeros, fractional = min(before.zeros, n), min(before.fractional, n)
-    return replace(before, n=n, mean=mean, m2=m2, zeros=zeros, fractional=fractional)
+    return replace(before, n=n, mean=total.mean, m2=total.m2, zeros=zeros, fractional=fractional)
 
 
 def _without_pairs(sample: PairSample, theirs: Mask, keep_counts: bool) -> PairSample:

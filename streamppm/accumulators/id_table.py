@@ -5,6 +5,7 @@ which is some bits of the id's hash. One vector operation searches a bucket, wit
 the index is a fraction of the records' size, so it stays in cache longer than they do.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,9 @@ class IdTable:
         self._origin = 0.0  # means are held relative to it, which keeps their small digits
         self._words, self._size = np.zeros(0), 0
         self._make_room(expected)
+
+    def __len__(self) -> int:
+        return self._size
 
     @property
     def _records(self) -> Records:
@@ -126,6 +130,19 @@ def sampled(records: Records, ceiling: int, limit: int | None) -> tuple[Records,
     """At most `limit` of the ids under a ceiling, and the ceiling that keeps just those."""
     ceiling = min(ceiling, sample_ceiling(records["key"], limit))
     return records[in_sample(records["key"], ceiling)] if ceiling < ALL_HASHES else records, ceiling
+
+
+def by_shard(records: Records, shards: int) -> list[Records]:
+    """A copy of them, in groups by hash."""
+    records = records.copy()
+    return np.split(records, _group_by_shard(records.view(np.float64), shards, 0.0)[:-1])
+
+
+def shard_ends(records: Records, shards: int) -> Iterator[int]:
+    """Of records that lie in the order of their shards. It reads only a few of them."""
+    end = 0
+    for shard in range(shards):
+        yield (end := _end_of_shard(frozen(records.view(np.int64)), shard, shards, end))
 
 
 @inline
@@ -247,7 +264,7 @@ def _group_by_shard(words: Floats, shards: int, origin: float) -> Ints:
     keys, ends = words.view(np.int64), np.zeros(shards, np.int64)
     for record in range(len(words) // 4):
         words[u64(record) * WORDS + MEAN] += origin
-        ends[_shard(keys[u64(record) * WORDS], shards)] += 1
+        ends[shard_of(keys[u64(record) * WORDS], shards)] += 1
     free = np.zeros(shards, np.int64)
     for shard in range(1, shards):
         free[shard] = ends[shard - 1]
@@ -259,7 +276,7 @@ def _group_by_shard(words: Floats, shards: int, origin: float) -> Ints:
             misplaced -= ends[shard] - free[shard]
             for record in range(free[shard], ends[shard]):
                 at = u64(record) * WORDS
-                home = _shard(keys[at], shards)
+                home = shard_of(keys[at], shards)
                 to = u64(free[home]) * WORDS
                 free[home] += 1
                 prefetch(keys, to + u64(16))
@@ -268,7 +285,19 @@ def _group_by_shard(words: Floats, shards: int, origin: float) -> Ints:
     return ends
 
 
+@kernel
+def _end_of_shard(words: Ints, shard: int, shards: int, start: int) -> int:
+    end = len(words) // 4
+    while start < end:
+        middle = (start + end) // 2
+        if shard_of(words[4 * middle], shards) <= u64(shard):
+            start = middle + 1
+        else:
+            end = middle
+    return end
+
+
 @inline
-def _shard(key: Any, shards: int) -> Any:
+def shard_of(key: Any, shards: int) -> Any:
     # From the low bits: a sample's hashes all have small high ones.
     return u64(((id_hash(key) & u64(0xFFFFFFFF)) * u64(shards)) >> u64(32))

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from streamppm.accumulators.statistics import Statistics
 from streamppm.errors import InputError
 from streamppm_connectors.errors import quoted
@@ -25,7 +23,7 @@ def check_not_held(statistics: Statistics, before: Reading, after: Reading, plac
         return
     ids = id_set(new)
     for side, held in (("user", statistics.users), ("item", statistics.items)):
-        for key in ids.keys[np.isin(ids.keys, held.records["key"])].tolist():
+        for key in ids.keys[held.holds(ids.keys)].tolist():
             erase = "Erase that user with `streamppm forget`, build" if side == "user" else "Build"
             raise InputError(
                 f"{place} already counts the {side} {quoted(ids.spellings[key])}, so --missing "

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streamppm.accumulators.id_moments import ById, UserMoments
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
@@ -62,6 +63,18 @@ def within_budget(populations: Populations) -> Populations:
     }
 
 
+class WholeAccumulators:
+    def __init__(self, scope: Scope) -> None:
+        self._own = Accumulators(scope)
+        self.users: Mapping[int | None, ById[UserMoments]] = {WHOLE: self._own.users}
+
+    def update(self, cells: Cells) -> None:
+        self._own.update(cells)
+
+    def freeze(self, shards: int) -> list[Populations]:
+        return [{WHOLE: shard} for shard in self._own.freeze(shards)]
+
+
 class SegmentAccumulators:
     """Holds cells back, so that a segment's tables take many while they are in cache."""
 
@@ -70,6 +83,10 @@ class SegmentAccumulators:
         self._each: dict[int, Accumulators] = {}
         self._sizes = Counter[int]()
         self._held: dict[int, list[list[NDArray[Any]]]] = defaultdict(list)
+
+    @property
+    def users(self) -> Mapping[int | None, ById[UserMoments]]:
+        return {key: each.users for key, each in self._each.items()}
 
     def update(self, cells: Cells) -> None:
         assert cells.segments is not None

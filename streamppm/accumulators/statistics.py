@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Self, cast, get_type_hints
 
-from streamppm.accumulators.id_moments import ItemMoments, UserMoments
+from streamppm.accumulators.id_moments import ById, ItemMoments, UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Keeper, Panel
@@ -53,6 +53,10 @@ class Accumulators:
     def update(self, cells: Cells) -> None:
         for accumulator in self._each.values() if len(cells.value) else ():
             accumulator.update(cells)
+
+    @property
+    def users(self) -> ById[UserMoments]:
+        return cast(ById[UserMoments], self._each["users"])
 
     def limit_panel(self, cells: int) -> None:
         cast(Keeper, self._each["panel"]).lower_limit(cells)

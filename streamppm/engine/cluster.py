@@ -19,6 +19,7 @@ from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Cancelled, Report
 from streamppm.engine.scratch import SharedFolder
 from streamppm.errors import InputError
+from streamppm.memory import total_memory
 from streamppm.version import __version__
 from streamppm_connectors.errors import first_line
 from streamppm_connectors.reading import Log, LogFile
@@ -88,6 +89,7 @@ class Cluster:
                 raise
         self._check_versions()
         self.slots = max(self._threads(), 1)
+        self.memory = min((each for _, each in self._ask(_memory_of_a_thread)), default=TASK_BYTES)
         # Spare tasks give a worker that joins late something to do.
         self.tasks = self.slots * max(2, -(-(log.weight if log else 0) // TASK_BYTES // self.slots))
         files = [part.stored_in for part in (log.parts if log else ()) if part.stored_in]
@@ -163,7 +165,7 @@ class Cluster:
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise InputError(
                 f"The cluster gave up: {first_line(error)}. See its logs; if workers ran out "
-                "of memory, give them more, or use --max-users."
+                "of memory, give them more, or a --temp-dir that they all share."
             ) from None
         except NoWorkerError as error:  # the scheduler has a limit of its own
             raise _no_worker(error.timeout) from None
@@ -215,6 +217,11 @@ def _first_unseen(files: list[LogFile]) -> str | None:
         if size < file.size:
             return f"{public(file.path)} (it sees a shorter file there)"
     return None
+
+
+def _memory_of_a_thread(dask_worker: Any) -> int:
+    limit = dask_worker.memory_manager.memory_limit or total_memory()
+    return int(limit // dask_worker.state.nthreads)
 
 
 def _mark_cancelled(token: str) -> None:

@@ -10,10 +10,11 @@ from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.repeats import HASH_RANGE, CellTable, columns_for, stored_columns
 from streamppm.accumulators.scope import Scope
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
+from streamppm.engine.gathering import StatisticsSink, levels_of, populations_in
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Workspace
 from streamppm.engine.scratch import SharedFolder
-from streamppm.engine.sinks import Sink, Task, levels_of, populations_in, run_tasks, sink_for
+from streamppm.engine.sinks import Sink, Task, run_tasks
 from streamppm.engine.spill import BUCKETS, Spill
 from streamppm_connectors.cells import Cells
 
@@ -40,10 +41,10 @@ def combine(
     gathering, files = [], []
     for level in levels_of(job.scope):
         sources, base = [each.at(level) for each in job.sources], job.base and job.base.at(level)
-        gathering += (own := [sink_for(level)] if accumulates else [])
+        gathering += (own := [StatisticsSink(level, work)] if accumulates else [])
         targets = own if level.by else [*own, *sinks]
         files += _run(replace(job, scope=level, sources=sources, base=base), targets, work)
-    return populations_in(gathering), files
+    return populations_in(gathering, work), files
 
 
 def _run(job: Combining, sinks: Sequence[Sink], work: Workspace) -> list[CellFile]:

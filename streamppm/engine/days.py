@@ -36,7 +36,7 @@ class DaySink(SpillSink):
 
     def _write_chunk(self) -> None:
         super()._write_chunk()
-        self._close_file()  # so that each chunk can go by itself
+        self._writer.close_file()  # so that each chunk can go by itself
         while self._filed and not self._filed[0].rows(self._first_day):
             with using_scratch():
                 self._scratch.remove(self._filed.pop(0).file)

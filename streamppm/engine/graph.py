@@ -33,9 +33,9 @@ class Graph:
             "pick", itemgetter(place) if self._may_run_twice else partial(_taken, place), key
         )
 
-    def tree(self, merge: Callable[..., Any], level: Sequence[Key]) -> Key:
+    def tree(self, merge: Callable[..., Any], level: Sequence[Key], fan_in: int = FAN_IN) -> Key:
         while len(level) > 1:
-            groups = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
+            groups = [level[start : start + fan_in] for start in range(0, len(level), fan_in)]
             level = [self.add("merge", merge, *group) for group in groups]
         return level[0]
 

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 from streamppm.accumulators.populations import Populations
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.timelines import with_timelines
 from streamppm.engine.combine import Combining, combine
 from streamppm.engine.days import DaySink, feed_days
+from streamppm.engine.gathering import StatisticsSink, TimelineSink, levels_of, populations_in
 from streamppm.engine.labels import LabelSink
 from streamppm.engine.runner import Workspace
-from streamppm.engine.sinks import Sink, TimelineSink, levels_of, populations_in, sink_for
+from streamppm.engine.sinks import Sink
 from streamppm.engine.spill import SpillSink, extras_for
 from streamppm_connectors.row_counts import UNDATED
 
@@ -42,12 +44,16 @@ class Direct(Route):
     """Each row is a cell."""
 
     def inlets(self, first_day: int = UNDATED) -> Sequence[Sink]:
-        self._gathering = [sink_for(level) for level in levels_of(self.scope)]
+        self._gathering = [StatisticsSink(level, self.work) for level in levels_of(self.scope)]
         self.times = TimelineSink(self.scope)
         return [*self._gathering, self.times, *self._sinks]
 
     def finish(self, window: range = range(0)) -> Populations:
-        return with_timelines(populations_in(self._gathering), self.times.timelines)
+        return self._populations
+
+    @cached_property
+    def _populations(self) -> Populations:
+        return with_timelines(populations_in(self._gathering, self.work), self.times.timelines)
 
 
 class Combined(Route):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.scratch import SharedFolder
+from streamppm.memory import total_memory
 from streamppm.options import cores
 
 Report = Callable[[int, float], None]  # takes a task's number and its share done
@@ -19,6 +20,7 @@ class Cancelled(Exception):
 class Runner(Protocol):
     slots: int  # the tasks that run at once
     tasks: int  # how many to cut the work into
+    memory: int  # in bytes, for each of the tasks that run at once
     is_remote: bool
 
     def heartbeat(self, graph: Graph, task: int) -> Heartbeat: ...
@@ -39,6 +41,7 @@ class Threads:
     def __init__(self, threads: int | None) -> None:
         # One long task a thread: merging a table costs as much as filling it.
         self.slots = self.tasks = threads or cores()
+        self.memory = total_memory() // self.slots
         self._cancelled = threading.Event()
         self._report: Report = lambda task, share: None
 

@@ -1,9 +1,8 @@
 """The pipeline: from a log's parts, through the combining of repeats, to any sinks."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from streamppm.accumulators.scope import Scope
@@ -14,7 +13,7 @@ from streamppm.engine.copies.once import read_once
 from streamppm.engine.labels import HeavyIdSink
 from streamppm.engine.routes import Direct, route_of
 from streamppm.engine.runner import Runner, Threads, Workspace
-from streamppm.engine.scratch import SharedFolder, open_scratch, remove_abandoned_scratch
+from streamppm.engine.scratch import SharedFolder, open_scratch, scratch_if_possible
 from streamppm.engine.sinks import Sink
 from streamppm.engine.stand_ins.checking import StandIns
 from streamppm.errors import InputError, UsageError
@@ -63,11 +62,9 @@ def scan(log: Log, options: Options, runner: Runner, *sinks: Sink) -> Summary:
 def _scratch_for(
     scope: Scope, resources: Resources, runner: Runner
 ) -> AbstractContextManager[SharedFolder]:
-    """No folder is made for a scan that needs none."""
-    if route_of(scope) is not Direct:
-        return open_scratch(resources.temp_dir, runner.check_scratch)
-    remove_abandoned_scratch(resources.temp_dir)
-    return nullcontext(SharedFolder(os.devnull))
+    """Where each row is a cell, only a great many users need it."""
+    opened = scratch_if_possible if route_of(scope) is Direct else open_scratch
+    return opened(resources.temp_dir, runner.check_scratch)
 
 
 @contextmanager

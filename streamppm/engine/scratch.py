@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from streamppm.errors import InputError
+from streamppm.errors import InputError, no_scratch
+from streamppm.mapped import NAMELESS_FOLDER
 from streamppm.storage.access import create, share_with_group
 from streamppm.storage.claims import claimed, remove_abandoned
 from streamppm_connectors.errors import first_line
@@ -79,6 +80,9 @@ class SharedFolder:
         return None
 
 
+NO_SCRATCH = SharedFolder(os.devnull)
+
+
 @contextmanager
 def open_scratch(
     temp_dir: str | None, check: Callable[[SharedFolder], None] = lambda folder: None
@@ -98,12 +102,22 @@ def open_scratch(
             except Exception as error:  # each remote file system raises errors of its own
                 raise ScratchFailed(first_line(error)) from None
             check(scratch)
+            stack.callback(NAMELESS_FOLDER.reset, NAMELESS_FOLDER.set(str(claim.parent)))
             yield scratch
     except ScratchFailed as error:
-        raise InputError(
-            f"Scratch files cannot be kept in {public(parent)}: {error}. "
-            "Give a --temp-dir that may be written and has room."
-        ) from None
+        raise no_scratch(public(parent), error) from None
+
+
+@contextmanager
+def scratch_if_possible(
+    temp_dir: str | None, check: Callable[[SharedFolder], None]
+) -> Iterator[SharedFolder]:
+    """For work that can do without, at the cost of memory."""
+    with ExitStack() as stack:
+        scratch = NO_SCRATCH
+        with suppress(InputError):
+            scratch = stack.enter_context(open_scratch(temp_dir, check))
+        yield scratch
 
 
 def remove_abandoned_scratch(temp_dir: str | None) -> None:

@@ -1,22 +1,11 @@
 """Where cells go, and the one graph that takes them there."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from streamppm.accumulators.populations import (
-    WHOLE,
-    Populations,
-    SegmentAccumulators,
-    merged,
-    within_budget,
-)
-from streamppm.accumulators.scope import Scope
-from streamppm.accumulators.statistics import Accumulators, Statistics
-from streamppm.accumulators.timeline import NOT_KEPT, Timeline
-from streamppm.accumulators.timelines import SegmentTrackers, Timelines, joined_timelines
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.runner import Runner
 from streamppm.progress import progress
@@ -44,86 +33,6 @@ class Sink:
 
     def collect(self, pieces: list[Any]) -> None:
         """Takes the pieces, in the order of the tasks."""
-
-
-class StatisticsSink(Sink):
-    """For the whole log."""
-
-    populations: Populations
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-
-    def open(self) -> None:
-        self._accumulators: Accumulators | SegmentAccumulators = Accumulators(self._scope)
-
-    def add(self, cells: Cells) -> None:
-        self._accumulators.update(cells)
-
-    def close(self, shards: int) -> Sequence[Any]:
-        return self._accumulators.freeze(shards)
-
-    @staticmethod
-    def _merge(*pieces: Any) -> Any:
-        return Statistics.merge(*pieces)
-
-    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
-        """A tree for each shard, so that no worker has to take in every partial table."""
-        by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))
-        return [graph.tree(self._merge, level) for level in by_shard]
-
-    def collect(self, pieces: list[Any]) -> None:
-        self.populations = {WHOLE: Statistics.join(*pieces)}
-
-
-class SegmentSink(StatisticsSink):
-    def open(self) -> None:
-        self._accumulators = SegmentAccumulators(self._scope)
-
-    _merge = staticmethod(merged)
-
-    def collect(self, pieces: list[Populations]) -> None:
-        self.populations = within_budget(merged(*pieces))
-
-
-class TimelineSink(Sink):
-    """For the whole log and its segments. It takes rows, before repeats are combined."""
-
-    timelines: Timelines
-
-    def __init__(self, scope: Scope) -> None:
-        self._is_kept = scope.spectrum
-
-    def open(self) -> None:
-        self._whole, self._segments = Timeline().accumulator(), SegmentTrackers()
-
-    def add(self, cells: Cells) -> None:
-        if self._is_kept and len(cells.value):
-            self._whole.update(cells)
-            self._segments.update(cells)
-
-    def close(self, shards: int) -> Timelines:
-        whole = self._whole.freeze(1)[0] if self._is_kept else NOT_KEPT
-        return {WHOLE: whole, **self._segments.freeze()}
-
-    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
-        return [graph.tree(joined_timelines, pieces)]
-
-    def collect(self, pieces: list[Timelines]) -> None:
-        [self.timelines] = pieces
-
-
-def levels_of(scope: Scope) -> list[Scope]:
-    """The whole log's, and that of its segments. Each combines its repeats apart."""
-    return [scope.without_segments(), scope] if scope.by else [scope]
-
-
-def sink_for(level: Scope) -> StatisticsSink:
-    return SegmentSink(level) if level.by else StatisticsSink(level)
-
-
-def populations_in(sinks: Iterable[StatisticsSink]) -> Populations:
-    return {key: each for sink in sinks for key, each in sink.populations.items()}
 
 
 class Task(NamedTuple):

@@ -1,14 +1,15 @@
 """Cells in scratch files, filed in bins: by the hash of their pair, or by day (`days.py`).
 
-Filing by pair, and not by user, keeps the bins even however skewed the users and items are.
+Filing by pair, and not by user, keeps the bins even however skewed the users and items are. A row
+is 8-byte words: user, item, value and the extras.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 from streamppm.accumulators.repeats import HASH_RANGE, CellColumns, Reader, hash_prefix
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
-from streamppm.engine.scratch import SharedFolder, using_scratch
+from streamppm.engine.chunks import Chunk, ChunkWriter, rows_of_bins
+from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import Sink
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints
@@ -25,23 +27,7 @@ from streamppm_native.kernels import kernel, u64
 BUCKETS = 1024
 BUCKET_WIDTH = HASH_RANGE // BUCKETS
 CHUNK_ROWS = 1 << 20
-CHUNKS_PER_FILE = 32
 Bins = NDArray[np.int32]
-
-
-class Chunk(NamedTuple):
-    """Rows in the order of their bins. A row is 8-byte words: user, item, value and the extras."""
-
-    file: str
-    first_bin: int
-    starts: NDArray[np.int32]  # in the file's rows, of each bin and of the end
-
-    def rows(self, low: int = -(2**62), high: int = 2**62) -> range:
-        """Of the bins from `low` up to `high`."""
-        starts, first, last = self.starts, self.first_bin, len(self.starts) - 1
-        return range(
-            starts[min(max(low - first, 0), last)], starts[min(max(high - first, 0), last)]
-        )
 
 
 @dataclass(frozen=True)
@@ -76,29 +62,12 @@ class Spill:
 
     def read(self, low: int, high: int, buffer: Ints) -> Iterator[CellColumns]:
         """The rows of these bins, as views of the buffer."""
-        size = 0
-        for name, chunks in groupby(self.filed, lambda chunk: chunk.file):
-            if not (spans := [rows for chunk in chunks if (rows := chunk.rows(low, high))]):
-                continue
-            with using_scratch(), self.scratch.open(name, "rb") as source:
-                for rows in spans:
-                    if size + len(rows) > len(buffer):
-                        yield self._columns(buffer[:size])
-                        size = 0
-                    _read_into(buffer[size : size + len(rows)], source, rows.start)
-                    size += len(rows)
-        yield self._columns(buffer[:size])
+        return map(self._columns, rows_of_bins(self.scratch, self.filed, low, high, buffer))
 
     def _columns(self, rows: Ints) -> CellColumns:
         user, item, value, *extras = rows.T
         named = dict(zip(self.extras, extras, strict=True))
         return CellColumns(user, item, value.view(np.float64), **named)
-
-
-def _read_into(rows: Ints, source: Any, first_row: int) -> None:
-    source.seek(first_row * 8 * rows.shape[1])
-    if source.readinto(rows.data.cast("B")) != rows.nbytes:
-        raise OSError("a file was cut short")
 
 
 def extras_for(scope: Scope, with_time: bool = False) -> list[str]:
@@ -116,7 +85,7 @@ class SpillSink(Sink):
     def open(self) -> None:
         self._held = np.empty((3 + len(self._held_extras), CHUNK_ROWS), np.int64)
         self._sorted = np.empty((CHUNK_ROWS, 3 + len(self._extras)), np.int64)
-        self._size = self._chunks_in_file = self._rows_in_file = 0
+        self._size, self._writer = 0, ChunkWriter(self._scratch, "rows")
         self._filed: list[Chunk] = []
 
     def add(self, cells: Cells) -> None:
@@ -141,27 +110,13 @@ class SpillSink(Sink):
         starts = file_rows(
             tuple(held[:3]), held[3:], places, len(bins), tuple(filed[:3]), filed[3:]
         )
-        with using_scratch():
-            if not self._chunks_in_file:
-                self._name = self._scratch.new_name("rows")
-                self._file = self._scratch.open(self._name, "wb")
-            self._file.write(self._sorted[: starts[-1]].ravel().view(np.uint8).data)
-        self._filed.append(Chunk(self._name, bins.start, starts + self._rows_in_file))
-        self._size, self._rows_in_file = 0, self._rows_in_file + int(starts[-1])
-        self._chunks_in_file += 1
-        if self._chunks_in_file == CHUNKS_PER_FILE:
-            self._close_file()
-
-    def _close_file(self) -> None:
-        if self._chunks_in_file:
-            with using_scratch():
-                self._file.close()
-        self._chunks_in_file = self._rows_in_file = 0
+        self._filed.append(self._writer.write(self._sorted, bins.start, starts))
+        self._size = 0
 
     def close(self, shards: int) -> list[Chunk]:
         if self._size:
             self._write_chunk()
-        self._close_file()
+        self._writer.close_file()
         return self._filed
 
     def collect(self, pieces: list[list[Chunk]]) -> None:

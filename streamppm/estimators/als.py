@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.summary import Summary
 from streamppm.estimators.evidence import Evidence
+from streamppm.predictive.popularity import Tally
 from streamppm_native.arrays import Floats
 
 SWEEPS = 15
@@ -38,9 +39,10 @@ class Activity(NamedTuple):
     ids: Floats
 
     @classmethod
-    def of(cls, cells: NDArray[Any], click_share: float, ids_each: float = 1) -> Self:
-        groups = (2 * np.log2(cells)).astype(np.intp)
-        ids, totals = np.bincount(groups).astype(np.float64), np.bincount(groups, cells)
+    def of(cls, sizes: Tally, click_share: float, ids_each: float = 1) -> Self:
+        groups = (2 * np.log2(sizes.cells)).astype(np.intp)
+        ids = np.bincount(groups, sizes.ids).astype(np.float64)
+        totals = np.bincount(groups, sizes.ids * sizes.cells)
         return cls(totals[ids > 0] / ids[ids > 0] * click_share, ids[ids > 0] * ids_each)
 
     @property
@@ -61,11 +63,11 @@ class ClickFacts:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        users, items, share = evidence.users.table, evidence.items.table, _share(evidence.summary)
+        users, items, share = evidence.users, evidence.items, _share(evidence.summary)
         spectrum = evidence.spectrum("presence")
         return cls(
-            Activity.of(users.records["n"], share, users.distinct / len(users)),
-            Activity.of(items.records["n"], share),
+            Activity.of(users.sizes, share, users.table.distinct / len(users.table)),
+            Activity.of(items.sizes, share),
             share,
             spectrum.k if spectrum else None,
             spectrum is not None and spectrum.ending == "cliff",
@@ -74,7 +76,8 @@ class ClickFacts:
 
     def of_part(self, user_cells: NDArray[Any], item_cells: NDArray[Any]) -> Self:
         """For some of the log's cells. A count that fades grows as about the root of the data."""
-        users, items = (Activity.of(each, self.click_share) for each in (user_cells, item_cells))
+        sizes = Tally.of(user_cells), Tally.of(item_cells)
+        users, items = (Activity.of(each, self.click_share) for each in sizes)
         part = replace(self, users=users, items=items)
         growth = 1 if self.ends_sharply else math.sqrt(part.clicks / self.clicks)
         return replace(part, count=self.count and self.count * growth)

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamppm.accumulators.id_table import COUNT, M2, MEAN, WORDS
 from streamppm.estimators.advice import Advice
 from streamppm.estimators.interval import Z
 from streamppm.estimators.results import FIRST_ADVICE, Change, Estimate
-from streamppm_native.arrays import Floats, frozen
-from streamppm_native.kernels import kernel, u64
+from streamppm.estimators.sides import EXCESS, OTHERS, PAIR_TERM, SUM
 
 ERRORS = 3  # standard errors of a difference, which chance passes once in 400 times
 K_ERRORS = 2  # its intervals are wide already
@@ -114,35 +112,18 @@ def _moments(estimate: Estimate) -> dict[str, Figure]:
     if cells.is_constant:
         return {}
     sd = math.sqrt(cells.variance)
-    for side, table, variance in (
-        ("users", statistics.users, observed.user_variance),
-        ("items", statistics.items, observed.item_variance),
+    for side, sums, variance in (
+        ("users", estimate.evidence.users, observed.user_variance),
+        ("items", estimate.evidence.items, observed.item_variance),
     ):
         share = (variance or 0) / cells.variance
-        sums = _influences(frozen(table.records.view(np.float64)), cells.mean, sd or 1, share)
-        kept, on_mean, on_variance, on_share = sums
-        by_mean, by_variance = by_mean + on_mean / kept, by_variance + on_variance / kept
-        if variance is not None and kept > len(table):
-            error, least = math.sqrt(on_share) / (kept - len(table)), max(2 * share, 0.2)
+        by_mean += sums.squares(SUM) / sums.cells
+        by_variance += sums.squares(EXCESS) / sums.cells
+        if variance is not None and sums.pairs:
+            on_share = sums.squares(PAIR_TERM - OTHERS * share)
+            error, least = math.sqrt(on_share) / sums.pairs, max(2 * share, 0.2)
             name = f"the {side}' share of the variance"
             figures[name] = Figure(share, error, SMALLEST_MOVE * least)
     mean = Figure(cells.mean, sd * math.sqrt(by_mean / cells.n), SMALLEST_MOVE * sd)
     spread = Figure(sd, sd * math.sqrt(by_variance / cells.n) / 2, SMALLEST_MOVE * sd)
     return {"the mean": mean, "the standard deviation": spread, **figures}
-
-
-@kernel
-def _influences(
-    records: Floats, mean: float, sd: float, share: float
-) -> tuple[float, float, float, float]:
-    """The cells, and the ids' squared influences on three figures, in standard deviations."""
-    cells = on_mean = on_variance = on_share = 0.0
-    for record in range(len(records) // 4):
-        at = u64(record) * WORDS
-        n, gap = records[at + COUNT], (records[at + MEAN] - mean) * (1 / sd)
-        squares = records[at + M2] * (1 / sd**2) + n * gap * gap
-        cells += n
-        on_mean += (n * gap) ** 2
-        on_variance += (squares - n) ** 2
-        on_share += (n * gap * gap - squares / n - (n - 1) * share) ** 2
-    return cells, on_mean, on_variance, on_share

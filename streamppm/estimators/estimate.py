@@ -139,7 +139,7 @@ def _evidence(summary: Summary, threads: int) -> Evidence:
     if models["observed"].valid:
         interval = interval_of(components["observed"], assumed.noise_sd, cells, users, items)
         models["observed"] = replace(models["observed"], interval=interval)
-    activity, popularity = (CellsPrior.matched(s.table.records["n"]) for s in (users, items))
+    activity, popularity = (CellsPrior.matched(s.sizes) for s in (users, items))
     components[POPULARITY] = components["observed"]
     models[POPULARITY] = PopularityEstimate(
         **vars(models["observed"]), activity=activity, popularity=popularity

@@ -1,7 +1,7 @@
 """Exposure models: each turns what was logged into the components of relevance."""
 
 from streamppm.accumulators.moments import Moments
-from streamppm.estimators.sides import SideSums
+from streamppm.estimators.sides import CELLS, OTHERS, PAIR_TERM, SUM, SideSums
 from streamppm.predictive.forward import Components, ratio
 
 
@@ -26,10 +26,10 @@ def _covariance(side: SideSums, mean: float, ids: float, others: int) -> float:
         ids *= len(side.table) / side.table.distinct
     size = ids * others
     pairs = size * (others - 1)
-    density, shift = side.cells / size, side.sum_s / size
-    pair_density = ratio(side.sum_n2 - side.cells, pairs)
-    linear = ratio(side.sum_ns - side.sum_s, pairs) - density * shift
-    products = ratio(side.pair_products, pairs) - shift**2
+    density, shift = side.cells / size, side.total(SUM) * side.unit / size
+    pair_density = ratio(side.total(CELLS, OTHERS), pairs)
+    linear = ratio(side.total(SUM, OTHERS) * side.unit, pairs) - density * shift
+    products = ratio(side.total(CELLS, PAIR_TERM) * side.unit**2, pairs) - shift**2
     return mean**2 * (pair_density - density**2) + 2 * mean * linear + products
 
 
@@ -57,7 +57,8 @@ def observed(cells: Moments, users: SideSums, items: SideSums) -> Components:
     """From the logged cells alone, so that any skew of popularity drops out."""
     user, item = users.covariance, items.covariance
     residual = cells.variance - user - item
-    spread = user * users.sum_n2 / users.share + item * items.sum_n2 + residual * cells.n
+    spread = user * users.squares(CELLS) / users.share + item * items.squares(CELLS)
+    spread += residual * cells.n
     lost = spread / cells.n**2  # the variance of ȳ, which centring takes away
     return Components(cells.mean, user + lost, item + lost, residual - lost)
 

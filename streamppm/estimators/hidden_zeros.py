@@ -9,7 +9,7 @@ import numpy as np
 from streamppm.estimators.evidence import LogFacts, ModelEstimate
 from streamppm.estimators.exposure import independent
 from streamppm.estimators.matching import fault_of, raw_k
-from streamppm.estimators.sides import SideSums
+from streamppm.estimators.sides import CELLS, OTHERS, SideSums
 from streamppm.predictive.forward import Components, ratio
 
 END_TOLERANCE = 0.02  # an end of θ's range will do if the equation holds there within this share
@@ -67,7 +67,7 @@ def exposure_is_uneven(
         # Two cells of one id are both zero as often as one cell whose other shape is doubled.
         both = 2 * one - _chance_of_nonzero(model.k, 2 * other_shape, own_shape, log_rates)
         kept = ids * len(side.table) / side.table.distinct
-        crowding = ratio((side.sum_n2 - side.cells) * kept * others, side.cells**2 * (others - 1))
+        crowding = ratio(side.total(CELLS, OTHERS) * kept * others, side.cells**2 * (others - 1))
         if crowding * one * one > (1 + MOST_EXTRA_PAIRS) * both:
             return True
     return False

@@ -4,7 +4,7 @@ import math
 
 from streamppm.accumulators.moments import Moments
 from streamppm.estimators.matching import interaction, raw_k
-from streamppm.estimators.sides import SideSums, deviations
+from streamppm.estimators.sides import EXCESS, OTHERS, PAIR_TERM, SUM, SideSums
 from streamppm.estimators.spectrum.measure import Interval
 from streamppm.predictive.forward import Components
 
@@ -30,17 +30,11 @@ def _log_variance(
     A sample of users adds the noise of its regression's residuals.
     """
     rest = interaction(relevance, noise_sd)
-    by_mean = (2 / relevance.mean - (noise_sd is None) / rest) / cells.n
-    by_covariance = (1 / rest + 1 / covariance) / side.pairs
-    influences = sampling = 0.0
-    for ids in deviations(side.table, cells.mean):
-        excess, pair_term = ids.q - ids.n * cells.variance, ids.pair_term
-        influence = excess / (cells.n * rest) + ids.s * by_mean
-        influence -= (pair_term - (ids.n - 1) * covariance) * (by_covariance * side.share)
-        influences += float((influence * influence).sum())
-        if side.table.is_sample:
-            fitted = (
-                (ids.n - 1) * side.covariance + side.slopes[0] * ids.s + side.slopes[1] * excess
-            )
-            sampling += float((((pair_term - fitted) * by_covariance) ** 2).sum())
-    return influences / side.share + (1 - side.share) * sampling
+    variance = side.unit**2  # the terms are in standard deviations
+    by_mean = (2 / relevance.mean - (noise_sd is None) / rest) * side.unit / cells.n
+    by_covariance = (variance / rest + variance / covariance) / side.pairs
+    influence = EXCESS * (variance / rest / cells.n) + SUM * by_mean
+    influence -= (PAIR_TERM - OTHERS * (covariance / variance)) * (by_covariance * side.share)
+    misfit = side.corrected_pair_term - OTHERS * (side.covariance / variance)
+    sampling = (1 - side.share) * side.squares(misfit * by_covariance)
+    return side.squares(influence) / side.share + sampling

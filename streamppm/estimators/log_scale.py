@@ -9,7 +9,6 @@ import numpy as np
 
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.rectangles import Rectangles
-from streamppm.estimators.sides import Deviations
 from streamppm.predictive.forward import Components
 from streamppm.predictive.rounding import Band, Rounding, special
 from streamppm_native.arrays import Floats, Ints
@@ -119,8 +118,8 @@ def _marginal(rounding: Rounding, values: Floats) -> tuple[float, float]:
 def _share(scores: Floats, ids: Ints) -> float:
     """The correlation of two cells of one id, weighted as under `observed`."""
     scores = (scores - scores.mean()) / (scores.std() or 1)
-    sums = Deviations(*(np.bincount(ids, scores**power).astype(float) for power in range(3)))
-    return float(sums.pair_term.sum()) / max(len(ids) - len(sums.n), 1)
+    cells, sums, squares = np.bincount(ids), np.bincount(ids, scores), np.bincount(ids, scores**2)
+    return float(((sums * sums - squares) / cells).sum()) / max(len(ids) - len(cells), 1)
 
 
 def _before_rounding(rounding: Rounding, mean: float, sd: float, shares: list[float]) -> Floats:

@@ -4,7 +4,7 @@ popularity, whatever its value."""
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,26 @@ from streamppm_native.kernels import kernel
 
 ODDS = 3.0 ** np.arange(-4, 30)  # of the quantiles that are kept: 3 to 1 is the upper quartile
 _IDS_AT_ONCE = 1 << 16
+
+
+class Tally(NamedTuple):
+    """How many ids have each number of cells."""
+
+    cells: NDArray[Any]  # ascending
+    ids: Ints
+
+    @classmethod
+    def of(cls, cells: NDArray[Any]) -> Self:
+        return cls(*np.unique(cells, return_counts=True))
+
+    @property
+    def median(self) -> float:
+        return float(self.cells[np.searchsorted(np.cumsum(self.ids), self.ids.sum() // 2, "right")])
+
+    @property
+    def log_variance(self) -> float:
+        shares, logs = self.ids / self.ids.sum(), np.log(self.cells)
+        return float(shares @ (logs - shares @ logs) ** 2)
 
 
 @dataclass(frozen=True)
@@ -27,16 +47,14 @@ class CellsPrior:
     quantiles: list[int]
 
     @classmethod
-    def matched(cls, cells: NDArray[Any]) -> Self:
-        """To each id's number of cells."""
-        counts, ids = np.unique(cells, return_counts=True)
-        end, shares, logs = 0.5 / len(cells), ids / len(cells), np.log(counts)
+    def matched(cls, sizes: Tally) -> Self:
+        counts, ids = sizes
+        end, shares = 0.5 / ids.sum(), ids / ids.sum()
         levels = np.unique(np.append(ODDS / (1 + ODDS), 0).clip(end, 1 - end))
-        quantiles = counts[np.searchsorted(np.cumsum(ids), levels * len(cells))]
-        variance = float(shares @ (logs - shares @ logs) ** 2)
+        quantiles = counts[np.searchsorted(np.cumsum(ids), levels * ids.sum())]
         # Chance adds about 1/n to the variance of log n, and next to nothing where n is 1.
         chance = float(shares @ ((counts - 1) / counts**2))
-        log_sd = math.sqrt(max(variance - chance, 0))
+        log_sd = math.sqrt(max(sizes.log_variance - chance, 0))
         return cls(float(shares @ counts), log_sd, levels.tolist(), list(map(int, quantiles)))
 
     def at(self, levels: Floats) -> Floats:

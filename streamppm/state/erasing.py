@@ -13,7 +13,7 @@ from streamppm.accumulators.repeats import CellColumns, stored_columns
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.timelines import Timelines, timelines_without
 from streamppm.engine.cell_files import CellFile, CellStore, CellWriter
-from streamppm.engine.sinks import levels_of
+from streamppm.engine.gathering import levels_of
 from streamppm.errors import RunWarning, StateError
 from streamppm.state.files import Files, cells_in, settled, shared
 from streamppm.state.journal import Journal

@@ -65,5 +65,5 @@ def _keys_of(users: Any, folder: str, state: State) -> Ints:
 
 
 def _are_known_to(state: State) -> Callable[[Ints], Mask]:
-    known = state.summary.statistics.users.records["key"]
-    return lambda keys: np.isin(keys, known) | state.forgotten.holds(keys)
+    known = state.summary.statistics.users
+    return lambda keys: known.holds(keys) | state.forgotten.holds(keys)

@@ -18,7 +18,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from streamppm.accumulators.panel import NO_PANEL
@@ -192,7 +191,7 @@ def check_ids(folder: str, state: State, role: str, ids: pa.Array) -> None:
     if state.may_be_misread and is_bytes(ids.type):
         held, old = getattr(state.summary.statistics, f"{role}s"), id_keys(as_stored_text(ids))
         changed = old[old != id_keys(ids)]
-        if len(changed) and (held.is_sample or np.isin(changed, held.records["key"]).any()):
+        if len(changed) and (held.is_sample or held.holds(changed).any()):
             raise _refusal(folder, "byte_ids", f"it would not know these {role}s again")
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.timeline import Timeline
 from streamppm.accumulators.timelines import Timelines, timelines_in
+from streamppm.state.filed_users import FILED, load_filed, save_filed
 from streamppm.state.files import FILE_KEYS, load_table, save_table
 from streamppm_native.arrays import in_one_piece, numbers_of, to_arrow
 
@@ -24,12 +26,13 @@ Record = Mapping[str, Any]  # what a manifest says of the files of one set of st
 def side_by_side(work: Callable[[str], Done], names: Iterable[str]) -> dict[str, Done]:
     """A thread for each statistic, since they mostly wait for the disk or for memory."""
     with ThreadPoolExecutor() as pool:
-        running = {name: pool.submit(work, name) for name in names}
+        running = {name: pool.submit(copy_context().run, work, name) for name in names}
     return {name: future.result() for name, future in running.items()}
 
 
 def save_statistics(folder: str, populations: Populations) -> dict[str, Any]:
-    record: dict[str, Any] = {"tables": {}, "segments": {}}
+    populations, filed = save_filed(folder, populations)
+    record: dict[str, Any] = {"tables": {}, "segments": {}, **filed}
     whole = vars(populations[WHOLE])
     segments = {key: vars(each) for key, each in populations.items() if key is not WHOLE}
 
@@ -76,6 +79,8 @@ def load_statistics(folder: str, record: Record, scope: Scope) -> Populations:
 
 
 def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Statistic:
+    if name == "users" and (users := load_filed(folder, record, WHOLE)):
+        return users
     if name in record:
         return empty.restored(Saved(record[name], {}))
     file = record["tables"][name]
@@ -91,6 +96,9 @@ def load_segments(folder: str, record: Record, empty: Statistics) -> Populations
         for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):
             own = {column: entries[start : start + rows] for column, entries in columns.items()}
             found.setdefault(key, {})[name], start = restored(Saved(facts, own)), start + rows
+    for key, statistics in found.items():
+        if users := load_filed(folder, record, key):
+            statistics["users"] = users
     return {key: empty.having(**statistics) for key, statistics in found.items()}
 
 
@@ -101,4 +109,4 @@ def _columns(table: pa.Table) -> dict[str, NDArray[Any]]:
 def names_in(record: Record) -> list[str]:
     """Of its files."""
     files = [*record.get("tables", {}).values(), *record.get("segments", {}).values()]
-    return [file["name"] for file in files]
+    return [file["name"] for file in (*files, *record.get(FILED, ()))]

@@ -152,7 +152,7 @@ def writing(folder: str) -> Iterator[State | None]:
 
 def _our_files(path: Path) -> list[str]:
     kinds = "|".join([*REGISTRY, *OTHER_FILES])
-    ours = re.compile(rf"({kinds})-[0-9a-f]{{32}}\.(parquet|json|jsonl\.gz)")
+    ours = re.compile(rf"({kinds})-[0-9a-f]{{32}}\.(parquet|bin|json|jsonl\.gz)")
     return list(filter(ours.fullmatch, os.listdir(path) if path.exists() else ()))
 
 

@@ -75,7 +75,7 @@ def spectrum_of(
     def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
         return PanelMatrix.of(user[rows], item[rows], None if is_presence else value[rows], seed)
 
-    users = int(in_sample(statistics.users.records["key"], panel.ceiling).sum())
+    users = len(np.unique(panel.user))
     share = 1.0 if panel.ceiling == ALL_HASHES else min(users / statistics.users.distinct, 1)
     # Segments that share a budget of cells share the work too.
     work = WORK * panel.limit // PANELS_CELLS if panel.is_cut_short(statistics.moments.n) else WORK

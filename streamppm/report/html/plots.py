@@ -79,17 +79,17 @@ def variance(estimate: Estimate) -> Plot:
 
 
 def activity(estimate: Estimate) -> Plot:
-    tables = (estimate.summary.statistics.users, estimate.summary.statistics.items)
-    counts = [np.sort(table.records["n"]) for table in tables]
+    sides = (estimate.evidence.users, estimate.evidence.items)
+    tables, sizes = [side.table for side in sides], [side.sizes for side in sides]
 
     def draw(axes: Axes) -> None:
-        for (name, colour, line), cells in zip(_SIDES, counts, strict=True):
+        for (name, colour, line), (cells, ids) in zip(_SIDES, sizes, strict=True):
             steps = np.unique(np.geomspace(cells[0], cells[-1], 200).round())
-            shares = 1 - np.searchsorted(cells, steps) / len(cells)
+            shares = np.cumsum(ids[::-1])[::-1][np.searchsorted(cells, steps)] / ids.sum()
             axes.plot(steps, shares, line, color=colour, label=name, drawstyle="steps-pre")
             axes.plot(steps[-1], shares[-1], "o", color=colour, markersize=4)
-        log_axis(axes, "x", [cells[end] for cells in counts for end in (0, -1)])
-        log_axis(axes, "y", [1 / max(map(len, counts)), 1])
+        log_axis(axes, "x", [cells[end] for cells, _ in sizes for end in (0, -1)])
+        log_axis(axes, "y", [1 / max(map(len, tables)), 1])
         axes.yaxis.set_major_formatter(
             FuncFormatter(lambda y, _: f"{100 * y:g}%" if y <= 1 else "")
         )
@@ -97,14 +97,14 @@ def activity(estimate: Estimate) -> Plot:
         legend(axes)
 
     facts = [
-        f"Cells per {name}: median {number(cells[len(cells) // 2])}, maximum {number(cells[-1])}"
-        + (f", in a sample of {len(cells):,}" if table.is_sample else "")
-        for name, cells, table in zip(("user", "item"), counts, tables, strict=True)
+        f"Cells per {name}: median {number(own.median)}, maximum {number(own.cells[-1])}"
+        + (f", in a sample of {len(table):,}" if table.is_sample else "")
+        for name, own, table in zip(("user", "item"), sizes, tables, strict=True)
     ]
     caption = ". ".join(
         [*facts, "Only `observed` and `popularity` allow for exposure that is uneven."]
     )
-    varies = any(cells[0] < cells[-1] for cells in counts)
+    varies = any(cells[0] < cells[-1] for cells, _ in sizes)
     return Plot("Activity per user and per item", caption, draw if varies else None)
 
 

@@ -1,0 +1,150 @@
+"""The sinks that gather a log's statistics."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from streamppm.accumulators import id_moments
+from streamppm.accumulators.id_moments import ById, UserMoments
+from streamppm.accumulators.populations import (
+    WHOLE,
+    Populations,
+    SegmentAccumulators,
+    WholeAccumulators,
+    merged,
+    within_budget,
+)
+from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.statistics import Statistics
+from streamppm.accumulators.timeline import NOT_KEPT, Timeline
+from streamppm.accumulators.timelines import SegmentTrackers, Timelines, joined_timelines
+from streamppm.engine import user_runs
+from streamppm.engine.graph import FAN_IN, Graph, Key
+from streamppm.engine.runner import Workspace
+from streamppm.engine.scratch import NO_SCRATCH, SharedFolder
+from streamppm.engine.sinks import Sink
+from streamppm.engine.user_runs import Runs, RunWriter, gathered_users
+from streamppm_connectors.cells import Cells
+
+USER_BYTES = 240  # of a thread's memory: a fifth of it may hold the table of users
+SEGMENTS_ROOM = 4  # a segment lies in one shard, so some shards get far more than their part
+Users = TypeVar("Users", ById[UserMoments], UserMoments)
+
+
+class Piece(NamedTuple):
+    populations: Populations
+    runs: Runs = ()  # of the users that those lack
+
+
+class StatisticsSink(Sink):
+    """For the whole log, or for its segments."""
+
+    def __init__(self, level: Scope, work: Workspace) -> None:
+        self._level, self._scratch = level, work.scratch
+        self._most_users: float = min(work.runner.memory // USER_BYTES, id_moments.MOST_USERS)
+        if level.max_users or work.scratch is NO_SCRATCH:
+            self._most_users = float("inf")
+
+    def open(self) -> None:
+        kind = SegmentAccumulators if self._level.by else WholeAccumulators
+        self._accumulators, self._writer = kind(self._level), RunWriter(self._scratch)
+
+    def add(self, cells: Cells) -> None:
+        tables = self._accumulators.users
+        for key in _crowding(tables, self._most_users - len(cells.user)):
+            # A table that users outgrow catches few of their rows, so a small one does as well.
+            self._most_users = min(self._most_users, user_runs.RUN_USERS * len(tables))
+            self._writer.write(key, tables[key].take(int(self._most_users) // len(tables)))
+        self._accumulators.update(cells)
+
+    def close(self, shards: int) -> list[Piece]:
+        first, *others = self._accumulators.freeze(shards)
+        return [Piece(first, self._writer.close()), *map(Piece, others)]
+
+    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
+        """A tree for each shard, so that no worker has to take in every partial table."""
+        room = self._most_users * (SEGMENTS_ROOM if self._level.by else 1) / shards
+        merge = partial(_merged_pieces, self._scratch, room)
+        by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))
+        # The first shard also holds the samples, which may be large.
+        return [graph.tree(merge, own, FAN_IN if n else 2) for n, own in enumerate(by_shard)]
+
+    def collect(self, pieces: list[Piece]) -> None:
+        self._pieces = pieces
+
+    def populations(self, work: Workspace) -> Populations:
+        """It gives up its pieces, so it can be asked only once."""
+        pieces = vars(self).pop("_pieces")
+        routed = {key for piece in pieces for key, _ in piece.runs}
+        pieces = [_routed(self._scratch, piece, routed) for piece in pieces]
+        parts = [piece.populations for piece in pieces]
+        if self._level.by:
+            found = within_budget(merged(*parts))
+        else:
+            found = {WHOLE: Statistics.join(*(part[WHOLE] for part in parts))}
+        runs = [run for piece in pieces for run in piece.runs]
+        tables = gathered_users(runs, work) if runs else {}
+        return {**found, **{key: found[key].having(users=own) for key, own in tables.items()}}
+
+
+def _crowding(tables: Mapping[int | None, Users], room: float) -> list[int | None]:
+    """If they hold too many users, the tables that are worth a run: at least half of the users."""
+    total = sum(map(len, tables.values()))
+    if total <= max(room, 0):
+        return []
+    return [key for key, table in tables.items() if 2 * len(table) * len(tables) >= total]
+
+
+def _merged_pieces(scratch: SharedFolder, room: float, *pieces: Piece) -> Piece:
+    populations = merged(*(piece.populations for piece in pieces))
+    piece = Piece(populations, [run for piece in pieces for run in piece.runs])
+    tables = {key: each.users for key, each in populations.items()}
+    return _routed(scratch, piece, set(_crowding(tables, room)))
+
+
+def _routed(scratch: SharedFolder, piece: Piece, keys: set[int | None]) -> Piece:
+    """With the users of these populations among its runs."""
+    populations, writer = dict(piece.populations), RunWriter(scratch)
+    for key in (key for key in piece.populations if key in keys):
+        writer.write(key, (users := populations[key].users).records)
+        populations[key] = populations[key].having(
+            users=replace(users, records=users.records[:0].copy())
+        )
+    return Piece(populations, [*piece.runs, *writer.close()])
+
+
+class TimelineSink(Sink):
+    """For the whole log and its segments. It takes rows, before repeats are combined."""
+
+    timelines: Timelines
+
+    def __init__(self, scope: Scope) -> None:
+        self._is_kept = scope.spectrum
+
+    def open(self) -> None:
+        self._whole, self._segments = Timeline().accumulator(), SegmentTrackers()
+
+    def add(self, cells: Cells) -> None:
+        if self._is_kept and len(cells.value):
+            self._whole.update(cells)
+            self._segments.update(cells)
+
+    def close(self, shards: int) -> Timelines:
+        whole = self._whole.freeze(1)[0] if self._is_kept else NOT_KEPT
+        return {WHOLE: whole, **self._segments.freeze()}
+
+    def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
+        return [graph.tree(joined_timelines, pieces)]
+
+    def collect(self, pieces: list[Timelines]) -> None:
+        [self.timelines] = pieces
+
+
+def levels_of(scope: Scope) -> list[Scope]:
+    """The whole log's, and that of its segments. Each combines its repeats apart."""
+    return [scope.without_segments(), scope] if scope.by else [scope]
+
+
+def populations_in(sinks: Sequence[StatisticsSink], work: Workspace) -> Populations:
+    return {key: each for sink in sinks for key, each in sink.populations(work).items()}
