@@ -12,7 +12,7 @@ from benchmarks.spectrum.real import plain_count
 from benchmarks.spectrum.simulated import log_of, settings
 from streamppm.estimators.likelihoods import priors_like
 from streamppm.estimators.spectrum.matrix import PanelMatrix
-from streamppm.estimators.spectrum.subspace import cross_validate
+from streamppm.estimators.spectrum.subspace import Subspace
 
 
 def columns_of(log):
@@ -33,7 +33,8 @@ def fading_ratings(users=4000, items=400, density=0.15):
 
 
 @pytest.mark.parametrize("of", ["presence", "values"])
-def test_the_curve_matches_a_dense_svd(of):
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_the_curve_matches_a_dense_svd(of, is_filtered):
     small = replace(settings(4)["ratings"], users=300, items=70, theta=0.4, long_tail=True)
     user, item, value = columns_of(log_of(small))
     matrix = PanelMatrix.of(user, item, value if of == "values" else None, 0)
@@ -46,7 +47,10 @@ def test_the_curve_matches_a_dense_svd(of):
 
     left, lengths, right = np.linalg.svd(training, full_matrices=False)
     basis = np.random.default_rng(0).standard_normal((matrix.shape[1], 40), np.float32)
-    curve = cross_validate(*halves, basis, 20, map)
+    (subspace := Subspace(halves[0], basis, map)).iterate(2 if is_filtered else 20)
+    if is_filtered:
+        subspace.sharpen(12)
+    curve = subspace.curve(halves[1])
     assert curve.singular_values[:10] == pytest.approx(lengths[:10], rel=1e-4)
     assert curve.held_out[:10] == pytest.approx(
         9 * np.diag(left.T @ held_out @ right.T)[:10], abs=2e-3

@@ -11,7 +11,6 @@ import streamppm
 from benchmarks.paper.scores import table
 from benchmarks.scan import measure
 from streamppm.estimators.kinds import kind_of
-from streamppm.estimators.spectrum.measure import spectrum_of
 
 LOGS = {
     "MovieLens 100K": "ml-100k/u.data",
@@ -41,12 +40,7 @@ def counts(data: Path, runs: int) -> str:
     for name, path in LOGS.items():
         result = streamppm.estimate(data / path)
         found, kind = result.spectrum, kind_of(result.summary)
-        again = [
-            spectrum_of(
-                result.summary.statistics, found.of, result.evidence.entries(found.of), 2, seed
-            ).k
-            for seed in range(runs)
-        ]
+        again = [result.evidence.measured(found.of, seed).k for seed in range(runs)]
         moved = max(abs(k - found.k) for k in again) / max(found.k, 1)
         timing = measure.side_by_side({"": measure.streamppm("estimate", data / path)}, 3)[""]
         interval, seeds = (found.interval.low, found.interval.high), (min(again), max(again))

@@ -46,6 +46,7 @@ def without_users(
     theirs = are_pairs_of(old.pairs.hashes, np.union1d(found, unsampled), old.items.records["key"])
     pairs = _without_pairs(old.pairs, theirs, keep_counts=is_sample)
     rest = old.having(moments=moments, users=users, pairs=pairs, panel=panel, timeline=timeline)
+    rest = rest.having(reserve=old.reserve.without(found))
     return Erased(rest, found, [ALL_TOTALS, ITEMS] if is_sample else [ITEMS])
 
 

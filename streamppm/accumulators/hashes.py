@@ -89,6 +89,21 @@ def _id_hashes(keys: Ints) -> Hashes:
     return hashes
 
 
+@inline
+def sampled_rows(user: NDArray[Any], ceiling: np.uint64) -> NDArray[np.uint32]:
+    """Those whose user's hash is at most the ceiling."""
+    words, rows = np.zeros(len(user) // 8 + 1, np.uint64), np.empty(len(user) + 8, np.uint32)
+    wanted, found = words.view(np.uint8), u64(0)
+    for row in range(len(user)):  # a loop of its own, so that it uses vector registers
+        wanted[row] = id_hash(np.int64(user[row])) <= ceiling
+    for word in range(len(words)):
+        if words[word]:  # in a large log, most runs of eight rows hold none that is wanted
+            for row in range(8 * word, 8 * word + 8):
+                rows[found] = row
+                found += u64(wanted[u64(row)])
+    return rows[:found]
+
+
 @kernel
 def _passing(hashes: Hashes, sieve: Mask) -> Ints:
     rows, size = np.empty(len(hashes), np.int64), u64(0)

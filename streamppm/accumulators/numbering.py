@@ -32,6 +32,14 @@ class Numbering:
         return self.numbers(keys) >= 0
 
 
+def ranks_of(keys: Ints) -> tuple[NDArray[np.uint32], int]:
+    """Each key's rank among the distinct keys, and their number."""
+    firsts = (numbering := Numbering()).add(keys)
+    ranks = np.empty(len(firsts), np.uint32)
+    ranks[np.argsort(keys[firsts])] = np.arange(len(firsts))
+    return ranks.take(numbering.numbers(keys)), len(firsts)
+
+
 @inline
 def _slot(slots: Ints, key: Any) -> Any:
     slot = id_hash(key) & u64(len(slots) - 1)

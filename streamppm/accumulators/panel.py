@@ -12,6 +12,7 @@ from streamppm.accumulators.hashes import (
     in_sample,
     pair_hashes,
     sample_ceiling,
+    sampled_rows,
 )
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
@@ -182,21 +183,12 @@ def _append(
     ceiling: np.uint64,
 ) -> tuple[int, int]:
     """Stops when the buffer is full. Returns the rows that it passed, and the new size."""
-    words, rows = np.zeros(len(user) // 8 + 1, np.uint64), np.empty(len(user) + 8, np.uint32)
-    wanted, found = words.view(np.uint8), u64(0)
-    for row in range(len(user)):  # a loop of its own, so that it uses vector registers
-        wanted[row] = id_hash(np.int64(user[row])) <= ceiling
-    for word in range(len(words)):
-        if words[word]:  # in a large log, most runs of eight rows hold none that is wanted
-            for row in range(8 * word, 8 * word + 8):
-                rows[found] = row
-                found += u64(wanted[u64(row)])
-    rows[found] = len(user)
-    taken = min(i64(found), len(users) - size)
+    rows = sampled_rows(user, ceiling)
+    taken = min(len(rows), len(users) - size)
     for step in range(taken):
         row, to = rows[step], u64(size + step)
         users[to], items[to], values[to] = user[row], item[row], value[row]
-    return i64(rows[taken]), size + taken
+    return i64(rows[taken]) if taken < len(rows) else len(user), size + taken
 
 
 @kernel

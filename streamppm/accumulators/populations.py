@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_moments import ById, UserMoments
+from streamppm.accumulators.reserve import most_cells
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
@@ -46,19 +47,28 @@ def shared_limit(sizes: Iterable[int], budget: int) -> int:
     return budget
 
 
+def sample_limits(sizes: Collection[int]) -> tuple[int, int]:
+    """Of a segment's panel, and of its reserve."""
+    return shared_limit(sizes, PANELS_CELLS), shared_limit(sizes, most_cells())
+
+
 def timeline_limit(timelines: Mapping[int | None, Timeline]) -> int:
     sizes = (each.wanted for key, each in timelines.items() if key is not WHOLE)
     return shared_limit(sizes, TIMELINES_PAIRS)
 
 
 def within_budget(populations: Populations) -> Populations:
-    sizes = (each.moments.n for key, each in populations.items() if key is not WHOLE)
-    cells = shared_limit(sizes, PANELS_CELLS)
+    sizes = [each.moments.n for key, each in populations.items() if key is not WHOLE]
+    in_panel, in_reserve = sample_limits(sizes)
     pairs = timeline_limit({key: each.timeline for key, each in populations.items()})
     return {
         key: each
         if key is WHOLE
-        else each.having(panel=each.panel.within(cells), timeline=each.timeline.within(pairs))
+        else each.having(
+            panel=each.panel.within(in_panel),
+            reserve=each.reserve.within(in_reserve),
+            timeline=each.timeline.within(pairs),
+        )
         for key, each in populations.items()
     }
 
@@ -103,11 +113,11 @@ class SegmentAccumulators:
             self._accumulate()
 
     def _accumulate(self) -> None:
-        limit = shared_limit(self._sizes.values(), PANELS_CELLS)
+        limits = sample_limits(self._sizes.values())
         for key in self._sizes:
             if key not in self._each:
                 self._each[key] = Accumulators(self._scope)
-            self._each[key].limit_panel(limit)
+            self._each[key].limit_samples(*limits)
             if pieces := self._held.pop(key, None):
                 user, item, value = map(np.concatenate, zip(*pieces, strict=True))
                 self._each[key].update(Cells(user, item, value))

@@ -8,6 +8,7 @@ from streamppm.accumulators.id_moments import ById, ItemMoments, UserMoments
 from streamppm.accumulators.moments import Moments
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Keeper, Panel
+from streamppm.accumulators.reserve import Reserve, Reserver
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Statistic
 from streamppm.accumulators.timeline import Timeline
@@ -22,6 +23,7 @@ class Statistics(SimpleNamespace):
     items: ItemMoments
     pairs: PairSample
     panel: Panel
+    reserve: Reserve
     timeline: Timeline
 
     @classmethod
@@ -58,8 +60,9 @@ class Accumulators:
     def users(self) -> ById[UserMoments]:
         return cast(ById[UserMoments], self._each["users"])
 
-    def limit_panel(self, cells: int) -> None:
-        cast(Keeper, self._each["panel"]).lower_limit(cells)
+    def limit_samples(self, panel: int, reserve: int) -> None:
+        cast(Keeper, self._each["panel"]).lower_limit(panel)
+        cast(Reserver, self._each["reserve"]).lower_limit(reserve)
 
     def freeze(self, shards: int = 1) -> list[Statistics]:
         frozen = {name: iter(each.freeze(shards)) for name, each in self._each.items()}

@@ -10,6 +10,7 @@ from streamppm.accumulators.missing import check_not_held, widened
 from streamppm.accumulators.pairs import PairSample
 from streamppm.accumulators.panel import Panel
 from streamppm.accumulators.populations import WHOLE, Populations, merged, within_budget
+from streamppm.accumulators.reserve import Reserve
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.strays import doubtful_leap
@@ -144,9 +145,9 @@ class Summary:
 
     def without_spectrum(self) -> Summary:
         scope = replace(self.scope, spectrum=False)
-        panel = Panel.empty(scope)
+        none = {"panel": Panel.empty(scope), "reserve": Reserve.empty(scope)}
         populations: Populations
-        populations = {key: each.having(panel=panel) for key, each in self.populations.items()}
+        populations = {key: each.having(**none) for key, each in self.populations.items()}
         populations = with_timelines(populations, {WHOLE: NOT_KEPT})
         return replace(self.with_populations(populations), scope=scope)
 

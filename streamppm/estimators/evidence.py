@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -110,17 +110,22 @@ class Evidence:
     def spectrum(self, of: str) -> Spectrum | None:
         """Of "presence", "values" or "logs". Each takes seconds, and so waits to be asked for."""
         if of not in self._spectra:
-            statistics = self.summary.statistics
-            self._spectra[of] = spectrum_of(statistics, of, self.entries(of), self.threads)
+            self._spectra[of] = self.measured(of)
         return self._spectra[of]
 
-    def entries(self, of: str) -> Floats:
-        """What that spectrum takes for each cell of the panel."""
-        values = self.summary.statistics.panel.value
+    def measured(self, of: str, seed: int = 0) -> Spectrum | None:
+        """The seed chooses the cells that are held out."""
+        statistics, values = self.summary.statistics, self.summary.statistics.panel.value
         if of == "logs":
-            return self.log_scale.residuals if self.log_scale else values[:0]
+            if not (scale := self.log_scale):
+                return None
+            of_reserve = partial(scale.residuals_of, threads=self.threads)
+            return spectrum_of(statistics, of, scale.residuals, of_reserve, self.threads, seed)
         # The noise of other values grows with their size.
-        return np.cbrt(values) if of == "values" and self.kind != "ratings" else values
+        scaled = np.cbrt if of == "values" and self.kind != "ratings" else np.positive
+        return spectrum_of(
+            statistics, of, scaled(values), lambda _, __, own: scaled(own, own), self.threads, seed
+        )
 
     def exposed(self, model: str) -> float | None:
         """A model that has more cells exposed than were logged takes the others for zeros."""

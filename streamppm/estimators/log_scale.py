@@ -1,21 +1,25 @@
 """Splits the variance of the panel's logarithms, as they were before a log rounded them."""
 
 import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.rectangles import Rectangles
+from streamppm.estimators.spectrum.subspace import Mapper
 from streamppm.predictive.forward import Components
 from streamppm.predictive.rounding import Band, Rounding, special
 from streamppm_native.arrays import Floats, Ints
 
 LEVELS = (0.5, 0.9, 0.99)
 LEAST_EFFECT, LEAST_RESIDUAL = 0.001, 0.05  # shares of the variance
-EFFECT_ROUNDS = 5
+EFFECT_ROUNDS, CHUNK = 5, 1 << 15
 MOST_SHIFT = 1.25  # of the effects' variances, to make room for the fitted residual
 _TERMS = 40  # of Mehler's series
 
@@ -77,22 +81,70 @@ class LogScale:
         unit = self.first_split.residual_variance / self.components.residual_variance
         return (rectangles.total(residuals) - fitting) / weight * unit**2 if weight else 0.0
 
+    def residuals_of(
+        self, starts: Ints, items: NDArray[Any], values: NDArray[Any], threads: int
+    ) -> NDArray[Any]:
+        """Of another sample's cells, which lie user by user. They overwrite its values."""
+        users = np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
+
+        def edges(rows: slice) -> tuple[Floats, Floats]:
+            return self.rounding.edges(values[rows].astype(np.float64))
+
+        effects = _Effects(self, (users, items), edges)
+        with ThreadPoolExecutor(threads) as pool:
+            effects.fit(pool.map)
+            for rows, (residuals, _) in effects.misfits(pool.map):
+                values[rows] = residuals
+        return values
+
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats, list[Floats]]:
-        """By Newton's steps toward the likeliest effects, in residual standard deviations."""
-        parts, sd = self.first_split, math.sqrt(self.first_split.residual_variance)
-        sides = [(self.users, parts.user_variance), (self.items, parts.item_variance)]
-        effects = [np.zeros(ids.max() + 1) for ids, _ in sides]
-        means, leverages = np.full(len(self.users), parts.mean), list[Floats]()
+        """The residuals, their information, and each side's leverages."""
+        (low, high), sides = self.edges, (self.users, self.items)
+        effects = _Effects(self, sides, lambda rows: (low[rows], high[rows]))
+        precisions = effects.fit(map)
+        both = np.concatenate([misfit for _, misfit in effects.misfits(map)], axis=1)
+        return both[0], both[1], [1 / own[ids] for own, ids in zip(precisions, sides, strict=True)]
+
+
+class _Effects:
+    """Of users and items, in residual standard deviations. The cells may be many millions."""
+
+    def __init__(
+        self,
+        scale: LogScale,
+        sides: tuple[NDArray[Any], NDArray[Any]],
+        edges: Callable[[slice], tuple[Floats, Floats]],
+    ) -> None:
+        self._parts, self._sides, self._edges = scale.first_split, sides, edges
+        self._effects = [np.zeros(int(ids.max()) + 1) for ids in sides]
+
+    def fit(self, each: Mapper) -> list[Floats]:
+        """By Newton's steps toward the likeliest. Returns each side's precisions."""
+        parts, precisions = self._parts, list[Floats]()
+        variances = parts.user_variance, parts.item_variance
         for _ in range(EFFECT_ROUNDS):
-            for (ids, variance), own in zip(sides, effects, strict=True):
-                residuals, information = Band.of(self.edges, means, sd).mean_and_information()
+            for ids, own, variance in zip(self._sides, self._effects, variances, strict=True):
                 shrinkage = parts.residual_variance / variance
-                precision = np.bincount(ids, information) + shrinkage
-                own += (step := (np.bincount(ids, residuals) - shrinkage * own) / precision)
-                means += sd * step[ids]
-                leverages = [*leverages[-1:], 1 / precision[ids]]
-        return *Band.of(self.edges, means, sd).mean_and_information(), leverages
+                slope, precision = -shrinkage * own, np.full(len(own), shrinkage)
+                for rows, (residuals, information) in self.misfits(each):
+                    np.add.at(slope, ids[rows], residuals)
+                    np.add.at(precision, ids[rows], information)
+                own += slope / precision
+                precisions.append(precision)
+        return precisions[-2:]
+
+    def misfits(self, each: Mapper) -> Iterator[tuple[slice, tuple[Floats, Floats]]]:
+        """The residuals and their information, for some cells at a time."""
+        sd, (users, items) = math.sqrt(self._parts.residual_variance), self._sides
+
+        def misfit(rows: slice) -> tuple[Floats, Floats]:
+            effects = self._effects[0].take(users[rows]) + self._effects[1].take(items[rows])
+            means = self._parts.mean + sd * effects
+            return Band.of(self._edges(rows), means, sd).mean_and_information()
+
+        chunks = [slice(start, start + CHUNK) for start in range(0, len(users), CHUNK)]
+        return zip(chunks, each(misfit, chunks), strict=True)
 
 
 def _marginal(rounding: Rounding, values: Floats) -> tuple[float, float]:

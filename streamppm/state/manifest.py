@@ -20,7 +20,7 @@ from streamppm.state.statistics_files import Record
 from streamppm.storage.folders import check_manifest
 from streamppm_connectors.row_counts import UNDATED
 
-FORMAT = 7
+FORMAT = 8
 HASH = "streamppm-splitmix64-1"  # names the hashes of text ids, of sampled users and of pairs
 
 

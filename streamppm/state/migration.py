@@ -66,6 +66,22 @@ def migrated(folder: str, manifest: dict[str, Any]) -> dict[str, Any]:
     """It writes nothing: the next update saves the state in today's format."""
     if manifest["format"] == FORMAT:
         return manifest
+    new = manifest if manifest["format"] >= 7 else _as_format_7(folder, manifest)
+    days = {date: _with_reserve(record) for date, record in new["days"].items()}
+    return _with_reserve(new) | {"days": days}
+
+
+def _with_reserve(record: dict[str, Any]) -> dict[str, Any]:
+    """It begins as the panel, and so is read from the panel's files."""
+
+    def doubled(by_name: dict[str, Any]) -> dict[str, Any]:
+        return by_name | {"reserve": by_name["panel"]} if "panel" in by_name else by_name
+
+    files = {kind: doubled(record[kind]) for kind in record.keys() & {"tables", "segments"}}
+    return doubled(record) | files
+
+
+def _as_format_7(folder: str, manifest: dict[str, Any]) -> dict[str, Any]:
     new = manifest if manifest["format"] >= 5 else _as_format_5(folder, manifest)
     if manifest["format"] < 6:
         days = {date: _without_times(record) for date, record in new["days"].items()}

@@ -1,21 +1,24 @@
-"""The panel as a weighted sparse matrix, with a tenth of its cells held out."""
+"""A sample's cells as a weighted sparse matrix, with a tenth of them held out."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hashes, pair_hashes
-from streamppm.accumulators.numbering import Numbering
-from streamppm_native.arrays import Floats, Ints, Mask, frozen
-from streamppm_native.kernels import kernel
+from streamppm.accumulators.numbering import ranks_of
+from streamppm_native.arrays import Floats, Ints, frozen
+from streamppm_native.kernels import kernel, u64
 
 FOLDS = 10
 BIAS_PASSES = 6
 ROUNDING = 1e-4  # of the values' standard deviation
 Indices = NDArray[np.uint32]
+Singles = NDArray[np.float32]
+Folds = NDArray[np.uint8]
 
 
 class Weighted(NamedTuple):
@@ -23,41 +26,59 @@ class Weighted(NamedTuple):
 
     starts: Ints
     columns: Indices
-    entries: NDArray[np.float32]
+    entries: Singles
 
 
 @dataclass(frozen=True)
 class PanelMatrix:
-    """A cell for each pair, in an order that the log's does not affect.
+    """Compressed sparse rows, with a cell for each pair, in an order that the log's does not
+    affect. `values` are in standard deviations, or None where only presence counts."""
 
-    The columns are the narrower side. `values` is None where only presence counts.
-    """
-
-    rows: Indices
+    starts: Ints
     columns: Indices
-    values: Floats | None
-    folds: NDArray[np.uint8]
-    shape: tuple[int, int]
+    values: Singles | None
+    folds: Folds
+    width: int
 
     @classmethod
     def of(cls, user: Ints, item: Ints, value: Floats | None, seed: int) -> Self:
-        sides = sorted([_numbered(user), _numbered(item)], key=lambda side: -side[1])
+        """The columns are the narrower side."""
+        sides = sorted([ranks_of(user), ranks_of(item)], key=lambda side: -side[1])
         (rows, height), (columns, width) = sides
-        pairs = rows.astype(np.int64) * width + columns
-        order = np.argsort(pairs)
-        firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-        if value is not None:  # rows that repeat a pair give their mean
-            value = np.add.reduceat(value[order], firsts) / np.diff(firsts, append=len(order))
+        pairs, order = _in_order(rows.astype(np.int64) * width + columns, height * width)
+        firsts = np.flatnonzero(np.append(True, pairs[1:] != pairs[:-1]))
+        values = None if value is None else standardized(mean_of_repeats(value[order], firsts))
         order = order[firsts]
-        hashes = pair_hashes(frozen(user), frozen(item))[order].view(np.int64)
-        folds = (id_hashes(hashes + seed) % FOLDS).astype(np.uint8)
-        return cls(rows[order], columns[order], value, folds, (height, width))
+        folds = folds_of(pair_hashes(frozen(user), frozen(item))[order], seed)
+        starts = np.append(0, np.cumsum(np.bincount(rows[order])))
+        return cls(starts, columns[order], values, folds, width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+    def first_rows(self, count: int) -> Self:
+        kept = slice(self.starts[count])
+        values = None if self.values is None else self.values[kept]
+        starts = self.starts[: count + 1]
+        return type(self)(starts, self.columns[kept], values, self.folds[kept], self.width)
+
+    @cached_property
+    def _sizes(self) -> tuple[Ints, Ints]:
+        """The cells of each row, and of each column."""
+        np.add.at(by_column := np.zeros(self.width, np.int64), self.columns, 1)
+        return np.diff(self.starts), by_column
 
     @property
     def linkage(self) -> float:
         """The geometric mean of the other cells in a cell's row, and those in its column."""
-        counts = (np.bincount(side).astype(float) for side in (self.rows, self.columns))
-        return math.sqrt(math.prod(float(n @ (n - 1)) for n in counts)) / len(self.rows)
+        return math.sqrt(math.prod(float(n @ (n - 1)) for n in self._sizes)) / len(self.columns)
+
+    @property
+    def typical_linkage(self) -> float:
+        """Of a typical cell: a few busy ids do not raise it."""
+        logs = sum(float(n @ np.log((n - 1).clip(min=1))) for n in self._sizes)
+        return math.exp(logs / 2 / len(self.columns))
 
     @property
     def trivial_directions(self) -> int:
@@ -65,67 +86,152 @@ class PanelMatrix:
         if self.values is not None:
             return 0
         # A chance cannot pass 1, so where their product would, it bends into one more direction.
-        busiest = math.prod(int(np.bincount(side).max()) for side in (self.rows, self.columns))
-        return 2 + (busiest > len(self.rows))
+        return 2 + (math.prod(int(n.max()) for n in self._sizes) > len(self.columns))
 
-    def split(self, fold: int) -> tuple[Weighted, Weighted]:
-        """The cells to learn from, and those held out. The first alone set biases and weights."""
-        learned = self.folds != fold
-        entries = np.ones(len(learned)) if self.values is None else self._residuals(learned)
-        squares = np.square(entries, out=np.zeros(len(entries)), where=learned)
-        sums = (np.bincount(side, squares) for side in (self.rows, self.columns))
+    def split(self, fold: int, power: int = 1) -> tuple[Weighted, Weighted]:
+        """The cells to learn from, and those held out. The first alone set biases and weights.
+        A `power` of 2 gives the busy ids of a long tail more say."""
+        entries = np.ones(len(self.columns), np.float32)
+        cells = (self.starts, self.columns, self.folds, fold)
+        if self.values is not None:
+            _fit_residuals(*cells, self.values, entries, *map(np.zeros, self.shape))
+        _add_squares(*cells, entries, *(sums := list(map(np.zeros, self.shape))))
         # Adding the mean to each id's sum of squares keeps rare ids from the leading directions.
-        by_row, by_column = ((each + (each.mean() or math.inf)) ** -0.5 for each in sums)
-        cells = (self.rows, self.columns, entries, by_row, by_column)
-        training, held_out = (Weighted(*_compress(*cells, kept)) for kept in (learned, ~learned))
-        return training, held_out
-
-    def _residuals(self, learned: Mask) -> Floats:
-        """The values in standard deviations, less their mean and both sides' biases."""
-        assert self.values is not None
-        values = self.values - (self.values[learned].mean() if learned.any() else 0)
-        values /= values.std() or 1
-        row_biases, column_biases = map(np.zeros, self.shape)
-        for _ in range(BIAS_PASSES):
-            _fit_biases(self.columns, column_biases, self.rows, row_biases, values, learned)
-            _fit_biases(self.rows, row_biases, self.columns, column_biases, values, learned)
-        values -= row_biases[self.rows] + column_biases[self.columns]
-        return values if values.std() > ROUNDING else 0 * values
+        means = [np.mean(each**power) ** (1 / power) or math.inf for each in sums]
+        by_row, by_column = (1 / np.sqrt(own + mean) for own, mean in zip(sums, means, strict=True))
+        held_out = _empty(len(self.starts), int(np.count_nonzero(self.folds == fold)) + 1)
+        training = Weighted(np.zeros_like(self.starts), np.empty_like(self.columns), entries)
+        _divide(*cells, by_row, by_column, training, held_out)
+        return _trimmed(training), _trimmed(held_out)
 
 
-def _numbered(keys: Ints) -> tuple[Indices, int]:
-    """Each key's rank among the distinct keys, and their number."""
-    distinct, ranks = np.sort(keys[Numbering().add(keys)]), Numbering()
-    ranks.add(distinct)
-    return ranks.numbers(keys).view(np.uint32), len(distinct)
+def _in_order(pairs: Ints, bound: int) -> tuple[Ints, Ints]:
+    """Sorted, and where they were. A sort of both in one word is four times as fast as argsort."""
+    bits = len(pairs).bit_length()
+    if bound << bits >= 1 << 63:
+        return pairs[order := np.argsort(pairs)], order
+    (both := pairs << bits | np.arange(len(pairs))).sort()
+    return both >> bits, both & (1 << bits) - 1
+
+
+def _empty(starts: int, cells: int) -> Weighted:
+    return Weighted(np.zeros(starts, np.int64), np.empty(cells, np.uint32), np.empty(cells, "f4"))
+
+
+def _trimmed(matrix: Weighted) -> Weighted:
+    starts, columns, entries = matrix
+    return Weighted(starts, columns[: starts[-1]], entries[: starts[-1]])
+
+
+def mean_of_repeats(values: NDArray[Any], firsts: Ints) -> NDArray[Any]:
+    """For each run of rows that repeat a pair."""
+    if len(firsts) == len(values):
+        return values
+    sums = np.add.reduceat(values, firsts, dtype=np.float64)
+    return np.asarray(sums / np.diff(firsts, append=len(values)))
+
+
+def standardized(values: NDArray[Any]) -> Singles:
+    """It overwrites them."""
+    values -= values.mean(dtype=np.float64)
+    values /= max(values.max(), -values.min()) or 1  # so that no square overflows
+    values /= math.sqrt(np.einsum("i,i", values, values, dtype=np.float64) / len(values)) or 1
+    return values.astype(np.float32, copy=False)
+
+
+def folds_of(hashes: NDArray[np.uint64], seed: int) -> Folds:
+    mixed = id_hashes(hashes.view(np.int64) + seed)
+    return np.asarray(mixed - mixed // u64(FOLDS) * u64(FOLDS), np.uint8)  # `%` is far slower
 
 
 # Plain loops: a kernel that uses NumPy's reductions takes a fifth of a second to load.
-@kernel
-def _fit_biases(
-    own: Indices, biases: Floats, other: Indices, theirs: Floats, values: Floats, learned: Mask
+@partial(kernel, fastmath={"reassoc", "contract", "nsz"})
+def _fit_residuals(
+    starts: Ints,
+    columns: Indices,
+    folds: Folds,
+    fold: int,
+    values: Singles,
+    residuals: Singles,
+    row_biases: Floats,
+    column_biases: Floats,
 ) -> None:
-    sums, misfit = np.zeros((len(biases), 2)), 0.0
-    for cell in range(len(values)):
-        rest = values[cell] - theirs[other[cell]]
-        sums[own[cell], 0] += learned[cell] * rest
-        sums[own[cell], 1] += learned[cell]
-        misfit += (rest - biases[own[cell]]) ** 2 / len(values)
-    # At most the noise over the biases' variance: more would leave a part that passes for a factor.
-    pseudo_cells = 1.0 if misfit > 0.5 else misfit / (1 - misfit) + 1e-12
-    for each in range(len(biases)):
-        biases[each] = sums[each, 0] / (sums[each, 1] + pseudo_cells)
+    """The values less their mean and both sides' biases, or 0 if only rounding is left."""
+    total = learned = 0.0
+    row_cells, column_cells = np.zeros(len(row_biases)), np.zeros(len(column_biases))
+    for row in range(len(row_biases)):
+        for cell in range(u64(starts[row]), u64(starts[row + 1])):
+            total += (folds[cell] != fold) * values[cell]
+            row_cells[row] += folds[cell] != fold
+            column_cells[columns[cell]] += folds[cell] != fold
+        learned += row_cells[row]
+    mean, sums = total / max(learned, 1), np.zeros(max(len(row_biases), len(column_biases)))
+    for step in range(2 * BIAS_PASSES):
+        biases, cells = (row_biases, row_cells) if step % 2 else (column_biases, column_cells)
+        misfit = 0.0
+        for row in range(len(row_biases)):
+            base, own = mean + row_biases[row], 0.0
+            for cell in range(u64(starts[row]), u64(starts[row + 1])):
+                rest = values[cell] - base - column_biases[columns[cell]]
+                misfit += rest * rest
+                if step % 2:
+                    own += (folds[cell] != fold) * rest
+                else:
+                    sums[columns[cell]] += (folds[cell] != fold) * rest
+            sums[row] += own
+        misfit /= len(values)
+        # At most the noise over the biases' variance: more would leave what passes for a factor.
+        pseudo_cells = 1.0 if misfit > 0.5 else misfit / (1 - misfit) + 1e-12
+        for each in range(len(biases)):
+            biases[each] = (sums[each] + cells[each] * biases[each]) / (cells[each] + pseudo_cells)
+            sums[each] = 0
+    total = squares = 0.0
+    for row in range(len(row_biases)):
+        for cell in range(u64(starts[row]), u64(starts[row + 1])):
+            rest = values[cell] - mean - row_biases[row] - column_biases[columns[cell]]
+            residuals[cell], total, squares = rest, total + rest, squares + rest * rest
+    if squares - total * total / len(values) <= ROUNDING**2 * len(values):
+        for cell in range(len(values)):
+            residuals[cell] = 0
 
 
 @kernel
-def _compress(
-    rows: Indices, columns: Indices, values: Floats, by_row: Floats, by_column: Floats, kept: Mask
-) -> tuple[Ints, Indices, NDArray[np.float32]]:
-    starts, size = np.zeros(len(by_row) + 1, np.int64), 0
-    indices, entries = np.empty(len(values), np.uint32), np.empty(len(values), np.float32)
-    for cell in range(len(values)):
-        row, column = rows[cell], columns[cell]
-        indices[size], entries[size] = column, values[cell] * by_row[row] * by_column[column]
-        size += kept[cell]
-        starts[row + 1] = size  # every row has a cell, kept or not
-    return starts, indices[:size], entries[:size]
+def _add_squares(
+    starts: Ints,
+    columns: Indices,
+    folds: Folds,
+    fold: int,
+    entries: Singles,
+    by_row: Floats,
+    by_column: Floats,
+) -> None:
+    for row in range(len(by_row)):
+        total = 0.0
+        for cell in range(u64(starts[row]), u64(starts[row + 1])):
+            square = (folds[cell] != fold) * np.float64(entries[cell]) ** 2
+            total += square
+            by_column[columns[cell]] += square
+        by_row[row] = total
+
+
+@kernel
+def _divide(
+    starts: Ints,
+    columns: Indices,
+    folds: Folds,
+    fold: int,
+    by_row: Floats,
+    by_column: Floats,
+    training: Weighted,
+    held_out: Weighted,
+) -> None:
+    """The training half comes with the entries of all the cells."""
+    (our_starts, ours, entries), (their_starts, theirs, their_entries) = training, held_out
+    kept = left_out = u64(0)
+    for row in range(len(by_row)):
+        for cell in range(u64(starts[row]), u64(starts[row + 1])):
+            column = ours[kept] = theirs[left_out] = columns[cell]
+            entry = entries[cell] * by_row[row] * by_column[column]
+            entries[kept] = their_entries[left_out] = entry
+            kept, left_out = kept + u64(folds[cell] != fold), left_out + u64(folds[cell] == fold)
+        our_starts[row + 1], their_starts[row + 1] = kept, left_out

@@ -1,27 +1,31 @@
-"""Takes the panel's spectrum, as far as it goes, and projects its count to the whole log."""
+"""Takes the spectrum of a sample of users, and projects its count to the whole log."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, in_sample
+from streamppm.accumulators.numbering import Numbering
 from streamppm.accumulators.populations import PANELS_CELLS
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
-from streamppm.estimators.spectrum.matrix import FOLDS, PanelMatrix
-from streamppm.estimators.spectrum.subspace import Curve, Mapper, cross_validate
+from streamppm.estimators.spectrum.matrix import PanelMatrix
+from streamppm.estimators.spectrum.reserve_matrix import Entries, adds_to_panel, reserve_matrix
+from streamppm.estimators.spectrum.search import Search, has_spare_directions
+from streamppm.estimators.spectrum.subspace import Curve, Mapper
 from streamppm_native.arrays import Floats
 
 MOST_FACTORS = 512
-WIDTHS = (64, 192, 576)  # directions sought; the last ninth only helps the others converge
-ITERATIONS = {"presence": 4, "values": 8, "logs": 8}
-WORK = 4 * 10**8  # cells × directions, over all folds: small logs are noisy, and get more of them
-STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
+WIDTHS, DEEP_WIDTHS = (64, 192, 576), (32, 64)
+WORK = 4 * 10**8
+RICH_PANEL = 64  # factors: it shows how their number grows, and the reserve would take far longer
 MOST_GROWTH = 0.6  # as a power of the number of users
-THIN_LINKAGE, THIN_SAMPLE = 15, 100  # a sample must also rule out the factors that all users show
+THIN_LINKAGE, THIN_SAMPLE = 15, 64  # a sample must also rule out the factors that all users show
 
 
 @dataclass(frozen=True)
@@ -62,32 +66,42 @@ class Spectrum:
         return self.linkage < (THIN_LINKAGE if self.panel.share == 1 else THIN_SAMPLE)
 
 
+class _Sample(NamedTuple):
+    matrix: PanelMatrix
+    quarter: Callable[[], PanelMatrix | None]  # that of a quarter of its users
+    users: int
+    cells: int
+    is_whole: bool
+
+
 def spectrum_of(
-    statistics: Statistics, of: str, entries: Floats, threads: int, seed: int = 0
+    statistics: Statistics,
+    of: str,
+    entries: Floats,
+    of_reserve: Entries,
+    threads: int,
+    seed: int = 0,
 ) -> Spectrum | None:
     """`entries` lie as the panel's cells do."""
-    panel, is_presence = statistics.panel, of == "presence"
-    logged = entries != 0 if is_presence else slice(None)
-    user, item, value = panel.user[logged], panel.item[logged], entries[logged]
-    if not len(value):
+    if not (np.count_nonzero(entries) if of == "presence" else len(entries)):
         return None
-
-    def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
-        return PanelMatrix.of(user[rows], item[rows], None if is_presence else value[rows], seed)
-
-    users = len(np.unique(panel.user))
-    share = 1.0 if panel.ceiling == ALL_HASHES else min(users / statistics.users.distinct, 1)
+    panel = statistics.panel
     # Segments that share a budget of cells share the work too.
     work = WORK * panel.limit // PANELS_CELLS if panel.is_cut_short(statistics.moments.n) else WORK
     with ThreadPoolExecutor(threads) as pool:
-        matrix = matrix_of(slice(None))
-        curve, trivial = _curve(matrix, of, work, pool.map), matrix.trivial_directions
+        reserve = _reserve(statistics, None if of == "presence" else of_reserve, seed, pool.map)
+        sample, search, curve = _searched(
+            cache(partial(_panel, statistics, of, entries, seed)),
+            reserve,
+            Search(of, WIDTHS, work, pool.map),
+        )
+        share = 1.0 if sample.is_whole else min(sample.users / statistics.users.distinct, 1)
+        trivial = sample.matrix.trivial_directions
         found, growth = count(curve, trivial), 1.0
         is_capped = found.k >= min(len(curve.held_out), MOST_FACTORS)
         may_grow = share < 1 and found.k > 0 and not (found.is_cliff or is_capped)
-        if may_grow and (quarter := in_sample(user, panel.ceiling // 4)).any():
-            fewer = count(_curve(matrix_of(quarter), of, work, pool.map), trivial).k
-            growth = share ** -_growth_rate(fewer, found.k)
+        if may_grow and (quarter := sample.quarter()):
+            growth = share ** -_growth_rate(count(search.curve(quarter), trivial).k, found.k)
 
     def factors(directions: float) -> int:
         biases = of == "values" and directions > 0  # they were taken out, and need one of their own
@@ -101,38 +115,57 @@ def spectrum_of(
         "cliff" if found.is_cliff else "capped" if is_capped else "fades",
         # A count may stop growing, or grow as fast as the users.
         Interval(factors(low), factors(high / share if may_grow else high), LEVEL),
-        PanelFacts(users, len(panel.user), share, factors(found.k)),
+        PanelFacts(sample.users, sample.cells, share, factors(found.k)),
         curve.singular_values.tolist(),
         curve.held_out.tolist(),
-        matrix.linkage,
+        sample.matrix.linkage if share == 1 else sample.matrix.typical_linkage,
     )
+
+
+def _searched(
+    panel: Callable[[], _Sample], reserve: _Sample | None, wide: Search
+) -> tuple[_Sample, Search, Curve]:
+    """A large log's sample is first searched deeply for a few factors, which is quick."""
+    if reserve or not panel().is_whole:
+        sample = reserve or panel()
+        deep = wide._replace(widths=DEEP_WIDTHS if reserve else DEEP_WIDTHS[:1], is_deep=True)
+        first, width = deep.first_fold(sample.matrix)
+        if has_spare_directions(first):
+            return sample, deep, deep.all_folds(sample.matrix, first, width)
+    first, width = wide.first_fold(panel().matrix)
+    if reserve and count(first, 0).k < RICH_PANEL:
+        wider = wide._replace(widths=WIDTHS[1:])
+        return reserve, wider, wider.curve(reserve.matrix)
+    return panel(), wide, wide.all_folds(panel().matrix, first, width)
+
+
+def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Sample:
+    panel, is_presence = statistics.panel, of == "presence"
+    logged = entries != 0 if is_presence else slice(None)
+    user, item, value = panel.user[logged], panel.item[logged], entries[logged]
+
+    def matrix_of(rows: np.ndarray | slice) -> PanelMatrix:
+        return PanelMatrix.of(user[rows], item[rows], None if is_presence else value[rows], seed)
+
+    def quarter() -> PanelMatrix | None:
+        return matrix_of(rows) if (rows := in_sample(user, panel.ceiling // 4)).any() else None
+
+    users, is_whole = len(Numbering().add(panel.user)), panel.ceiling == ALL_HASHES
+    return _Sample(matrix_of(slice(None)), quarter, users, len(panel.user), is_whole)
+
+
+def _reserve(
+    statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
+) -> _Sample | None:
+    if not adds_to_panel(statistics):
+        return None
+    matrix, users = reserve_matrix(statistics, entries, seed, each)
+    if not (rows := matrix.shape[0] // 4):
+        return None
+    quarter, reserve = partial(matrix.first_rows, rows), statistics.reserve
+    return _Sample(matrix, quarter, users, len(reserve.keys), reserve.ceiling == ALL_HASHES)
 
 
 def _growth_rate(quarter: int, whole: int) -> float:
     """The power of the number of users that the count has followed, which only slows."""
     return min(max(math.log(whole / max(quarter, 0.5), 4), 0), MOST_GROWTH)
-
-
-def _curve(matrix: PanelMatrix, of: str, work: int, each: Mapper) -> Curve:
-    """The mean over as many folds as the work allows."""
-    widths = sorted({min(width, matrix.shape[1]) for width in WIDTHS})
-    while True:
-        width = widths.pop(0)
-        first = _fold(matrix, of, width, each, 0)
-        if not widths or count(first, 0).k < 0.7 * len(first.held_out):
-            break
-        if first.held_out[-8:].sum() > STRONG_TAIL * first.singular_values[-8:].sum():
-            widths = widths[-1:]
-    folds = min(max(work // (len(matrix.rows) * width), 1), FOLDS)
-    others = each(partial(_fold, matrix, of, width, map), range(1, folds))
-    singular_values, held_out, variance = np.mean([first, *others], axis=0)
-    # Two cells in different folds each score what the other taught, so folds are not independent.
-    return Curve(singular_values, held_out, variance * (1 + (folds - 1) / (FOLDS - 1)) / folds)
-
-
-def _fold(matrix: PanelMatrix, of: str, width: int, each: Mapper, fold: int) -> Curve:
-    basis = np.random.default_rng(fold).random((matrix.shape[1], width), np.float32)
-    basis -= 0.5
-    curve = cross_validate(*matrix.split(fold), basis, ITERATIONS[of], each)
-    kept = width if width == matrix.shape[1] else width - width // 9
-    return Curve._make(column[:kept] for column in curve)

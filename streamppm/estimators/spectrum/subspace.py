@@ -1,5 +1,6 @@
 """A sparse matrix's leading directions, and their value on held-out cells."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from streamppm_native.arrays import Floats
 from streamppm_native.kernels import LOOKAHEAD, inline, kernel, prefetch, u64
 
 SLAB, CHUNK = 32, 2048  # directions and ids a task: fixed, so that threads change no digit
+DEGREE = 6  # of a filter
+MOST_GAIN = 1e4  # of the strongest direction in one filter: float32 must still hold the weakest
 Dense = NDArray[np.float32]
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, or a pool's
 
@@ -25,45 +28,97 @@ class Curve(NamedTuple):
     variance: Floats  # of `held_out`, from the choice of cells
 
 
-def cross_validate(
-    training: Weighted, held_out: Weighted, basis: Dense, iterations: int, each: Mapper
-) -> Curve:
-    """Subspace iteration on MᵀM from a random `basis`, which it overwrites.
+class Subspace:
+    """Turns a random `basis`, which it overwrites, toward the leading eigenvectors of MᵀM."""
 
-    The shifts are those of Feng, Yu, Xie and Tang, "Algorithm 1043: Faster Randomized SVD with
-    Dynamic Shifts".
-    """
-    slabs = [slice(start, start + SLAB) for start in range(0, basis.shape[1], SLAB)]
-    chunks = [slice(start, start + CHUNK) for start in range(0, len(basis), CHUNK)]
+    def __init__(self, matrix: Weighted, basis: Dense, each: Mapper) -> None:
+        self._matrix, self._basis, self._each = matrix, basis, each
+        slab = SLAB if basis.shape[1] > SLAB else SLAB // 2  # so that two threads have work
+        self._slabs = [slice(start, start + slab) for start in range(0, basis.shape[1], slab)]
+        self._chunks = [slice(start, start + CHUNK) for start in range(0, len(basis), CHUNK)]
 
-    def multiply(shift: float, slab: slice) -> None:
-        block = _aligned(basis[:, slab])
-        _add_gram_product(training, block, product := _aligned(block, -shift))
-        basis[:, slab] = product
+    def iterate(self, passes: int) -> None:
+        """With the shifts of Feng, Yu, Xie and Tang, "Algorithm 1043: Faster Randomized SVD with
+        Dynamic Shifts"."""
+        shift = 0.0
+        for iteration in range(passes):
+            list(self._each(partial(self._multiply, self._basis, shift), self._slabs))
+            # Rounding is higher at first, while every column holds every axis.
+            shortest = self._orthonormalize(1e-12 if iteration else 1e-6)
+            if iteration and shortest:
+                shift = max(shift, (shift + shortest) / 2)
 
-    def rotate(rotation: Dense, chunk: slice) -> None:
-        basis[chunk] = basis[chunk] @ rotation
+    def sharpen(self, passes: int) -> None:
+        """Chebyshev filters find a direction that barely stands out from the noise in far fewer
+        passes. After Zhou, Saad, Tiago and Chelikowsky, "Self-consistent-field calculations using
+        Chebyshev-filtered subspace iteration". The basis must be orthonormal."""
+        product = np.empty_like(self._basis)
+        while True:
+            list(self._each(partial(self._multiply, product, 0), self._slabs))
+            values, axes = np.linalg.eigh(self._inner(self._basis, product))
+            for block in (self._basis, product):
+                self._rotate(block, axes[:, ::-1])
+            # The weakest direction is a mix of noise, which ends about one residual above it.
+            misfit = product[:, -1] - values[0] * self._basis[:, -1]
+            edge = float(values[0] + np.linalg.norm(misfit))
+            if passes <= 0 or edge * MOST_GAIN <= 4 * values[-1]:
+                return
+            growth = math.acosh(max(2 * values[-1] / edge - 1, 1.01))
+            degree = max(min(DEGREE, passes, int(math.acosh(MOST_GAIN) / growth)), 1)
+            list(self._each(partial(self._filter, product, edge, degree), self._slabs))
+            self._orthonormalize(1e-12, evenly=True)
+            passes -= degree
 
-    shift = 0.0
-    for iteration in range(iterations):
-        list(each(partial(multiply, shift), slabs))
-        gram = sum(each(lambda chunk: basis[chunk].T @ basis[chunk], chunks), np.float64(0))
-        squares, axes = np.linalg.eigh(np.asarray(gram, np.float64))
-        # Below the floor lies rounding. It is higher at first, while every column holds every axis.
-        floor = max(squares[-1] * (1e-12 if iteration else 1e-6), 1e-30)
+    def curve(self, held_out: Weighted) -> Curve:
+        def score(slab: slice) -> Floats:
+            return _score(self._matrix, held_out, _aligned(self._basis[:, slab]))
+
+        squares, products, spread = np.concatenate(list(self._each(score, self._slabs)), axis=1)
+        lengths = np.sqrt(squares)
+        is_found = lengths > 1e-3 * lengths[0]
+        scale = np.divide(FOLDS - 1, lengths, np.zeros(len(lengths)), where=is_found)
+        order = np.argsort(-lengths, kind="stable")
+        return Curve(lengths[order], (products * scale)[order], (spread * scale**2)[order])
+
+    def _multiply(self, out: Dense, shift: float, slab: slice) -> None:
+        block = _aligned(self._basis[:, slab])
+        _add_gram_product(self._matrix, block, product := _aligned(block, -shift))
+        out[:, slab] = product
+
+    def _filter(self, product: Dense, edge: float, degree: int, slab: slice) -> None:
+        """By the polynomial that stays within ±1 from 0 to the edge, and rises fastest past it."""
+        before, now = _aligned(self._basis[:, slab]), _aligned(product[:, slab], 2 / edge)
+        now -= before
+        for _ in range(degree - 1):
+            before *= 0.5
+            before += now
+            before *= -edge / 2
+            _add_gram_product(self._matrix, now, before)
+            before *= 4 / edge
+            before, now = now, before
+        self._basis[:, slab] = now
+
+    def _orthonormalize(self, rounding: float, evenly: bool = False) -> float:
+        """Returns the length that the shortest axis had, or 0 if that is lost in rounding."""
+        gram = self._inner(self._basis, self._basis)
+        scales = np.diag(gram).clip(min=1e-30) ** -0.5 if evenly else np.ones(len(gram))
+        squares, axes = np.linalg.eigh(gram * np.outer(scales, scales))
+        floor = max(squares[-1] * rounding, 1e-30)
         lengths = np.sqrt(squares.clip(min=floor))
-        list(each(partial(rotate, (axes / lengths)[:, ::-1].astype(np.float32, "C")), chunks))
-        if iteration and squares[0] > floor:
-            shift = max(shift, (shift + float(lengths[0])) / 2)
+        self._rotate(self._basis, (scales[:, None] * axes / lengths)[:, ::-1])
+        return float(lengths[0]) if squares[0] > floor else 0.0
 
-    def score(slab: slice) -> Floats:
-        return _score(training, held_out, _aligned(basis[:, slab]))
+    def _inner(self, left: Dense, right: Dense) -> Floats:
+        parts = self._each(lambda chunk: left[chunk].T @ right[chunk], self._chunks)
+        return np.asarray(sum(parts, np.float64(0)), np.float64)
 
-    squares, products, spread = np.concatenate(list(each(score, slabs)), axis=1)
-    lengths = np.sqrt(squares)
-    scale = np.divide(FOLDS - 1, lengths, np.zeros(len(lengths)), where=lengths > 1e-3 * lengths[0])
-    order = np.argsort(-lengths, kind="stable")
-    return Curve(lengths[order], (products * scale)[order], (spread * scale**2)[order])
+    def _rotate(self, block: Dense, rotation: Floats) -> None:
+        single = rotation.astype(np.float32, "C")
+
+        def rotate(chunk: slice) -> None:
+            block[chunk] = block[chunk] @ single
+
+        list(self._each(rotate, self._chunks))
 
 
 def _aligned(block: Dense, scale: float = 1) -> Dense:

@@ -1,0 +1,281 @@
+"""The reserve: a coarser sample of users than the panel, which is larger where cells are sparse.
+
+Factors show only among cells that share users and items, and a sample of users leaves each item a
+part of its cells. Every rule that ends the sample holds all the more when cells are added, so it is
+the same for any order of them.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.accumulators import panel
+from streamppm.accumulators.hashes import Hashes, id_hash, id_hashes, sampled_rows
+from streamppm.accumulators.scope import Scope
+from streamppm.accumulators.statistic import Saved, Statistic
+from streamppm_connectors.cells import Cells
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import i64, kernel, u64
+
+MOST_PANELS, ENOUGH_PANELS = 16, 2  # its cells, and those that are well linked, in panels' limits
+# A cell is well linked if its user's cells times its item's reach this. A user counts for no fewer
+# than those that weak factors need to be seen at all, and for no more than would suit a crawler.
+WELL_LINKED, FEWEST_OF_USER, MOST_OF_USER = 1 << 13, 16, 256
+PILOT = 16  # one user in so many is asked
+ITEM_BITS, COUNTER_BITS = 28, 20
+ITEM_MASK = (1 << ITEM_BITS) - 1
+# Eight to each halving. None parts the cells of a user.
+CEILINGS = [(steps << shift) - 1 for shift in range(60, 31, -1) for steps in range(16, 8, -1)]
+Values = NDArray[np.float32]
+
+
+def most_cells() -> int:
+    return MOST_PANELS * panel.PANEL_CELLS
+
+
+@dataclass(frozen=True, eq=False)
+class Reserve(Statistic):
+    """The cells of the users whose hash is at most the ceiling of its `level`, in any order.
+
+    A cell's key is the top 36 bits of its user's hash, and then the top 28 of its item's. The level
+    is the last that keeps enough well-linked cells, or else the first within the limits.
+    A limit of 0 stands for no reserve, and so does any merge with one.
+    """
+
+    keys: Hashes
+    values: Values
+    limit: int
+    max_users: int | None = None
+    level: int = 0
+
+    @property
+    def ceiling(self) -> int:
+        return CEILINGS[self.level]
+
+    @classmethod
+    def empty(cls, scope: Scope) -> Self:
+        limit = most_cells() if scope.spectrum else 0
+        return cls(np.empty(0, np.uint64), np.empty(0, np.float32), limit, scope.max_users)
+
+    def accumulator(self) -> "Reserver":
+        return Reserver(self.limit, self.max_users)
+
+    def merge(self, *others: "Reserve") -> "Reserve":
+        parts = (self, *others)
+        limit, level = min(part.limit for part in parts), max(part.level for part in parts)
+        max_users = min((part.max_users for part in parts if part.max_users), default=None)
+        filled = [part for part in parts if len(part.keys)]
+        bounds = [(part.limit, part.max_users, part.level) for part in filled]
+        if bounds == [(limit, max_users, level)]:
+            return filled[0]
+        reserver = Reserver(limit, max_users, level)
+        reserver.absorb(filled)
+        return reserver.freeze(1)[0]
+
+    def within(self, limit: int) -> "Reserve":
+        """As if it had been kept under this limit, if that is lower."""
+        if len(self.keys) <= limit:
+            return replace(self, limit=min(limit, self.limit))
+        return self.merge(Reserve(self.keys[:0], self.values[:0], limit))
+
+    def without(self, users: Ints) -> Self:
+        """The rare user whose hash begins as one of theirs goes too."""
+        stay = ~np.isin(self.keys >> u64(ITEM_BITS), id_hashes(users) >> u64(ITEM_BITS))
+        return replace(self, keys=self.keys[stay], values=self.values[stay])
+
+    def saved(self) -> Saved:
+        if not self.limit:
+            return panel.NO_PANEL
+        facts = {"limit": self.limit, "ceiling": f"{self.ceiling:x}"}
+        return Saved(facts, {"key": self.keys, "value": self.values})
+
+    def restored(self, saved: Saved) -> "Reserve":
+        """Or begun with the cells of a saved panel."""
+        facts, columns = saved
+        if not facts["limit"]:
+            return replace(self, limit=0)
+        level = bisect_left(CEILINGS, -int(facts["ceiling"], 16), key=lambda each: -each)
+        if "key" in columns:
+            return Reserve(columns["key"], columns["value"], facts["limit"], self.max_users, level)
+        reserver = Reserver(most_cells(), self.max_users, level)
+        reserver.update(Cells(columns["user"], columns["item"], columns["value"]))
+        return reserver.freeze(1)[0]
+
+
+class Reserver:
+    """Fills a buffer, and moves to the level that its cells call for whenever that is full."""
+
+    def __init__(self, limit: int, max_users: int | None, level: int = 0) -> None:
+        self._limit, self._max_users, self._level = limit, max_users, level
+        self._keys, self._values, self._size = np.empty(0, np.uint64), np.empty(0, np.float32), 0
+        self._room = panel.PANEL_CELLS
+
+    def lower_limit(self, limit: int) -> None:
+        self._limit = min(limit, self._limit)
+
+    def _grow(self, cells: int) -> None:
+        """With room to spare, since pages cost nothing until they are written, and a copy does."""
+        if cells > len(self._keys):
+            keys, values = self._keys[: self._size], self._values[: self._size]
+            spare = cells + self._limit * 5 // 4 if cells > panel.PANEL_CELLS else 4 * cells
+            self._keys, self._values = np.empty(spare, np.uint64), np.empty(spare, np.float32)
+            self._keys[: self._size], self._values[: self._size] = keys, values
+
+    def update(self, cells: Cells) -> None:
+        if self._limit:
+            self._grow(self._size + len(cells.user))
+            (user, item, value), ceiling = map(frozen, cells[:3]), u64(CEILINGS[self._level])
+            self._size = _append(self._keys, self._values, self._size, user, item, value, ceiling)
+            if self._size > min(self._room, self._limit * 5 // 4):
+                self._settle(roughly=True)
+
+    def absorb(self, parts: list[Reserve]) -> None:
+        """The limit is met before any cell is copied."""
+        if self._limit:
+            self._level = _first_within(self._limit, [part.keys for part in parts], self._level)
+            self._grow(min(sum(len(part.keys) for part in parts), self._limit) + 1)
+            for part in parts:
+                self._size = self._copied(part.keys, part.values, self._size)
+
+    def _copied(self, keys: Hashes, values: Values, to: int) -> int:
+        ceiling = u64(CEILINGS[self._level])
+        return _copy_up_to(frozen(keys), frozen(values), ceiling, self._keys, self._values, to)
+
+    def _settle(self, roughly: bool = False) -> None:
+        keys, before = self._keys[: self._size], self._level
+        level = _first_within(self._limit, [keys], before)
+        if self._max_users and len(keys) > self._max_users // 2:
+            # A tenth to spare, so that each is among the sampled users even if two hashes meet.
+            users = np.unique(keys & ~u64(ITEM_MASK))
+            level = _first_within(self._max_users * 9 // 10, [users], level)
+        self._level, growth = _last_well_linked(keys, level, roughly)
+        if self._level > before:
+            self._size = self._copied(keys, self._values[: self._size], 0)
+        self._room = max(int(self._size * growth), panel.PANEL_CELLS)
+
+    def freeze(self, shards: int) -> list[Reserve]:
+        self._settle()
+        size, level = (self._size, self._level) if self._limit else (0, 0)
+        for column in (self._keys, self._values):
+            column.resize(size, refcheck=False)  # in place: a copy would double the memory
+        return [Reserve(self._keys, self._values, self._limit, self._max_users, level)]
+
+
+def _first_within(limit: int, parts: list[Hashes], level: int) -> int:
+    """From this level on, the first that keeps no more keys than the limit."""
+
+    def kept(level: int) -> int:
+        return sum(_count_up_to(frozen(keys), u64(CEILINGS[level])) for keys in parts)
+
+    if sum(map(len, parts)) <= limit or (size := kept(level)) <= limit:
+        return level
+    guess = level + int(8 * math.log2(size / max(limit, 1)))
+    return _first(lambda each: kept(each) <= limit, level, guess)
+
+
+def _first(holds: Callable[[int], bool], above: int, guess: int) -> int:
+    """The first level after `above` of which something holds, as it does of all later ones."""
+    level = min(max(guess, above + 1), len(CEILINGS) - 1)
+    while level < len(CEILINGS) - 1 and not holds(level):
+        level, above = level + 1, level
+    while level - 1 > above and holds(level - 1):
+        level -= 1
+    return level
+
+
+def _last_well_linked(keys: Hashes, level: int, roughly: bool) -> tuple[int, float]:
+    """The last level with enough well-linked cells, or `roughly` one near it, if any is later than
+    this one. Also the factor by which the cells may grow before it is worth asking again."""
+    enough = ENOUGH_PANELS * panel.PANEL_CELLS
+    if len(keys) <= enough:
+        return level, 2
+    pilot = np.sort(_pilot(frozen(keys)))
+    cells = np.unique(pilot >> u64(ITEM_BITS), return_counts=True)[1]
+    of_user = np.repeat(cells.clip(FEWEST_OF_USER, MOST_OF_USER), cells)
+    counters = (pilot & u64((1 << COUNTER_BITS) - 1)).view(np.int64)
+
+    @cache
+    def links(level: int) -> Ints:
+        of_item = _cells_of_items(frozen(keys), ceiling := u64(CEILINGS[level]))
+        kept = np.searchsorted(pilot, ceiling, "right")
+        return np.asarray(of_user[:kept] * of_item[counters[:kept]])
+
+    def lacks(links: NDArray[Any]) -> bool:
+        return bool(PILOT * np.count_nonzero(links >= WELL_LINKED) <= enough)
+
+    def seems_to_lack(later: int) -> bool:
+        kept = np.searchsorted(pilot, u64(CEILINGS[later]), "right")
+        return lacks(links(level)[:kept] * (CEILINGS[later] / CEILINGS[level]))
+
+    if lacks(now := links(level)):
+        # In random order, links grow as the square of the cells.
+        reached = np.sort(now)[-(enough // PILOT + 1) :].min(initial=WELL_LINKED)
+        return level, min(1.2 * math.sqrt(WELL_LINKED / reached), 8)
+    guess = bisect_left(range(len(CEILINGS)), True, level, key=seems_to_lack)
+    if roughly and not lacks(links(near := max(guess - 2, level))):
+        return near, 1.6
+    return _first(lambda each: lacks(links(each)), level, guess) - 1, 1.6
+
+
+@kernel
+def _append(
+    keys: Hashes,
+    values: Values,
+    size: int,
+    user: NDArray[Any],
+    item: NDArray[Any],
+    value: NDArray[Any],
+    ceiling: np.uint64,
+) -> int:
+    """Returns the new size."""
+    rows = sampled_rows(user, ceiling)
+    for step in range(len(rows)):
+        row, to = rows[step], u64(size + step)
+        of_user, of_item = id_hash(np.int64(user[row])), id_hash(np.int64(item[row]))
+        keys[to] = of_user & ~u64(ITEM_MASK) | of_item >> u64(64 - ITEM_BITS)
+        values[to] = value[row]
+    return size + len(rows)
+
+
+@kernel
+def _count_up_to(keys: Hashes, ceiling: np.uint64) -> int:
+    count = 0
+    for cell in range(len(keys)):
+        count += keys[cell] <= ceiling
+    return count
+
+
+@kernel
+def _copy_up_to(
+    keys: Hashes, values: Values, ceiling: np.uint64, to_keys: Hashes, to_values: Values, size: int
+) -> int:
+    """Returns the new size. It may write one entry past that."""
+    to = u64(size)
+    for cell in range(len(keys)):
+        to_keys[to], to_values[to] = key, _ = keys[cell], values[cell]
+        to += u64(key <= ceiling)
+    return int(i64(to))
+
+
+@kernel
+def _pilot(keys: Hashes) -> Hashes:
+    pilot, size = np.empty(len(keys), np.uint64), u64(0)
+    for cell in range(len(keys)):
+        pilot[size] = key = keys[cell]
+        size += u64((key >> u64(ITEM_BITS)) % u64(PILOT) == 0)
+    return pilot[:size]
+
+
+@kernel
+def _cells_of_items(keys: Hashes, ceiling: np.uint64) -> NDArray[np.uint32]:
+    """Items that share a counter count as one."""
+    counters = np.zeros(1 << COUNTER_BITS, np.uint32)
+    for cell in range(len(keys)):
+        counters[keys[cell] & u64((1 << COUNTER_BITS) - 1)] += keys[cell] <= ceiling
+    return counters

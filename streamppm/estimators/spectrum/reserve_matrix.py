@@ -1,0 +1,111 @@
+"""The reserve as a matrix. It may be large, so it is put in order a range of users at a time."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamppm.accumulators.hashes import ALL_HASHES, Hashes, id_hashes
+from streamppm.accumulators.id_table import Records
+from streamppm.accumulators.numbering import Numbering
+from streamppm.accumulators.reserve import ITEM_BITS, ITEM_MASK, Reserve
+from streamppm.accumulators.statistics import Statistics
+from streamppm.estimators.spectrum.matrix import (
+    Indices,
+    PanelMatrix,
+    Singles,
+    folds_of,
+    mean_of_repeats,
+    standardized,
+)
+from streamppm.estimators.spectrum.subspace import Mapper
+from streamppm_native.arrays import Ints, frozen
+from streamppm_native.kernels import kernel, u64
+
+MOST_COLUMNS = 1 << 18  # the busiest items: each takes memory for every direction that is sought
+RANGE_CELLS = 1 << 16
+LEAST_GAIN = 1.25  # times the panel's cells, unless it has them all
+PRECISION = 1e-5  # of the values' size: with a lower standard deviation, float32 would blur them
+# Gives the entries of cells from their rows' starts, their columns and their values.
+Entries = Callable[[Ints, Indices, Singles], Singles]
+
+
+def adds_to_panel(statistics: Statistics) -> bool:
+    cells, panel, single = statistics.moments, statistics.panel, np.finfo(np.float32)
+    size = max(cells.maximum, -cells.minimum)
+    is_sharp = cells.is_constant or cells.variance**0.5 > PRECISION * size
+    is_in_range = float(single.tiny) / PRECISION < size < float(single.max) * PRECISION
+    wanted = min(LEAST_GAIN * (len(panel.user) + 1), cells.n)
+    is_larger = panel.ceiling < ALL_HASHES and len(statistics.reserve.keys) >= wanted
+    return is_sharp and is_in_range and is_larger
+
+
+def reserve_matrix(
+    statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
+) -> tuple[PanelMatrix, int]:
+    """And the reserve's users. Rows ascend by hash. Without `entries`, it marks values but 0."""
+    reserve, (items, width) = statistics.reserve, _busiest(statistics.items.records)
+    count = len(reserve.keys) // RANGE_CELLS + 1
+    span = u64(((reserve.ceiling >> ITEM_BITS) + count) // count)
+    order, edges = _by_range(frozen(reserve.keys), span, count)
+    columns, values, folds = (np.empty(len(order), kind) for kind in ("u4", "f4", "u1"))
+    sort = partial(_rows, reserve, items, entries is None, seed)
+    sizes, users, cells = [np.zeros(1, np.int64)], 0, 0
+    for own_users, own_sizes, *own in each(sort, (order[a:b] for a, b in pairwise(edges))):
+        for target, source in zip((columns, values, folds), own, strict=True):
+            target[cells : cells + len(source)] = source
+        sizes.append(own_sizes)
+        users, cells = users + own_users, cells + len(own[0])
+    starts, columns = np.cumsum(np.concatenate(sizes)), columns[:cells]
+    found = standardized(entries(starts, columns, values[:cells])) if entries and cells else None
+    return PanelMatrix(starts, columns, found, folds[:cells], width), users
+
+
+def _busiest(items: Records) -> tuple[Numbering, int]:
+    """Their bits in a key, numbered from the busiest on, so that those lie close in memory."""
+    bits = (id_hashes(items["key"]) >> u64(64 - ITEM_BITS)).view(np.int64)
+    numbering = Numbering()
+    return numbering, len(numbering.add(bits[np.lexsort((bits, -items["n"]))[:MOST_COLUMNS]]))
+
+
+def _rows(
+    reserve: Reserve, items: Numbering, drops_zeros: bool, seed: int, cells: Indices
+) -> tuple[int, Ints, Indices, NDArray[Any], NDArray[Any]]:
+    """The users, the size of each row, and the cells' columns, values and folds."""
+    keys, values = reserve.keys.take(cells), reserve.values.take(cells)
+    order = np.argsort(keys)
+    keys, values = keys.take(order), values.take(order)
+    users = len(_firsts(keys >> u64(ITEM_BITS)))
+    columns = items.numbers((keys & u64(ITEM_MASK)).view(np.int64))
+    if not (kept := (columns >= 0) & ((values != 0) | (not drops_zeros))).all():
+        keys, columns, values = keys[kept], columns[kept], values[kept]
+    if len(firsts := _firsts(keys)) < len(keys):
+        keys, columns, values = keys[firsts], columns[firsts], mean_of_repeats(values, firsts)
+    sizes = np.diff(_firsts(keys >> u64(ITEM_BITS)), append=len(keys))
+    linked = np.repeat(sizes > 1, sizes)  # a user's only cell says nothing of factors
+    folds = folds_of(keys[linked], seed)
+    return users, sizes[sizes > 1], columns[linked].view(np.uint32), values[linked], folds
+
+
+def _firsts(ascending: Hashes) -> Ints:
+    """Where each run of equal ones starts."""
+    return np.flatnonzero(np.append(len(ascending) > 0, ascending[1:] != ascending[:-1]))
+
+
+@kernel
+def _by_range(keys: Hashes, span: np.uint64, ranges: int) -> tuple[Indices, Ints]:
+    """The cells in the order of their users' ranges. Also where each starts, and the last ends."""
+    starts, scale = np.zeros(ranges + 1, np.int64), (1 - 1e-12) / span
+    for cell in range(len(keys)):
+        starts[u64(np.int64(keys[cell] >> u64(ITEM_BITS)) * scale) + u64(1)] += 1
+    for before in range(ranges):
+        starts[before + 1] += starts[before]
+    order, free = np.empty(len(keys), np.uint32), starts.copy()
+    for cell in range(len(keys)):
+        place = u64(np.int64(keys[cell] >> u64(ITEM_BITS)) * scale)
+        order[u64(free[place])] = cell
+        free[place] += 1
+    return order, starts
