@@ -35,64 +35,64 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def _entry(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+def entry(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     """A pointer to `kind`, from the first two arguments: an array and an index."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     declared = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
     return builder.call(declared, arguments)
 
 
-def _operation(typing: Callable[..., Any]) -> Any:
+def operation(typing: Callable[..., Any]) -> Any:
     return intrinsic(typing)
 
 
-@_operation
+@operation
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        entry = _entry(context, builder, signature, arguments, ir.IntType(8))
+        place = entry(context, builder, signature, arguments, ir.IntType(8))
         for_writing, into_every_cache, as_data = map(ir.IntType(32), (1, 3, 1))
         how = for_writing, into_every_cache, as_data
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), entry, *how)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *how)
 
     return types.void(array, types.uint64), generate
 
 
-@_operation
+@operation
 def load_word(typing_context: Any, array: Any, index: Any) -> Any:
     """The eight bytes from this entry on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_entry(context, builder, signature, arguments, ir.IntType(64)), align=1)
+        return builder.load(entry(context, builder, signature, arguments, ir.IntType(64)), align=1)
 
     return types.uint64(array, types.uint64), generate
 
 
-@_operation
+@operation
 def least_xor(typing_context: Any, array: Any, index: Any, mask: Any) -> Any:
     """The least of `array[index : index + LANES] ^ mask`, in a few vector instructions."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lane, vector = ir.IntType(32), ir.VectorType(ir.IntType(32), LANES)
-        numbers = builder.load(_entry(context, builder, signature, arguments, vector), align=4)
+        numbers = builder.load(entry(context, builder, signature, arguments, vector), align=4)
         first = builder.insert_element(vector(None), arguments[2], lane(0))
         masked = builder.xor(numbers, builder.shuffle_vector(first, first, vector([0] * LANES)))
-        return _call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", lane, masked)
+        return call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", lane, masked)
 
     return types.uint32(array, types.uint64, types.uint32), generate
 
 
-@_operation
+@operation
 def count_nonzero(typing_context: Any, array: Any, index: Any) -> Any:
     """Of `array[index : index + LANES]`, without a branch."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, bits = ir.VectorType(ir.IntType(32), LANES), ir.IntType(LANES)
-        numbers = builder.load(_entry(context, builder, signature, arguments, vector), align=4)
+        numbers = builder.load(entry(context, builder, signature, arguments, vector), align=4)
         marks = builder.bitcast(builder.icmp_unsigned("!=", numbers, vector(None)), bits)
         return builder.ctpop(builder.zext(marks, ir.IntType(64)))
 

@@ -89,7 +89,7 @@ def _id_hashes(keys: Ints) -> Hashes:
     return hashes
 
 
-@inline
+@kernel
 def sampled_rows(user: NDArray[Any], ceiling: np.uint64) -> NDArray[np.uint32]:
     """Those whose user's hash is at most the ceiling."""
     words, rows = np.zeros(len(user) // 8 + 1, np.uint64), np.empty(len(user) + 8, np.uint32)

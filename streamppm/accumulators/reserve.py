@@ -9,7 +9,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -21,17 +20,19 @@ from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, frozen
-from streamppm_native.kernels import i64, kernel, u64
+from streamppm_native.kernels import i64, inline, kernel, u64
 
 MOST_PANELS, ENOUGH_PANELS = 16, 2  # its cells, and those that are well linked, in panels' limits
 # A cell is well linked if its user's cells times its item's reach this. A user counts for no fewer
 # than those that weak factors need to be seen at all, and for no more than would suit a crawler.
 WELL_LINKED, FEWEST_OF_USER, MOST_OF_USER = 1 << 13, 16, 256
-PILOT = 16  # one user in so many is asked
-ITEM_BITS, COUNTER_BITS = 28, 20
+PILOT_USERS, PILOT_ITEMS = 32, 8  # only the cells of one user and one item in so many are asked
+COUNTERS, BLOCK = 1 << 18, 512
+ITEM_BITS = 28
 ITEM_MASK = (1 << ITEM_BITS) - 1
 # Eight to each halving. None parts the cells of a user.
 CEILINGS = [(steps << shift) - 1 for shift in range(60, 31, -1) for steps in range(16, 8, -1)]
+SPARSE_LEVEL = 24  # past it, so few rows are wanted that it pays to pick them first
 Values = NDArray[np.float32]
 
 
@@ -129,11 +130,14 @@ class Reserver:
 
     def update(self, cells: Cells) -> None:
         if self._limit:
-            self._grow(self._size + len(cells.user))
             (user, item, value), ceiling = map(frozen, cells[:3]), u64(CEILINGS[self._level])
+            if self._level > SPARSE_LEVEL:
+                rows = sampled_rows(user, ceiling)
+                user, item, value = (frozen(each.take(rows)) for each in (user, item, value))
+            self._grow(self._size + len(user))
             self._size = _append(self._keys, self._values, self._size, user, item, value, ceiling)
             if self._size > min(self._room, self._limit * 5 // 4):
-                self._settle(roughly=True)
+                self._settle()
 
     def absorb(self, parts: list[Reserve]) -> None:
         """The limit is met before any cell is copied."""
@@ -147,14 +151,14 @@ class Reserver:
         ceiling = u64(CEILINGS[self._level])
         return _copy_up_to(frozen(keys), frozen(values), ceiling, self._keys, self._values, to)
 
-    def _settle(self, roughly: bool = False) -> None:
+    def _settle(self) -> None:
         keys, before = self._keys[: self._size], self._level
         level = _first_within(self._limit, [keys], before)
         if self._max_users and len(keys) > self._max_users // 2:
             # A tenth to spare, so that each is among the sampled users even if two hashes meet.
             users = np.unique(keys & ~u64(ITEM_MASK))
             level = _first_within(self._max_users * 9 // 10, [users], level)
-        self._level, growth = _last_well_linked(keys, level, roughly)
+        self._level, growth = _last_well_linked(keys, level)
         if self._level > before:
             self._size = self._copied(keys, self._values[: self._size], 0)
         self._room = max(int(self._size * growth), panel.PANEL_CELLS)
@@ -170,57 +174,43 @@ class Reserver:
 def _first_within(limit: int, parts: list[Hashes], level: int) -> int:
     """From this level on, the first that keeps no more keys than the limit."""
 
-    def kept(level: int) -> int:
-        return sum(_count_up_to(frozen(keys), u64(CEILINGS[level])) for keys in parts)
+    def fits(level: int) -> bool:
+        return sum(_count_up_to(frozen(keys), u64(CEILINGS[level])) for keys in parts) <= limit
 
-    if sum(map(len, parts)) <= limit or (size := kept(level)) <= limit:
-        return level
-    guess = level + int(8 * math.log2(size / max(limit, 1)))
-    return _first(lambda each: kept(each) <= limit, level, guess)
+    return level if sum(map(len, parts)) <= limit else _first(fits, level)
 
 
-def _first(holds: Callable[[int], bool], above: int, guess: int) -> int:
-    """The first level after `above` of which something holds, as it does of all later ones."""
-    level = min(max(guess, above + 1), len(CEILINGS) - 1)
-    while level < len(CEILINGS) - 1 and not holds(level):
-        level, above = level + 1, level
-    while level - 1 > above and holds(level - 1):
-        level -= 1
-    return level
+def _first(holds: Callable[[int], bool], level: int) -> int:
+    """Of something that then holds of all later levels too. It is seldom far off."""
+    last, step = len(CEILINGS) - 1, 1
+    while level + step <= last and not holds(level + step - 1):
+        level, step = level + step, 2 * step
+    return bisect_left(range(last), True, level, min(level + step - 1, last), key=holds)
 
 
-def _last_well_linked(keys: Hashes, level: int, roughly: bool) -> tuple[int, float]:
-    """The last level with enough well-linked cells, or `roughly` one near it, if any is later than
-    this one. Also the factor by which the cells may grow before it is worth asking again."""
+def _last_well_linked(keys: Hashes, level: int) -> tuple[int, float]:
+    """The last level with enough well-linked cells, if any is later than this one. Also the factor
+    by which the cells may grow before it is worth asking again."""
     enough = ENOUGH_PANELS * panel.PANEL_CELLS
     if len(keys) <= enough:
         return level, 2
-    pilot = np.sort(_pilot(frozen(keys)))
-    cells = np.unique(pilot >> u64(ITEM_BITS), return_counts=True)[1]
-    of_user = np.repeat(cells.clip(FEWEST_OF_USER, MOST_OF_USER), cells)
-    counters = (pilot & u64((1 << COUNTER_BITS) - 1)).view(np.int64)
+    of_users, of_items = _pilots(frozen(keys))
+    of_users.sort()
+    asked, user_cells = _asked(of_users)
+    counters = (asked // u64(PILOT_ITEMS) & u64(COUNTERS - 1)).view(np.int64)
+    wanted = enough // (PILOT_USERS * PILOT_ITEMS) + 1
 
-    @cache
-    def links(level: int) -> Ints:
-        of_item = _cells_of_items(frozen(keys), ceiling := u64(CEILINGS[level]))
-        kept = np.searchsorted(pilot, ceiling, "right")
-        return np.asarray(of_user[:kept] * of_item[counters[:kept]])
+    def reached(level: int) -> int:
+        """The links that enough cells have."""
+        item_cells = _cells_of_items(of_items, ceiling := u64(CEILINGS[level]))
+        if (kept := np.searchsorted(asked, ceiling, "right")) < wanted:
+            return 1
+        links = user_cells[:kept] * item_cells.take(counters[:kept])
+        return int(np.partition(links, -wanted)[-wanted])
 
-    def lacks(links: NDArray[Any]) -> bool:
-        return bool(PILOT * np.count_nonzero(links >= WELL_LINKED) <= enough)
-
-    def seems_to_lack(later: int) -> bool:
-        kept = np.searchsorted(pilot, u64(CEILINGS[later]), "right")
-        return lacks(links(level)[:kept] * (CEILINGS[later] / CEILINGS[level]))
-
-    if lacks(now := links(level)):
-        # In random order, links grow as the square of the cells.
-        reached = np.sort(now)[-(enough // PILOT + 1) :].min(initial=WELL_LINKED)
-        return level, min(1.2 * math.sqrt(WELL_LINKED / reached), 8)
-    guess = bisect_left(range(len(CEILINGS)), True, level, key=seems_to_lack)
-    if roughly and not lacks(links(near := max(guess - 2, level))):
-        return near, 1.6
-    return _first(lambda each: lacks(links(each)), level, guess) - 1, 1.6
+    if (links := reached(level)) < WELL_LINKED:  # in random order, they grow as the cells' square
+        return level, min(1.1 * math.sqrt(WELL_LINKED / links), 2 if links == 1 else 4)
+    return _first(lambda later: reached(later) < WELL_LINKED, level + 1) - 1, 1.4
 
 
 @kernel
@@ -233,14 +223,17 @@ def _append(
     value: NDArray[Any],
     ceiling: np.uint64,
 ) -> int:
-    """Returns the new size."""
-    rows = sampled_rows(user, ceiling)
-    for step in range(len(rows)):
-        row, to = rows[step], u64(size + step)
-        of_user, of_item = id_hash(np.int64(user[row])), id_hash(np.int64(item[row]))
-        keys[to] = of_user & ~u64(ITEM_MASK) | of_item >> u64(64 - ITEM_BITS)
-        values[to] = value[row]
-    return size + len(rows)
+    """Returns the new size. There must be room for all the rows."""
+    own, to = np.empty(BLOCK, np.uint64), u64(size)
+    for start in range(0, len(user), BLOCK):
+        users, items = user[start : start + BLOCK], item[start : start + BLOCK]
+        for row in range(len(users)):  # a loop of its own, so that it uses vector registers
+            of_user, of_item = id_hash(np.int64(users[row])), id_hash(np.int64(items[row]))
+            own[row] = of_user & ~u64(ITEM_MASK) | of_item >> u64(64 - ITEM_BITS)
+        for row in range(len(users)):
+            keys[to], values[to] = own[row], value[u64(start + row)]
+            to += u64(own[row] <= ceiling)
+    return int(i64(to))
 
 
 @kernel
@@ -264,18 +257,48 @@ def _copy_up_to(
 
 
 @kernel
-def _pilot(keys: Hashes) -> Hashes:
-    pilot, size = np.empty(len(keys), np.uint64), u64(0)
+def _pilots(keys: Hashes) -> tuple[Hashes, Hashes]:
+    """The cells of the pilot's users, and those of its items."""
+    users = items = u64(0)
     for cell in range(len(keys)):
-        pilot[size] = key = keys[cell]
-        size += u64((key >> u64(ITEM_BITS)) % u64(PILOT) == 0)
-    return pilot[:size]
+        users, items = users + _has_pilot_user(keys[cell]), items + _has_pilot_item(keys[cell])
+    of_users, of_items = np.empty(i64(users) + 1, np.uint64), np.empty(i64(items) + 1, np.uint64)
+    users = items = u64(0)
+    for cell in range(len(keys)):
+        of_users[users] = of_items[items] = key = keys[cell]
+        users, items = users + _has_pilot_user(key), items + _has_pilot_item(key)
+    return of_users[:users], of_items[:items]
+
+
+@kernel
+def _asked(ascending: Hashes) -> tuple[Hashes, Ints]:
+    """Of some users' cells, those of the pilot's items, and the cells that their users count for."""
+    asked, cells = np.empty(len(ascending), np.uint64), np.empty(len(ascending), np.int64)
+    size = first_asked = first = 0
+    for cell in range(len(ascending)):
+        asked[size] = key = ascending[cell]
+        size += i64(_has_pilot_item(key))
+        if cell + 1 == len(ascending) or ascending[cell + 1] ^ key > u64(ITEM_MASK):
+            for own in range(first_asked, size):
+                cells[own] = min(max(cell + 1 - first, FEWEST_OF_USER), MOST_OF_USER)
+            first_asked, first = size, cell + 1
+    return asked[:size], cells[:size]
 
 
 @kernel
 def _cells_of_items(keys: Hashes, ceiling: np.uint64) -> NDArray[np.uint32]:
     """Items that share a counter count as one."""
-    counters = np.zeros(1 << COUNTER_BITS, np.uint32)
+    counters = np.zeros(COUNTERS, np.uint32)
     for cell in range(len(keys)):
-        counters[keys[cell] & u64((1 << COUNTER_BITS) - 1)] += keys[cell] <= ceiling
+        counters[keys[cell] // u64(PILOT_ITEMS) % u64(COUNTERS)] += keys[cell] <= ceiling
     return counters
+
+
+@inline
+def _has_pilot_user(key: Any) -> Any:
+    return u64((key >> u64(ITEM_BITS)) % u64(PILOT_USERS) == 0)
+
+
+@inline
+def _has_pilot_item(key: Any) -> Any:
+    return u64(key % u64(PILOT_ITEMS) == 0)

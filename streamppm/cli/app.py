@@ -100,7 +100,7 @@ def _run() -> None:
 
 def main() -> None:
     # Imports make a great many objects and no garbage: collecting it would only slow the start.
-    gc.set_threshold(200_000, 100, 100)
+    gc.set_threshold(1_000_000, 100, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's allocator would hand back pages that the next batch needs: 5 to 10% of a text scan.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")

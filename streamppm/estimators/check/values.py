@@ -106,6 +106,15 @@ def _quantiles(ordered: Floats, levels: Floats) -> Floats:
     return ordered.take(np.ceil(levels * len(ordered)).astype(np.int64) - 1)
 
 
+def _with_zeros(ordered: Floats, share: float, levels: Floats) -> Floats:
+    """The quantiles, if these are only a share of the values, and the others are 0."""
+    below = share * np.searchsorted(ordered, 0) / len(ordered)
+    own = np.where(levels <= below, levels, levels - (1 - share))
+    return np.where(
+        (levels > below) & (own <= below), 0, _quantiles(ordered, own.clip(min=0) / share)
+    )
+
+
 def _capped(ordered: Floats) -> Floats:
     return ordered.clip(max=_quantiles(ordered, CURVE_LEVELS[-1:]))
 
@@ -128,9 +137,7 @@ def _of_log(evidence: Evidence, match: Match) -> tuple[Floats, Floats, Floats]:
     if match.priors.gives_counts and cells.minimum < 0:  # each pair is taken for a click
         cells, values = Moments(cells.n, mean=1.0), np.ones(1)
     logged = min(evidence.log.density / match.exposed, 1) if match.exposed else 1
-    weights = np.append(np.full(len(values), logged / len(values)), 1 - logged)
-    levels = np.concatenate([_LEVELS, CURVE_LEVELS])
-    quantiles = np.quantile(np.append(values, 0.0), levels, method="inverted_cdf", weights=weights)
+    quantiles = _with_zeros(np.sort(values), logged, np.concatenate([_LEVELS, CURVE_LEVELS]))
     moments = [logged * cells.mean, math.sqrt(zero_filled_variance(cells, logged))]
     shares = [1 - logged * (1 - cells.zeros / cells.n), logged * np.mean(values == 1)]
     rest, capped = [*quantiles[: len(_LEVELS)], *shares], values.clip(max=quantiles[-1])

@@ -12,6 +12,7 @@ import numpy as np
 from streamppm.accumulators.hashes import ALL_HASHES, in_sample
 from streamppm.accumulators.numbering import Numbering
 from streamppm.accumulators.populations import PANELS_CELLS
+from streamppm.accumulators.reserve import ENOUGH_PANELS, WELL_LINKED
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
 from streamppm.estimators.spectrum.matrix import PanelMatrix
@@ -89,12 +90,10 @@ def spectrum_of(
     # Segments that share a budget of cells share the work too.
     work = WORK * panel.limit // PANELS_CELLS if panel.is_cut_short(statistics.moments.n) else WORK
     with ThreadPoolExecutor(threads) as pool:
-        reserve = _reserve(statistics, None if of == "presence" else of_reserve, seed, pool.map)
-        sample, search, curve = _searched(
-            cache(partial(_panel, statistics, of, entries, seed)),
-            reserve,
-            Search(of, WIDTHS, work, pool.map),
-        )
+        of_panel, reserve = cache(partial(_panel, statistics, of, entries, seed)), None
+        if _needs_reserve(statistics, of_panel):
+            reserve = _reserve(statistics, None if of == "presence" else of_reserve, seed, pool.map)
+        sample, search, curve = _searched(of_panel, reserve, Search(of, WIDTHS, work, pool.map))
         share = 1.0 if sample.is_whole else min(sample.users / statistics.users.distinct, 1)
         trivial = sample.matrix.trivial_directions
         found, growth = count(curve, trivial), 1.0
@@ -120,6 +119,14 @@ def spectrum_of(
         curve.held_out.tolist(),
         sample.matrix.linkage if share == 1 else sample.matrix.typical_linkage,
     )
+
+
+def _needs_reserve(statistics: Statistics, panel: Callable[[], _Sample]) -> bool:
+    """One that has grown large says by itself that the panel is thin."""
+    if not adds_to_panel(statistics):
+        return False
+    is_large = len(statistics.reserve.keys) > (ENOUGH_PANELS + 1) * len(statistics.panel.user)
+    return is_large or panel().matrix.typical_linkage ** 2 < WELL_LINKED
 
 
 def _searched(
@@ -157,8 +164,6 @@ def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Samp
 def _reserve(
     statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
 ) -> _Sample | None:
-    if not adds_to_panel(statistics):
-        return None
     matrix, users = reserve_matrix(statistics, entries, seed, each)
     if not (rows := matrix.shape[0] // 4):
         return None

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_table import aligned_zeros
-from streamppm.estimators.spectrum.matrix import FOLDS, Weighted
+from streamppm.estimators.spectrum.matrix import FOLDS, Indices, Singles, Weighted
 from streamppm_native.arrays import Floats
 from streamppm_native.kernels import LOOKAHEAD, inline, kernel, prefetch, u64
+from streamppm_native.vectors import WIDTH, load_vector, plus_scaled, store_vector, zero_vector
 
-SLAB, CHUNK = 32, 2048  # directions and ids a task: fixed, so that threads change no digit
+SLAB, CHUNK = WIDTH, 2048  # directions and ids a task: fixed, so that threads change no digit
 DEGREE = 6  # of a filter
 MOST_GAIN = 1e4  # of the strongest direction in one filter: float32 must still hold the weakest
 Dense = NDArray[np.float32]
@@ -33,8 +34,7 @@ class Subspace:
 
     def __init__(self, matrix: Weighted, basis: Dense, each: Mapper) -> None:
         self._matrix, self._basis, self._each = matrix, basis, each
-        slab = SLAB if basis.shape[1] > SLAB else SLAB // 2  # so that two threads have work
-        self._slabs = [slice(start, start + slab) for start in range(0, basis.shape[1], slab)]
+        self._slabs = [slice(start, start + SLAB) for start in range(0, basis.shape[1], SLAB)]
         self._chunks = [slice(start, start + CHUNK) for start in range(0, len(basis), CHUNK)]
 
     def iterate(self, passes: int) -> None:
@@ -73,7 +73,8 @@ class Subspace:
         def score(slab: slice) -> Floats:
             return _score(self._matrix, held_out, _aligned(self._basis[:, slab]))
 
-        squares, products, spread = np.concatenate(list(self._each(score, self._slabs)), axis=1)
+        sums = np.concatenate(list(self._each(score, self._slabs)), axis=1)
+        squares, products, spread = sums[:, : self._basis.shape[1]]
         lengths = np.sqrt(squares)
         is_found = lengths > 1e-3 * lengths[0]
         scale = np.divide(FOLDS - 1, lengths, np.zeros(len(lengths)), where=is_found)
@@ -83,7 +84,7 @@ class Subspace:
     def _multiply(self, out: Dense, shift: float, slab: slice) -> None:
         block = _aligned(self._basis[:, slab])
         _add_gram_product(self._matrix, block, product := _aligned(block, -shift))
-        out[:, slab] = product
+        out[:, slab] = product[:, : out[:, slab].shape[1]]
 
     def _filter(self, product: Dense, edge: float, degree: int, slab: slice) -> None:
         """By the polynomial that stays within ±1 from 0 to the edge, and rises fastest past it."""
@@ -96,7 +97,7 @@ class Subspace:
             _add_gram_product(self._matrix, now, before)
             before *= 4 / edge
             before, now = now, before
-        self._basis[:, slab] = now
+        self._basis[:, slab] = now[:, : product[:, slab].shape[1]]
 
     def _orthonormalize(self, rounding: float, evenly: bool = False) -> float:
         """Returns the length that the shortest axis had, or 0 if that is lost in rounding."""
@@ -122,61 +123,57 @@ class Subspace:
 
 
 def _aligned(block: Dense, scale: float = 1) -> Dense:
-    """A scaled copy in which a full slab's row is two cache lines, and not three."""
-    memory = aligned_zeros(block.size, np.float32)
-    scaled: Dense = np.multiply(block, np.float32(scale), memory.reshape(block.shape))
-    return scaled
+    """A scaled copy in which each row is a whole cache line."""
+    memory = aligned_zeros(len(block) * SLAB, np.float32).reshape(-1, SLAB)
+    np.multiply(block, np.float32(scale), memory[:, : block.shape[1]])
+    return memory
 
 
 @inline
-def _project(matrix: Weighted, row: int, block: Dense, out: Dense) -> None:
-    """Four cells a step, which spares three of four trips to `out`."""
-    starts, columns, entries = matrix
-    cell, stop = u64(starts[row]), u64(starts[row + 1])
-    out[:] = 0
-    while cell + u64(4) <= stop:
-        b, c, d = cell + u64(1), cell + u64(2), cell + u64(3)
-        i, j, m, n = columns[cell], columns[b], columns[c], columns[d]
-        w, x, y, z = entries[cell], entries[b], entries[c], entries[d]
-        for k in range(len(out)):
-            out[k] += w * block[i, k] + x * block[j, k] + y * block[m, k] + z * block[n, k]
-        cell += u64(4)
+def _line(column: Any) -> Any:
+    return u64(column) * u64(SLAB)
+
+
+@inline
+def _project(columns: Indices, entries: Singles, cell: Any, stop: Any, block: Dense) -> Any:
+    """Some cells times the block. Two sums, so that an addition need not wait for the last."""
+    even = odd = zero_vector()
+    last = u64(len(columns) - 1)
     while cell < stop:
-        i, w = columns[cell], entries[cell]
-        for k in range(len(out)):
-            out[k] += w * block[i, k]
+        prefetch(block, _line(columns[min(cell + u64(LOOKAHEAD), last)]))
+        even, odd = odd, plus_scaled(even, entries[cell], load_vector(block, _line(columns[cell])))
         cell += u64(1)
+    return plus_scaled(even, np.float32(1), odd)
 
 
-@partial(kernel, fastmath=True)
+@kernel
 def _add_gram_product(matrix: Weighted, block: Dense, product: Dense) -> None:
     """MᵀM times the block, a row of M at a time, so that the longer side is never held."""
-    starts, columns, entries = matrix
-    projection, last = np.empty(block.shape[1], np.float32), u64(len(columns) - 1)
+    (starts, columns, entries), last = matrix, u64(len(matrix.columns) - 1)
     for row in range(len(starts) - 1):
-        _project(matrix, row, block, projection)
-        for cell in range(u64(starts[row]), u64(starts[row + 1])):
-            ahead = u64(columns[min(cell + u64(LOOKAHEAD), last)]) * u64(len(projection))
-            for start in (ahead, ahead + u64(SLAB // 2)):
-                prefetch(block, start)
-                prefetch(product, start)
-            column, entry = columns[cell], entries[cell]
-            for k in range(len(projection)):
-                product[column, k] += entry * projection[k]
+        start, stop = u64(starts[row]), u64(starts[row + 1])
+        projection = _project(columns, entries, start, stop, block)
+        for cell in range(start, stop):
+            prefetch(product, _line(columns[min(cell + u64(LOOKAHEAD), last)]))
+            at = _line(columns[cell])
+            store_vector(
+                product, at, plus_scaled(load_vector(product, at), entries[cell], projection)
+            )
 
 
 @partial(kernel, fastmath=True)
 def _score(training: Weighted, held_out: Weighted, block: Dense) -> Floats:
     """For each column b of the block: |M b|², and the sums of t and t², with t = x (M b)ᵤ bᵢ."""
-    starts, columns, entries = held_out
-    sums, projection = np.zeros((3, block.shape[1])), np.empty(block.shape[1], np.float32)
+    (our_starts, ours, our_entries), (starts, columns, entries) = training, held_out
+    sums, projection = np.zeros((3, SLAB)), np.empty(SLAB, np.float32)
     for row in range(len(starts) - 1):
-        _project(training, row, block, projection)
-        for k in range(len(projection)):
+        start, stop = u64(our_starts[row]), u64(our_starts[row + 1])
+        store_vector(projection, 0, _project(ours, our_entries, start, stop, block))
+        for k in range(SLAB):
             sums[0, k] += projection[k] ** 2
         for cell in range(u64(starts[row]), u64(starts[row + 1])):
             column, entry = columns[cell], entries[cell]
-            for k in range(len(projection)):
+            for k in range(SLAB):
                 term = entry * projection[k] * block[column, k]
                 sums[1, k] += term
                 sums[2, k] += term * term
