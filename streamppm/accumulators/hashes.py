@@ -43,7 +43,7 @@ def pair_hash(user: Any, item: Any) -> Any:
 
 def in_sample(keys: Ints, ceiling: int) -> Mask:
     """Every sample of users is those whose hash is at most a ceiling, so samples are nested."""
-    return id_hashes(keys) <= np.uint64(ceiling)
+    return _in_sample(frozen(np.ascontiguousarray(keys, np.int64)), np.uint64(ceiling))
 
 
 def sample_ceiling(keys: Ints, limit: int | None) -> int:
@@ -87,6 +87,14 @@ def _id_hashes(keys: Ints) -> Hashes:
     for row in range(len(keys)):
         hashes[row] = id_hash(keys[row])
     return hashes
+
+
+@kernel
+def _in_sample(keys: Ints, ceiling: np.uint64) -> Mask:
+    wanted = np.empty(len(keys), np.bool_)
+    for row in range(len(keys)):
+        wanted[row] = id_hash(keys[row]) <= ceiling
+    return wanted
 
 
 @kernel

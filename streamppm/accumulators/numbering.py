@@ -9,6 +9,8 @@ from streamppm.accumulators.hashes import id_hash
 from streamppm_native.arrays import Ints, Mask, frozen
 from streamppm_native.kernels import LOOKAHEAD, inline, kernel, prefetch, u64
 
+RANKED_AT_ONCE = 1 << 15
+
 
 class Numbering:
     def __init__(self) -> None:
@@ -34,7 +36,9 @@ class Numbering:
 
 def ranks_of(keys: Ints) -> tuple[NDArray[np.uint32], int]:
     """Each key's rank among the distinct keys, and their number."""
-    firsts = (numbering := Numbering()).add(keys)
+    numbering = Numbering()  # a few at a time, or it would make room for them all to be new
+    starts = range(0, len(keys), RANKED_AT_ONCE)
+    firsts = np.concatenate([at + numbering.add(keys[at : at + RANKED_AT_ONCE]) for at in starts])
     ranks = np.empty(len(firsts), np.uint32)
     ranks[np.argsort(keys[firsts])] = np.arange(len(firsts))
     return ranks.take(numbering.numbers(keys)), len(firsts)

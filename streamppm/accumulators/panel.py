@@ -22,7 +22,7 @@ from streamppm_native.kernels import i64, kernel, u64
 
 PANEL_CELLS = 1 << 20
 USER_CELLS = 1 << 12  # so that a crawler cannot fill the panel
-BUCKET_BITS = 14
+BUCKET_BITS, BLOCK = 14, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +203,11 @@ def _keep(users: Ints, items: Ints, values: Floats, kept: NDArray[np.bool_]) -> 
 
 @kernel
 def _histogram(users: Ints, shift: np.uint64) -> Ints:
-    counts = np.zeros(1 << BUCKET_BITS, np.int64)
-    for row in range(len(users)):
-        counts[id_hash(users[row]) >> shift] += 1
+    counts, ranges = np.zeros(1 << BUCKET_BITS, np.int64), np.empty(BLOCK, np.uint64)
+    for start in range(0, len(users), BLOCK):
+        some = users[start : start + BLOCK]
+        for row in range(len(some)):  # a loop of its own, so that it uses vector registers
+            ranges[row] = id_hash(some[row]) >> shift
+        for row in range(len(some)):
+            counts[ranges[row]] += 1
     return counts

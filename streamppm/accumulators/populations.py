@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators.id_moments import ById, UserMoments
-from streamppm.accumulators.reserve import most_cells
+from streamppm.accumulators.reserve import Peers, most_cells
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.sorting import file_rows
 from streamppm.accumulators.statistics import Accumulators, Statistics
@@ -74,8 +74,9 @@ def within_budget(populations: Populations) -> Populations:
 
 
 class WholeAccumulators:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, peers: Peers) -> None:
         self._own = Accumulators(scope)
+        self._own.reserver.peers = peers
         self.users: Mapping[int | None, ById[UserMoments]] = {WHOLE: self._own.users}
 
     def update(self, cells: Cells) -> None:

@@ -5,9 +5,8 @@ part of its cells. Every rule that ends the sample holds all the more when cells
 the same for any order of them.
 """
 
-import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,24 +15,23 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators import panel
 from streamppm.accumulators.hashes import Hashes, id_hash, id_hashes, sampled_rows
+from streamppm.accumulators.links import ITEM_BITS, ITEM_MASK, Pilot, links_reached
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
 from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, frozen
-from streamppm_native.kernels import i64, inline, kernel, u64
+from streamppm_native.kernels import i64, kernel, u64
 
 MOST_PANELS, ENOUGH_PANELS = 16, 2  # its cells, and those that are well linked, in panels' limits
-# A cell is well linked if its user's cells times its item's reach this. A user counts for no fewer
-# than those that weak factors need to be seen at all, and for no more than would suit a crawler.
-WELL_LINKED, FEWEST_OF_USER, MOST_OF_USER = 1 << 13, 16, 256
-PILOT_USERS, PILOT_ITEMS = 32, 8  # only the cells of one user and one item in so many are asked
-COUNTERS, BLOCK = 1 << 18, 512
-ITEM_BITS = 28
-ITEM_MASK = (1 << ITEM_BITS) - 1
+WELL_LINKED = 1 << 13  # links: then factors show that carry a fortieth of the variance
+BLOCK = 512
 # Eight to each halving. None parts the cells of a user.
 CEILINGS = [(steps << shift) - 1 for shift in range(60, 31, -1) for steps in range(16, 8, -1)]
 SPARSE_LEVEL = 24  # past it, so few rows are wanted that it pays to pick them first
 Values = NDArray[np.float32]
+# The latest pilots of the threads that read one log. Their cells will be merged, so together they
+# show far sooner what need not be kept.
+Peers = dict[object, Pilot]
 
 
 def most_cells() -> int:
@@ -44,8 +42,7 @@ def most_cells() -> int:
 class Reserve(Statistic):
     """The cells of the users whose hash is at most the ceiling of its `level`, in any order.
 
-    A cell's key is the top 36 bits of its user's hash, and then the top 28 of its item's. The level
-    is the last that keeps enough well-linked cells, or else the first within the limits.
+    The level is the last that keeps enough well-linked cells, or else the first within the limits.
     A limit of 0 stands for no reserve, and so does any merge with one.
     """
 
@@ -116,6 +113,8 @@ class Reserver:
         self._limit, self._max_users, self._level = limit, max_users, level
         self._keys, self._values, self._size = np.empty(0, np.uint64), np.empty(0, np.float32), 0
         self._room = panel.PANEL_CELLS
+        self.peers: Peers = {}
+        self._name = object()
 
     def lower_limit(self, limit: int) -> None:
         self._limit = min(limit, self._limit)
@@ -158,7 +157,10 @@ class Reserver:
             # A tenth to spare, so that each is among the sampled users even if two hashes meet.
             users = np.unique(keys & ~u64(ITEM_MASK))
             level = _first_within(self._max_users * 9 // 10, [users], level)
-        self._level, growth = _last_well_linked(keys, level)
+        self._level, growth = level, 2.0
+        if level or len(keys) > panel.PANEL_CELLS:
+            self.peers[self._name] = Pilot.of(keys)
+            self._level, growth = _last_well_linked([*self.peers.values()], level)
         if self._level > before:
             self._size = self._copied(keys, self._values[: self._size], 0)
         self._room = max(int(self._size * growth), panel.PANEL_CELLS)
@@ -188,29 +190,15 @@ def _first(holds: Callable[[int], bool], level: int) -> int:
     return bisect_left(range(last), True, level, min(level + step - 1, last), key=holds)
 
 
-def _last_well_linked(keys: Hashes, level: int) -> tuple[int, float]:
+def _last_well_linked(pilots: Collection[Pilot], level: int) -> tuple[int, float]:
     """The last level with enough well-linked cells, if any is later than this one. Also the factor
     by which the cells may grow before it is worth asking again."""
-    enough = ENOUGH_PANELS * panel.PANEL_CELLS
-    if len(keys) <= enough:
+    reached = links_reached(pilots, ENOUGH_PANELS * panel.PANEL_CELLS)
+    if not (links := reached(CEILINGS[level])):
         return level, 2
-    of_users, of_items = _pilots(frozen(keys))
-    of_users.sort()
-    asked, user_cells = _asked(of_users)
-    counters = (asked // u64(PILOT_ITEMS) & u64(COUNTERS - 1)).view(np.int64)
-    wanted = enough // (PILOT_USERS * PILOT_ITEMS) + 1
-
-    def reached(level: int) -> int:
-        """The links that enough cells have."""
-        item_cells = _cells_of_items(of_items, ceiling := u64(CEILINGS[level]))
-        if (kept := np.searchsorted(asked, ceiling, "right")) < wanted:
-            return 1
-        links = user_cells[:kept] * item_cells.take(counters[:kept])
-        return int(np.partition(links, -wanted)[-wanted])
-
-    if (links := reached(level)) < WELL_LINKED:  # in random order, they grow as the cells' square
-        return level, min(1.1 * math.sqrt(WELL_LINKED / links), 2 if links == 1 else 4)
-    return _first(lambda later: reached(later) < WELL_LINKED, level + 1) - 1, 1.4
+    if links < WELL_LINKED:  # in random order, they grow as the square of the cells
+        return level, min(1.1 * (WELL_LINKED / links) ** (0.5 if len(pilots) == 1 else 0.25), 4)
+    return _first(lambda later: reached(CEILINGS[later]) < WELL_LINKED, level + 1) - 1, 1.3
 
 
 @kernel
@@ -254,51 +242,3 @@ def _copy_up_to(
         to_keys[to], to_values[to] = key, _ = keys[cell], values[cell]
         to += u64(key <= ceiling)
     return int(i64(to))
-
-
-@kernel
-def _pilots(keys: Hashes) -> tuple[Hashes, Hashes]:
-    """The cells of the pilot's users, and those of its items."""
-    users = items = u64(0)
-    for cell in range(len(keys)):
-        users, items = users + _has_pilot_user(keys[cell]), items + _has_pilot_item(keys[cell])
-    of_users, of_items = np.empty(i64(users) + 1, np.uint64), np.empty(i64(items) + 1, np.uint64)
-    users = items = u64(0)
-    for cell in range(len(keys)):
-        of_users[users] = of_items[items] = key = keys[cell]
-        users, items = users + _has_pilot_user(key), items + _has_pilot_item(key)
-    return of_users[:users], of_items[:items]
-
-
-@kernel
-def _asked(ascending: Hashes) -> tuple[Hashes, Ints]:
-    """Of some users' cells, those of the pilot's items, and the cells that their users count for."""
-    asked, cells = np.empty(len(ascending), np.uint64), np.empty(len(ascending), np.int64)
-    size = first_asked = first = 0
-    for cell in range(len(ascending)):
-        asked[size] = key = ascending[cell]
-        size += i64(_has_pilot_item(key))
-        if cell + 1 == len(ascending) or ascending[cell + 1] ^ key > u64(ITEM_MASK):
-            for own in range(first_asked, size):
-                cells[own] = min(max(cell + 1 - first, FEWEST_OF_USER), MOST_OF_USER)
-            first_asked, first = size, cell + 1
-    return asked[:size], cells[:size]
-
-
-@kernel
-def _cells_of_items(keys: Hashes, ceiling: np.uint64) -> NDArray[np.uint32]:
-    """Items that share a counter count as one."""
-    counters = np.zeros(COUNTERS, np.uint32)
-    for cell in range(len(keys)):
-        counters[keys[cell] // u64(PILOT_ITEMS) % u64(COUNTERS)] += keys[cell] <= ceiling
-    return counters
-
-
-@inline
-def _has_pilot_user(key: Any) -> Any:
-    return u64((key >> u64(ITEM_BITS)) % u64(PILOT_USERS) == 0)
-
-
-@inline
-def _has_pilot_item(key: Any) -> Any:
-    return u64(key % u64(PILOT_ITEMS) == 0)

@@ -60,9 +60,13 @@ class Accumulators:
     def users(self) -> ById[UserMoments]:
         return cast(ById[UserMoments], self._each["users"])
 
+    @property
+    def reserver(self) -> Reserver:
+        return cast(Reserver, self._each["reserve"])
+
     def limit_samples(self, panel: int, reserve: int) -> None:
         cast(Keeper, self._each["panel"]).lower_limit(panel)
-        cast(Reserver, self._each["reserve"]).lower_limit(reserve)
+        self.reserver.lower_limit(reserve)
 
     def freeze(self, shards: int = 1) -> list[Statistics]:
         frozen = {name: iter(each.freeze(shards)) for name, each in self._each.items()}

@@ -13,12 +13,9 @@ from streamppm.estimators.estimate import estimate_from
 from streamppm.options import DECLARED, Options, UpdateOptions
 from streamppm.report.result import Result
 from streamppm.state.folder import find_log, state_named
-from streamppm.state.forget import forget_users
 from streamppm.state.manifest import State
-from streamppm.state.merge import merge_states
 from streamppm.state.reopening import narrowed, reopened
 from streamppm.state.store import read_state, steadily
-from streamppm.state.update import update_state
 from streamppm_connectors.reading import Source
 
 if TYPE_CHECKING:
@@ -95,6 +92,8 @@ def update(
     such identity: give it a `batch_id`, and a replay of that id changes nothing either. The
     result's `change` says what was read, and whether the advised settings have changed.
     """
+    from streamppm.state.update import update_state
+
     given = Options.of(options)
     own = UpdateOptions(batch_id=batch_id)
     updated, found = update_state(local_path(state, STATE), source, own, given)
@@ -104,6 +103,8 @@ def update(
 @spelled_out(DECLARED)
 def merge(out: Path, *states: Path | Sequence[Path], **options: Unpack["Keywords"]) -> Result:
     """Combine states that were built apart into a new one, and return its estimate."""
+    from streamppm.state.merge import merge_states
+
     groups = [[each] if isinstance(each, str | os.PathLike) else each for each in states]
     folders = [local_path(folder, STATE) for group in groups for folder in group]
     given = Options.of(options)
@@ -119,6 +120,8 @@ def forget(state: Path, users: Any, **options: Unpack["Keywords"]) -> Result:
     rows out. A state that combines repeats becomes what it would be without them; any other
     may warn of totals that still include them.
     """
+    from streamppm.state.forget import forget_users
+
     given = Options.of(options)
     rest, found = forget_users(local_path(state, STATE), users, given)
     return Result.of(found, os.fspath(state), rest)

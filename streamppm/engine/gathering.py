@@ -15,6 +15,7 @@ from streamppm.accumulators.populations import (
     merged,
     within_budget,
 )
+from streamppm.accumulators.reserve import Peers
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.timeline import NOT_KEPT, Timeline
@@ -28,6 +29,7 @@ from streamppm.engine.user_runs import Runs, RunWriter, gathered_users
 from streamppm_connectors.cells import Cells
 
 USER_BYTES = 240  # of a thread's memory: a fifth of it may hold the table of users
+MOST_PEERS = 64  # tasks: each reads all the others' pilots
 SEGMENTS_ROOM = 4  # a segment lies in one shard, so some shards get far more than their part
 Users = TypeVar("Users", ById[UserMoments], UserMoments)
 
@@ -40,6 +42,8 @@ class Piece(NamedTuple):
 class StatisticsSink(Sink):
     """For the whole log, or for its segments."""
 
+    _peers: Peers | None  # new for each graph
+
     def __init__(self, level: Scope, work: Workspace) -> None:
         self._level, self._scratch = level, work.scratch
         self._most_users: float = min(work.runner.memory // USER_BYTES, id_moments.MOST_USERS)
@@ -47,8 +51,11 @@ class StatisticsSink(Sink):
             self._most_users = float("inf")
 
     def open(self) -> None:
-        kind = SegmentAccumulators if self._level.by else WholeAccumulators
-        self._accumulators, self._writer = kind(self._level), RunWriter(self._scratch)
+        level, peers = self._level, {} if self._peers is None else self._peers
+        self._accumulators = (
+            SegmentAccumulators(level) if level.by else WholeAccumulators(level, peers)
+        )
+        self._writer = RunWriter(self._scratch)
 
     def add(self, cells: Cells) -> None:
         tables = self._accumulators.users
@@ -64,6 +71,7 @@ class StatisticsSink(Sink):
 
     def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
         """A tree for each shard, so that no worker has to take in every partial table."""
+        self._peers = None if graph.may_run_twice or len(pieces) > MOST_PEERS else Peers()
         room = self._most_users * (SEGMENTS_ROOM if self._level.by else 1) / shards
         merge = partial(_merged_pieces, self._scratch, room)
         by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))

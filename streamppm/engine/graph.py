@@ -19,7 +19,7 @@ def _taken(place: int, whole: Any) -> Any:
 
 class Graph:
     def __init__(self, may_run_twice: bool) -> None:
-        self._may_run_twice = may_run_twice
+        self.may_run_twice = may_run_twice
         self.tasks: dict[Key, Any] = {}
         self.token = uuid.uuid4().hex  # files change, so no result may be taken from another run
 
@@ -30,7 +30,7 @@ class Graph:
 
     def pick(self, key: Key, place: int) -> Key:
         return self.add(
-            "pick", itemgetter(place) if self._may_run_twice else partial(_taken, place), key
+            "pick", itemgetter(place) if self.may_run_twice else partial(_taken, place), key
         )
 
     def tree(self, merge: Callable[..., Any], level: Sequence[Key], fan_in: int = FAN_IN) -> Key:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, id_hashes, in_sample
+from streamppm.accumulators.numbering import ranks_of
 from streamppm.estimators.check.comparison import DRAWS, MOST_PRODUCTS, Comparison
 from streamppm.estimators.evidence import Evidence
 from streamppm.estimators.likelihoods.base import Match
@@ -80,7 +81,9 @@ def _busiest(evidence: Evidence, most: int) -> Block:
     """The cells of the busiest users for the most popular items, which have most rectangles."""
     panel, ranks = evidence.summary.statistics.panel, []
     for keys in (panel.user, panel.item):
-        distinct, ids, cells = np.unique(keys, return_inverse=True, return_counts=True)
+        ids, count = ranks_of(keys)
+        cells, distinct = np.bincount(ids), np.empty(count, np.int64)
+        distinct[ids] = keys
         order = np.lexsort((id_hashes(distinct), -cells))
         ranks.append(np.cumsum(cells[order])[np.argsort(order)][ids])
     later = np.maximum(*ranks)

@@ -45,8 +45,8 @@ class PanelMatrix:
         """The columns are the narrower side."""
         sides = sorted([ranks_of(user), ranks_of(item)], key=lambda side: -side[1])
         (rows, height), (columns, width) = sides
-        pairs, order = _in_order(rows.astype(np.int64) * width + columns, height * width)
-        firsts = np.flatnonzero(np.append(True, pairs[1:] != pairs[:-1]))
+        pairs, order = in_order(rows.astype(np.int64) * width + columns, height * width)
+        firsts = firsts_of(pairs)
         values = None if value is None else standardized(mean_of_repeats(value[order], firsts))
         order = order[firsts]
         folds = folds_of(pair_hashes(frozen(user), frozen(item))[order], seed)
@@ -105,13 +105,18 @@ class PanelMatrix:
         return _trimmed(training), _trimmed(held_out)
 
 
-def _in_order(pairs: Ints, bound: int) -> tuple[Ints, Ints]:
+def in_order(pairs: Ints, bound: int) -> tuple[Ints, Ints]:
     """Sorted, and where they were. A sort of both in one word is four times as fast as argsort."""
     bits = len(pairs).bit_length()
     if bound << bits >= 1 << 63:
         return pairs[order := np.argsort(pairs)], order
     (both := pairs << bits | np.arange(len(pairs))).sort()
     return both >> bits, both & (1 << bits) - 1
+
+
+def firsts_of(ascending: Ints) -> Ints:
+    """Where each run of equal ones starts."""
+    return np.flatnonzero(np.append(len(ascending) > 0, ascending[1:] != ascending[:-1]))
 
 
 def _empty(starts: int, cells: int) -> Weighted:

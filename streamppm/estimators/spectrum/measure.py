@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamppm.accumulators.hashes import ALL_HASHES, in_sample
-from streamppm.accumulators.numbering import Numbering
+from streamppm.accumulators.numbering import ranks_of
 from streamppm.accumulators.populations import PANELS_CELLS
 from streamppm.accumulators.reserve import ENOUGH_PANELS, WELL_LINKED
 from streamppm.accumulators.statistics import Statistics
@@ -157,15 +157,15 @@ def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Samp
     def quarter() -> PanelMatrix | None:
         return matrix_of(rows) if (rows := in_sample(user, panel.ceiling // 4)).any() else None
 
-    users, is_whole = len(Numbering().add(panel.user)), panel.ceiling == ALL_HASHES
+    users, is_whole = ranks_of(panel.user)[1], panel.ceiling == ALL_HASHES
     return _Sample(matrix_of(slice(None)), quarter, users, len(panel.user), is_whole)
 
 
 def _reserve(
     statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
 ) -> _Sample | None:
-    matrix, users = reserve_matrix(statistics, entries, seed, each)
-    if not (rows := matrix.shape[0] // 4):
+    matrix, users, rows = reserve_matrix(statistics, entries, seed, each)
+    if not rows:
         return None
     quarter, reserve = partial(matrix.first_rows, rows), statistics.reserve
     return _Sample(matrix, quarter, users, len(reserve.keys), reserve.ceiling == ALL_HASHES)

@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import ALL_HASHES, Hashes, id_hashes
 from streamppm.accumulators.id_table import Records
+from streamppm.accumulators.links import ITEM_BITS, ITEM_MASK
 from streamppm.accumulators.numbering import Numbering
-from streamppm.accumulators.reserve import ITEM_BITS, ITEM_MASK, Reserve
+from streamppm.accumulators.reserve import Reserve
 from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.spectrum.matrix import (
     Indices,
     PanelMatrix,
     Singles,
+    firsts_of,
     folds_of,
+    in_order,
     mean_of_repeats,
     standardized,
 )
@@ -26,7 +29,7 @@ from streamppm_native.arrays import Ints, frozen
 from streamppm_native.kernels import kernel, u64
 
 MOST_COLUMNS = 1 << 18  # the busiest items: each takes memory for every direction that is sought
-RANGE_CELLS = 1 << 16
+RANGE_CELLS = 1 << 15
 LEAST_GAIN = 1.25  # times the panel's cells, unless it has them all
 PRECISION = 1e-5  # of the values' size: with a lower standard deviation, float32 would blur them
 # Gives the entries of cells from their rows' starts, their columns and their values.
@@ -45,23 +48,26 @@ def adds_to_panel(statistics: Statistics) -> bool:
 
 def reserve_matrix(
     statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
-) -> tuple[PanelMatrix, int]:
-    """And the reserve's users. Rows ascend by hash. Without `entries`, it marks values but 0."""
+) -> tuple[PanelMatrix, int, int]:
+    """Also the reserve's users, and the first rows, which are a quarter of them. Without `entries`,
+    it marks the values other than 0."""
     reserve, (items, width) = statistics.reserve, _busiest(statistics.items.records)
-    count = len(reserve.keys) // RANGE_CELLS + 1
-    span = u64(((reserve.ceiling >> ITEM_BITS) + count) // count)
-    order, edges = _by_range(frozen(reserve.keys), span, count)
+    count = 4 * (len(reserve.keys) // RANGE_CELLS // 4 + 1)
+    order, edges = _by_range(
+        frozen(reserve.keys), count / ((reserve.ceiling >> ITEM_BITS) + 2), count
+    )
     columns, values, folds = (np.empty(len(order), kind) for kind in ("u4", "f4", "u1"))
-    sort = partial(_rows, reserve, items, entries is None, seed)
-    sizes, users, cells = [np.zeros(1, np.int64)], 0, 0
+    sort = partial(_rows, reserve, items, width, entries is None, seed)
+    sizes, users, cells = [], 0, 0
     for own_users, own_sizes, *own in each(sort, (order[a:b] for a, b in pairwise(edges))):
         for target, source in zip((columns, values, folds), own, strict=True):
             target[cells : cells + len(source)] = source
         sizes.append(own_sizes)
         users, cells = users + own_users, cells + len(own[0])
-    starts, columns = np.cumsum(np.concatenate(sizes)), columns[:cells]
+    starts, columns = np.cumsum(np.concatenate([[0], *sizes])), columns[:cells]
     found = standardized(entries(starts, columns, values[:cells])) if entries and cells else None
-    return PanelMatrix(starts, columns, found, folds[:cells], width), users
+    quarter = sum(map(len, sizes[: count // 4]))
+    return PanelMatrix(starts, columns, found, folds[:cells], width), users, quarter
 
 
 def _busiest(items: Records) -> tuple[Numbering, int]:
@@ -72,33 +78,37 @@ def _busiest(items: Records) -> tuple[Numbering, int]:
 
 
 def _rows(
-    reserve: Reserve, items: Numbering, drops_zeros: bool, seed: int, cells: Indices
+    reserve: Reserve, items: Numbering, width: int, drops_zeros: bool, seed: int, cells: Indices
 ) -> tuple[int, Ints, Indices, NDArray[Any], NDArray[Any]]:
     """The users, the size of each row, and the cells' columns, values and folds."""
     keys, values = reserve.keys.take(cells), reserve.values.take(cells)
-    order = np.argsort(keys)
-    keys, values = keys.take(order), values.take(order)
-    users = len(_firsts(keys >> u64(ITEM_BITS)))
     columns = items.numbers((keys & u64(ITEM_MASK)).view(np.int64))
-    if not (kept := (columns >= 0) & ((values != 0) | (not drops_zeros))).all():
-        keys, columns, values = keys[kept], columns[kept], values[kept]
-    if len(firsts := _firsts(keys)) < len(keys):
-        keys, columns, values = keys[firsts], columns[firsts], mean_of_repeats(values, firsts)
-    sizes = np.diff(_firsts(keys >> u64(ITEM_BITS)), append=len(keys))
-    linked = np.repeat(sizes > 1, sizes)  # a user's only cell says nothing of factors
-    folds = folds_of(keys[linked], seed)
-    return users, sizes[sizes > 1], columns[linked].view(np.uint32), values[linked], folds
+    columns[(columns < 0) | ((values == 0) & drops_zeros)] = width  # to be left out
+    users, bits = (keys >> u64(ITEM_BITS)).view(np.int64), width.bit_length()
+    users -= users.min(initial=1 << 62)
+    pairs, order = in_order(users << bits | columns, int(users.max(initial=0)) + 1 << bits)
+    count, firsts = len(firsts_of(pairs >> bits)), firsts_of(pairs)
+    values = mean_of_repeats(values.take(order), firsts)
+    kept = np.flatnonzero(pairs.take(firsts) & (1 << bits) - 1 != width)
+    sizes, places = _by_size(firsts_of(pairs.take(firsts.take(kept)) >> bits), len(kept))
+    order = order.take(firsts.take(kept := kept.take(places)))
+    folds = folds_of(keys.take(order), seed)
+    return count, sizes, columns.take(order).view(np.uint32), values.take(kept), folds
 
 
-def _firsts(ascending: Hashes) -> Ints:
-    """Where each run of equal ones starts."""
-    return np.flatnonzero(np.append(len(ascending) > 0, ascending[1:] != ascending[:-1]))
+def _by_size(starts: Ints, cells: int) -> tuple[Ints, Ints]:
+    """The rows' sizes, and their cells. Loops over short rows are far quicker if those of one size
+    come together. A user's only cell says nothing of factors, and is left out."""
+    sizes = np.diff(starts, append=cells)
+    rows = np.argsort(sizes.clip(max=255).astype(np.uint8), kind="stable")[np.sum(sizes == 1) :]
+    ends = np.cumsum(sizes := sizes.take(rows))
+    return sizes, np.repeat(starts.take(rows) + sizes - ends, sizes) + np.arange(sizes.sum())
 
 
 @kernel
-def _by_range(keys: Hashes, span: np.uint64, ranges: int) -> tuple[Indices, Ints]:
+def _by_range(keys: Hashes, scale: float, ranges: int) -> tuple[Indices, Ints]:
     """The cells in the order of their users' ranges. Also where each starts, and the last ends."""
-    starts, scale = np.zeros(ranges + 1, np.int64), (1 - 1e-12) / span
+    starts = np.zeros(ranges + 1, np.int64)
     for cell in range(len(keys)):
         starts[u64(np.int64(keys[cell] >> u64(ITEM_BITS)) * scale) + u64(1)] += 1
     for before in range(ranges):
