@@ -66,6 +66,12 @@ def tiny_pieces(monkeypatch):
 
 
 @pytest.fixture
+def no_reserve(monkeypatch):
+    """So that a panel which is made small is all that the spectrum has."""
+    monkeypatch.setattr("streamppm.accumulators.reserve.MOST_PANELS", 0)
+
+
+@pytest.fixture
 def few_draws(monkeypatch):
     """The prior predictive check is most of a small run's time, and has tests of its own."""
     set_all(monkeypatch, FEW_DRAWS)

@@ -47,7 +47,7 @@ def test_a_state_opens_unchanged_and_its_next_update_converts_it(saved, state, t
 
     (nothing := tmp_path / "empty.csv").touch()
     assert streamppm.update(state, nothing).change.rows == 0
-    assert json.loads((state / "manifest.json").read_text())["format"] == 7
+    assert json.loads((state / "manifest.json").read_text())["format"] == 8
     assert (streamppm.estimate(state).log, streamppm.history(state)) == (opened.log, history)
 
 

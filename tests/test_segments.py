@@ -132,7 +132,9 @@ def test_skipped_rows_fall_to_their_segment(saved):
 
 
 @pytest.mark.parametrize("window", [None, "3d"])
-def test_panels_share_a_budget_and_small_segments_keep_theirs(window, state, monkeypatch):
+def test_panels_share_a_budget_and_small_segments_keep_theirs(
+    window, state, monkeypatch, no_reserve
+):
     monkeypatch.setattr("streamppm.accumulators.populations.PANELS_CELLS", 400)
     monkeypatch.setattr("streamppm.accumulators.populations.HELD_CELLS", 100)
     monkeypatch.setattr("streamppm_connectors.formats.table.BATCH_ROWS", 70)

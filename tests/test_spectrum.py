@@ -102,12 +102,26 @@ def test_noise_shows_no_factors(long_tail):
         assert f"no factors {words}" in " ".join(str(result).split()[:30])
 
 
-def test_a_thin_panel_does_not_deny_the_factors_of_the_log(monkeypatch):
+def test_a_thin_panel_does_not_deny_the_factors_of_the_log(monkeypatch, no_reserve):
     log = log_of(settings(10)["clicks"])
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 1500)
     result = streamppm.estimate(log)
     assert {"thin_panel", "no_factors"} & set(codes(result)) == {"thin_panel"}
     assert result.advice.k_source == "default"
+
+
+def test_a_log_that_is_too_sparse_gets_a_k_that_is_called_a_default():
+    result = streamppm.estimate(log_of(replace(settings(25)["ratings"], theta=0.001)))
+    assert (result.spectrum.panel.share, result.advice.k_source) == (1, "default")
+    assert "Start with K = 1" in str(result)
+
+
+def test_a_sample_without_factors_speaks_only_for_itself(monkeypatch, no_reserve):
+    monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 200_000)
+    log = log_of(settings(1)["ratings"])
+    result = streamppm.estimate(with_values(log, np.random.default_rng(0).random(len(log))))
+    assert "no_factors" in codes(result)
+    assert "A sample of these ratings shows no factors" in " ".join(str(result).split())
 
 
 def test_a_few_users_do_not_speak_for_all():
@@ -129,7 +143,7 @@ def test_the_advised_k_leaves_room_for_the_biases():
     assert errors.std() < 0.3  # the weakest factor alone would leave over 0.3
 
 
-def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkeypatch):
+def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkeypatch, no_reserve):
     log = fading_ratings()
     whole = streamppm.estimate(log).spectrum
     assert (whole.ending, whole.panel.share) == ("fades", 1)
@@ -145,7 +159,7 @@ def test_a_fading_count_agrees_with_arpack_and_is_projected_from_a_sample(monkey
     assert result.spectrum.interval.low <= whole.k <= result.spectrum.interval.high
 
 
-def test_a_cliff_is_not_projected(monkeypatch):
+def test_a_cliff_is_not_projected(monkeypatch, no_reserve):
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 250_000)
     result = streamppm.estimate(log_of(settings(10)["ratings"]))
     assert result.spectrum.panel.share < 0.6

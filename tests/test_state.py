@@ -40,7 +40,7 @@ class Updates(RuleBasedStateMachine):
         assert_same(result, batch_run(self.rows, **self.options))
         assert_same(streamppm.estimate(self.state), result)
         kinds = Counter(name.partition("-")[0] for name in os.listdir(self.state))
-        assert kinds.pop("rows", 0) <= 1 and kinds.pop("ids", 0) <= 2 and kinds.total() <= 11
+        assert kinds.pop("rows", 0) <= 1 and kinds.pop("ids", 0) <= 2 and kinds.total() <= 12
 
     @rule(count=st.sampled_from([1, 3, 90]))
     def add_a_file(self, count):

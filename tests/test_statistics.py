@@ -87,6 +87,7 @@ def test_laws(name, data, newcomer, monkeypatch, tmp_path_factory):
     monkeypatch.setattr("streamppm.accumulators.pairs.PAIR_SAMPLE_SIZE", 40)
     monkeypatch.setattr("streamppm.accumulators.panel.PANEL_CELLS", 30)
     monkeypatch.setattr("streamppm.accumulators.panel.USER_CELLS", 3)
+    monkeypatch.setattr("streamppm.accumulators.reserve.MOST_PANELS", 1)
     monkeypatch.setattr("streamppm.accumulators.timeline.TIMELINE_PAIRS", 12)
     options = {"repeats": "keep", "max_users": data.draw(st.sampled_from([None, 10]))}
     scope = Scope(**options, columns={"user": "user", "item": "item", "value": "value"})

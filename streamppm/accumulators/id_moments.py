@@ -124,8 +124,8 @@ class IdMoments(Statistic):
     def moved(self, arriving: Sequence[Self], leaving: Sequence[Self]) -> Self | None:
         if self.limit:  # a sample cannot bring back the ids that it left out
             return None
-        parts = (self, *arriving, *leaving)
-        if any(part.is_filed for part in parts) or len(self) > MOST_USERS:
+        is_filed = any(part.is_filed for part in (self, *arriving, *leaving))
+        if is_filed or sum(map(len, (self, *arriving))) > MOST_USERS:
             return None
         records = reduce(added, (by_key(part.records) for part in (self, *arriving)))
         records = reduce(removed, (by_key(part.records) for part in leaving), records)

@@ -58,14 +58,18 @@ class StatisticsSink(Sink):
         self._writer = RunWriter(self._scratch)
 
     def add(self, cells: Cells) -> None:
+        self._make_room(len(cells.user))
+        self._accumulators.update(cells)
+
+    def _make_room(self, users: int) -> None:
         tables = self._accumulators.users
-        for key in _crowding(tables, self._most_users - len(cells.user)):
+        for key in _crowding(tables, self._most_users - users):
             # A table that users outgrow catches few of their rows, so a small one does as well.
             self._most_users = min(self._most_users, user_runs.RUN_USERS * len(tables))
             self._writer.write(key, tables[key].take(int(self._most_users) // len(tables)))
-        self._accumulators.update(cells)
 
     def close(self, shards: int) -> list[Piece]:
+        self._make_room(0)
         first, *others = self._accumulators.freeze(shards)
         return [Piece(first, self._writer.close()), *map(Piece, others)]
 

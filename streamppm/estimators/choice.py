@@ -91,7 +91,7 @@ def counted(spectrum: Spectrum, overdispersed: bool = False) -> Choice:
     if too_sparse and spectrum.panel.share < 1:
         return Choice(DEFAULT_K, "default", "K is not an estimate.", trust)
     if too_sparse:
-        return Choice(1, "spectrum", "Few cells share a user or an item.", trust)
+        return Choice(1, "default", "Few cells share a user or an item.", trust)
     if not spectrum.k:
         return Choice(1, "spectrum", "No factor helps to predict held-out cells.", trust)
     if spectrum.k > spectrum.panel.k:

@@ -1,5 +1,6 @@
 """The warnings of an estimate, in groups by what they bear on."""
 
+import math
 from collections.abc import Iterator
 
 from streamppm.accumulators.summary import MOST_REPEATS
@@ -28,9 +29,9 @@ def in_the_headline(estimate: Estimate) -> Iterator[RunWarning]:
     if estimate.why_no_advice:
         yield RunWarning("no_advice", estimate.why_no_advice)
     elif estimate.trust.no_factors and estimate.spectrum:
-        yield RunWarning(
-            "no_factors", f"The log shows no factors beyond {estimate.spectrum.baseline}."
-        )
+        seen = "The log" if estimate.spectrum.panel.share == 1 else "A sample of the log"
+        message = f"{seen} shows no factors beyond {estimate.spectrum.baseline}."
+        yield RunWarning("no_factors", message)
 
 
 def about_the_log(estimate: Estimate) -> Iterator[RunWarning]:
@@ -81,10 +82,10 @@ def _too_sparse(estimate: Estimate) -> str:
     if (panel := estimate.spectrum.panel).share == 1:
         return "This log has too few cells for each user and item to show or train factors."
     fix = "keep its more popular items with --where"
-    if estimate.summary.scope.max_users == panel.users:
+    if (estimate.summary.scope.max_users or math.inf) < 2 * panel.users:
         fix = f"raise --max-users, or {fix}"
     return (
-        f"The panel of {panel.users:,} users ({number(100 * panel.share, 2)}%) has too few cells "
+        f"The sample of {panel.users:,} users ({number(100 * panel.share, 2)}%) has too few cells "
         f"for each item to show factors. The log may have some: {fix}."
     )
 

@@ -47,7 +47,9 @@ def _what_to_train(estimate: Estimate, advice: Advice) -> str:
         return f"Use {use}, as you asked."
     if advice.trust.discredits_k_hat:
         return f"{_values(estimate)} do not fix K. Find it by training."
-    is_a_start = advice.k_source == "default" or advice.trust.too_sparse
+    is_a_start = advice.k_source == "default" or (
+        advice.trust.no_factors and _is_of_a_sample(estimate)
+    )
     return f"{_finding(estimate, advice)} {'Start with' if is_a_start else 'Use'} {use}."
 
 
@@ -58,12 +60,16 @@ def _values(estimate: Estimate) -> str:
 
 def _finding(estimate: Estimate, advice: Advice) -> str:
     values, spectrum, factors = _values(estimate), estimate.spectrum, counted(advice.k, "factor")
+    if advice.trust.too_sparse and _is_of_a_sample(estimate):
+        return f"A sample of {values.lower()} is too sparse to show factors."
     if advice.trust.too_sparse:
         return f"{values} are too sparse to show factors."
     if estimate.uses_k_hat:
         return f"{values} vary as {factors} would."
     if spectrum is None or advice.k_source not in ("spectrum", "projected"):
         return f"{values} do not fix K."
+    if advice.trust.no_factors and _is_of_a_sample(estimate):
+        return f"A sample of {values.lower()} shows no factors beyond {spectrum.baseline}."
     if advice.trust.no_factors:
         return f"{values} show no factors beyond {spectrum.baseline}."
     if spectrum.of == "presence" and estimate.evidence.kind != "clicks":
@@ -72,6 +78,10 @@ def _finding(estimate: Estimate, advice: Advice) -> str:
         return f"{values} should show about {factors}."
     about = "at least " if spectrum.ending == "capped" else "" if _is_sharp(spectrum) else "about "
     return f"{values} show {about}{factors}."
+
+
+def _is_of_a_sample(estimate: Estimate) -> bool:
+    return estimate.spectrum is not None and estimate.spectrum.panel.share < 1
 
 
 def _is_sharp(spectrum: Spectrum) -> bool:
@@ -143,12 +153,14 @@ def _repeats(trend: Trend) -> str:
 def _why_als(estimate: Estimate, advice: Advice, als: ALS) -> str:
     if advice.k_source == "given":
         return "The number of factors is yours. The rest follows from how the clicks are spread."
+    if (advice.trust.no_factors or advice.trust.too_sparse) and not _is_of_a_sample(estimate):
+        return f"{_finding(estimate, advice)} So expect lists much like the most popular items."
     if advice.k_source not in ("spectrum", "projected"):
         return (
             "The log does not fix the number of factors. The rest follows from its clicks' spread."
         )
-    if advice.trust.no_factors or advice.trust.too_sparse:
-        return f"{_finding(estimate, advice)} So expect lists much like the most popular items."
+    if advice.trust.no_factors:
+        return _finding(estimate, advice)
     more = " Regularized so, ALS gains from weaker ones too." if als.factors > advice.k else ""
     return _finding(estimate, advice) + more
 
@@ -262,7 +274,7 @@ def _in_brief(estimate: Estimate) -> str:
     remarks = [advice.likelihood.capitalize()]
     if als := advised_als(estimate):
         remarks = [f"ALS {als.factors}, α {als.alpha:g}, λ {als.regularization:g}"]
-    is_weak = advice.trust.discredits_k_hat or advice.trust.too_sparse or estimate.log.is_small
+    is_weak = advice.trust.discredits_k_hat or estimate.log.is_small
     if is_weak or advice.k_source == "default":
         remarks.append("unsure")
     if estimate.change and estimate.change.retrain:

@@ -13,6 +13,7 @@ from states import SALES, assert_describes, sales
 import streamppm
 from cluster.dask_processes import ROWS, TABLE, wait_for
 from streamppm.engine.cluster import Cluster
+from streamppm.memory import total_memory
 
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("few_draws", "one_fold")]
 
@@ -88,8 +89,24 @@ def test_a_state_that_workers_built_trains_as_its_log_does(cluster, saved, state
     assert ours.recommend_all(3).select(range(3)) == theirs.recommend_all(3).select(range(3))
 
 
-@pytest.mark.parametrize("repeats", ["keep", "sum"])
-def test_every_task_may_run_twice(cluster, logs, repeats, monkeypatch):
+@pytest.mark.parametrize("behind_url", [False, True])
+def test_workers_route_users_that_outgrow_their_memory(cluster, behind_url, s3, state, monkeypatch):
+    rows = [(user * 10**10, *rest) for user, *rest in ROWS]
+    expected = streamppm.estimate(table_of(rows), repeats="keep")
+    monkeypatch.setattr("streamppm_connectors.log.SMALLEST_TASK", 1)
+    monkeypatch.setattr("streamppm.engine.gathering.USER_BYTES", total_memory() // 100)
+    monkeypatch.setattr("streamppm.accumulators.id_moments.FEWEST_FILED", 1)
+    if behind_url:
+        rows, expected = rows[:150], streamppm.estimate(table_of(rows[:150]), repeats="keep")
+    how = {"scheduler": cluster.address, "temp_dir": f"{s3}/routed" if behind_url else None}
+    for half in (rows[::2], rows[1::2]):
+        result = streamppm.update(state, table_of(half), repeats="keep", **how)
+    assert result.summary.statistics.users.is_filed
+    assert_same(result, expected)
+
+
+@pytest.mark.parametrize(("repeats", "most_users"), [("keep", 10**6), ("sum", 10**6), ("keep", 99)])
+def test_every_task_may_run_twice(cluster, logs, repeats, most_users, monkeypatch):
     once = Cluster.run
 
     def twice(self, graph, keys, report):
@@ -99,6 +116,7 @@ def test_every_task_may_run_twice(cluster, logs, repeats, monkeypatch):
 
     expected = streamppm.estimate(TABLE, repeats=repeats)
     monkeypatch.setattr(Cluster, "run", twice)
+    monkeypatch.setattr("streamppm.accumulators.id_moments.MOST_USERS", most_users)
     assert_same(streamppm.estimate(logs, repeats=repeats, scheduler=cluster.address), expected)
 
 

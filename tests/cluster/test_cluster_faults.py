@@ -164,6 +164,9 @@ def test_paths_that_workers_cannot_see_are_named(cluster, logs, monkeypatch):
         streamppm.estimate(
             logs, count=True, scheduler=cluster.address, temp_dir="/proc/self/cwd/.tmp"
         )
+    monkeypatch.setattr("streamppm.accumulators.id_moments.MOST_USERS", 10)  # they stay in memory
+    unshared = {"scheduler": cluster.address, "temp_dir": "/proc/self/cwd/.tmp"}
+    assert streamppm.estimate(logs, repeats="keep", **unshared).log.users == 700
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")

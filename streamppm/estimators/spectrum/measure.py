@@ -17,7 +17,7 @@ from streamppm.accumulators.statistics import Statistics
 from streamppm.estimators.spectrum.count import LEVEL, count, spread
 from streamppm.estimators.spectrum.matrix import PanelMatrix
 from streamppm.estimators.spectrum.reserve_matrix import Entries, adds_to_panel, reserve_matrix
-from streamppm.estimators.spectrum.search import Search, has_spare_directions
+from streamppm.estimators.spectrum.search import Seeker, has_spare_directions
 from streamppm.estimators.spectrum.subspace import Curve, Mapper
 from streamppm_native.arrays import Floats
 
@@ -67,7 +67,7 @@ class Spectrum:
         return self.linkage < (THIN_LINKAGE if self.panel.share == 1 else THIN_SAMPLE)
 
 
-class _Sample(NamedTuple):
+class _Sampled(NamedTuple):
     matrix: PanelMatrix
     quarter: Callable[[], PanelMatrix | None]  # that of a quarter of its users
     users: int
@@ -93,7 +93,7 @@ def spectrum_of(
         of_panel, reserve = cache(partial(_panel, statistics, of, entries, seed)), None
         if _needs_reserve(statistics, of_panel):
             reserve = _reserve(statistics, None if of == "presence" else of_reserve, seed, pool.map)
-        sample, search, curve = _searched(of_panel, reserve, Search(of, WIDTHS, work, pool.map))
+        sample, search, curve = _searched(of_panel, reserve, Seeker(of, WIDTHS, work, pool.map))
         share = 1.0 if sample.is_whole else min(sample.users / statistics.users.distinct, 1)
         trivial = sample.matrix.trivial_directions
         found, growth = count(curve, trivial), 1.0
@@ -121,7 +121,7 @@ def spectrum_of(
     )
 
 
-def _needs_reserve(statistics: Statistics, panel: Callable[[], _Sample]) -> bool:
+def _needs_reserve(statistics: Statistics, panel: Callable[[], _Sampled]) -> bool:
     """One that has grown large says by itself that the panel is thin."""
     if not adds_to_panel(statistics):
         return False
@@ -130,8 +130,8 @@ def _needs_reserve(statistics: Statistics, panel: Callable[[], _Sample]) -> bool
 
 
 def _searched(
-    panel: Callable[[], _Sample], reserve: _Sample | None, wide: Search
-) -> tuple[_Sample, Search, Curve]:
+    panel: Callable[[], _Sampled], reserve: _Sampled | None, wide: Seeker
+) -> tuple[_Sampled, Seeker, Curve]:
     """A large log's sample is first searched deeply for a few factors, which is quick."""
     if reserve or not panel().is_whole:
         sample = reserve or panel()
@@ -146,7 +146,7 @@ def _searched(
     return panel(), wide, wide.all_folds(panel().matrix, first, width)
 
 
-def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Sample:
+def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Sampled:
     panel, is_presence = statistics.panel, of == "presence"
     logged = entries != 0 if is_presence else slice(None)
     user, item, value = panel.user[logged], panel.item[logged], entries[logged]
@@ -158,17 +158,17 @@ def _panel(statistics: Statistics, of: str, entries: Floats, seed: int) -> _Samp
         return matrix_of(rows) if (rows := in_sample(user, panel.ceiling // 4)).any() else None
 
     users, is_whole = ranks_of(panel.user)[1], panel.ceiling == ALL_HASHES
-    return _Sample(matrix_of(slice(None)), quarter, users, len(panel.user), is_whole)
+    return _Sampled(matrix_of(slice(None)), quarter, users, len(panel.user), is_whole)
 
 
 def _reserve(
     statistics: Statistics, entries: Entries | None, seed: int, each: Mapper
-) -> _Sample | None:
+) -> _Sampled | None:
     matrix, users, rows = reserve_matrix(statistics, entries, seed, each)
     if not rows:
         return None
     quarter, reserve = partial(matrix.first_rows, rows), statistics.reserve
-    return _Sample(matrix, quarter, users, len(reserve.keys), reserve.ceiling == ALL_HASHES)
+    return _Sampled(matrix, quarter, users, len(reserve.keys), reserve.ceiling == ALL_HASHES)
 
 
 def _growth_rate(quarter: int, whole: int) -> float:

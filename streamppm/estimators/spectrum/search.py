@@ -15,7 +15,7 @@ CLEAR = LEAST_SIGNAL / 3  # the standard error of a direction's share of signal
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
 
 
-class Search(NamedTuple):
+class Seeker(NamedTuple):
     of: str
     widths: tuple[int, ...]  # directions sought; the last ninth only helps the others converge
     work: int  # cells × directions, over all folds: small logs are noisy, and get more of them
