@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.scan.cases import CASES, NO_SPECTRUM, Bench
+from benchmarks.scan.measure import compile_sources
 
 PEERS = {
     "polars": "Polars",
@@ -29,6 +30,7 @@ def main() -> None:
         parser.error(f"there is no case {name!r}")
     folder = arguments.folder.resolve() / (f"x{arguments.scale}" if arguments.scale != 1 else "")
     folder.mkdir(parents=True, exist_ok=True)
+    compile_sources()
     bench, saved = Bench(folder, arguments.runs, arguments.scale), folder / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import shutil
-import socket
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from benchmarks.scan.cluster import two_workers
 from benchmarks.scan.measure import (
     Timing,
     check_against_peer,
@@ -166,20 +165,7 @@ def threads(bench: Bench, name: str) -> dict[str, Timing]:
 
 def workers(bench: Bench, name: str) -> dict[str, Timing]:
     path = bench.log(name)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address = f"tcp://127.0.0.1:{port}"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = ["worker", address, "--nthreads", "1", "--no-nanny"]
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *role, *local], stderr=subprocess.DEVNULL)
-        for role in (["scheduler", "--port", str(port)], worker, worker)
-    ]
-    try:
-        wait = (
-            f"import distributed; distributed.Client({address!r}, timeout=60).wait_for_workers(2)"
-        )
-        once([sys.executable, "-c", wait])
+    with two_workers("--no-nanny") as (address, _):
         on_cluster = streamppm("estimate", path, "--scheduler", address)
         once(on_cluster)
         commands = {
@@ -187,10 +173,6 @@ def workers(bench: Bench, name: str) -> dict[str, Timing]:
             "two threads": streamppm("estimate", path, "--threads", 2),
         }
         timings = side_by_side(commands, bench.runs)
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
     check_same(*timings.values())
     return timings
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 import math
 import os
@@ -21,6 +22,12 @@ class Timing:
     megabytes: float  # the peak resident size, in 10⁶ bytes
     cpu_seconds: float
     output: str
+
+
+def compile_sources() -> None:
+    """To bytecode, as an installation does, and has done for the peers. A clone may have none."""
+    for package in ("streamppm", "connectors", "native"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
 
 
 def streamppm(*arguments: object) -> list[str]:

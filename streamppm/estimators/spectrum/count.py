@@ -14,6 +14,7 @@ THRESHOLDS = np.linspace(0.5, 1.5, 21) * LEAST_SIGNAL
 STANDARD_ERRORS = 3
 WINDOW, CLIFF_DROP = 5, 0.35  # of the mean share of signal, from five directions to the next five
 LOWEST_CLIFF = 3  # real logs often have one or two directions far above the rest
+HIGH_CLIFF, PLATEAU = 1 / 3, 0.4  # shares of signal, and their ratio
 DRAWS, LEVEL = 100, 0.9
 
 
@@ -31,6 +32,16 @@ def count(curve: Curve, trivial: int, seeks_cliff: bool = True) -> Count:
         return Count(0, False)
     cliff = _cliff(curve, k) if seeks_cliff else None
     return Count(cliff or k, cliff is not None)
+
+
+def count_of_sample(curve: Curve, trivial: int) -> Count:
+    """Factors that fade may also end at once, where a sample can show no weaker one. So its cliff
+    must follow strong directions, or ones that are about as strong as the first."""
+    found = count(curve, trivial)
+    shares = (curve.held_out / curve.singular_values.clip(min=1e-30))[: found.k]
+    if found.is_cliff and shares[-2:].mean() < min(HIGH_CLIFF, PLATEAU * shares[trivial:].max()):
+        return count(curve, trivial, seeks_cliff=False)
+    return found
 
 
 def spread(curve: Curve, trivial: int) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from streamppm.accumulators.numbering import ranks_of
 from streamppm.accumulators.populations import PANELS_CELLS
 from streamppm.accumulators.reserve import ENOUGH_PANELS, WELL_LINKED
 from streamppm.accumulators.statistics import Statistics
-from streamppm.estimators.spectrum.count import LEVEL, count, spread
+from streamppm.estimators.spectrum.count import LEVEL, count, count_of_sample, spread
 from streamppm.estimators.spectrum.matrix import PanelMatrix
 from streamppm.estimators.spectrum.reserve_matrix import Entries, adds_to_panel, reserve_matrix
 from streamppm.estimators.spectrum.search import Seeker, has_spare_directions
@@ -25,7 +25,7 @@ MOST_FACTORS = 512
 WIDTHS, DEEP_WIDTHS = (64, 192, 576), (32, 64)
 WORK = 4 * 10**8
 RICH_PANEL = 64  # factors: it shows how their number grows, and the reserve would take far longer
-MOST_GROWTH = 0.6  # as a power of the number of users
+MOST_GROWTH = 0.8  # as a power of the number of users
 THIN_LINKAGE, THIN_SAMPLE = 15, 64  # a sample must also rule out the factors that all users show
 
 
@@ -96,7 +96,7 @@ def spectrum_of(
         sample, search, curve = _searched(of_panel, reserve, Seeker(of, WIDTHS, work, pool.map))
         share = 1.0 if sample.is_whole else min(sample.users / statistics.users.distinct, 1)
         trivial = sample.matrix.trivial_directions
-        found, growth = count(curve, trivial), 1.0
+        found, growth = (count if share == 1 else count_of_sample)(curve, trivial), 1.0
         is_capped = found.k >= min(len(curve.held_out), MOST_FACTORS)
         may_grow = share < 1 and found.k > 0 and not (found.is_cliff or is_capped)
         if may_grow and (quarter := sample.quarter()):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamppm.estimators.spectrum.count import LEAST_SIGNAL, count
+from streamppm.estimators.spectrum.count import LEAST_SIGNAL, count, count_of_sample
 from streamppm.estimators.spectrum.matrix import FOLDS, PanelMatrix
 from streamppm.estimators.spectrum.subspace import Curve, Mapper, Subspace
 
 ITERATIONS = {"presence": 4, "values": 8, "logs": 8}
 FIRST_PASSES, FILTERED_PASSES = 2, 12  # of a deep search
-CLEAR = LEAST_SIGNAL / 3  # the standard error of a direction's share of signal
+CLEAR = LEAST_SIGNAL / 5  # the standard error of a direction's share of signal
 STRONG_TAIL = 0.5  # this share of signal in the last directions sought means many more follow
 
 
@@ -62,6 +62,6 @@ def has_spare_directions(curve: Curve) -> bool:
 
 
 def _is_settled(curve: Curve, matrix: PanelMatrix) -> bool:
-    found = count(curve, matrix.trivial_directions)
+    found = count_of_sample(curve, matrix.trivial_directions)
     error = np.sqrt(curve.variance[-1]) / max(curve.singular_values[-1], 1e-30)
     return (found.is_cliff or not found.k) and bool(error < CLEAR)

@@ -58,9 +58,7 @@ class Subspace:
             values, axes = np.linalg.eigh(self._inner(self._basis, product))
             for block in (self._basis, product):
                 self._rotate(block, axes[:, ::-1])
-            # The weakest direction is a mix of noise, which ends about one residual above it.
-            misfit = product[:, -1] - values[0] * self._basis[:, -1]
-            edge = float(values[0] + np.linalg.norm(misfit))
+            edge = float(values[0])  # all below the weakest direction is damped
             if passes <= 0 or edge * MOST_GAIN <= 4 * values[-1]:
                 return
             growth = math.acosh(max(2 * values[-1] / edge - 1, 1.01))
