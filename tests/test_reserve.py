@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from test_panel import mix
 
 import streamppm
 from benchmarks.spectrum.large import Setting
+from streamppm.engine.reserve_runs import filed_reserve, with_filed
+from streamppm.engine.scratch import SharedFolder
 from streamppm.state.store import read_state
 
 pytestmark = pytest.mark.usefixtures("few_draws", "one_fold")
@@ -53,6 +56,7 @@ def by_definition(log):
         if kept and not has_enough(cells):
             return kept
         kept = cells if len(cells) <= 16 * PANEL else None
+    return kept
 
 
 def held(summary):
@@ -79,6 +83,20 @@ def test_any_order_threads_and_updates_keep_the_cells_of_its_definition(log, siz
         updated = streamppm.update(state, shuffled.slice(start, 35_000))
     assert held(read_state(str(state)).summary) == expected
     assert_same(updated, streamppm.estimate(log))
+
+
+def test_reserves_that_were_filed_merge_as_they_would_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamppm.engine.reserve_runs.RUN_CELLS", 7000)
+    log, scratch = sparse_log(10, 5000), SharedFolder(str(tmp_path))
+    first, *others = (streamppm.summarize(log.slice(n * 40_000, 40_000)) for n in (2, 0, 1))
+    rests, chunks = zip(
+        *(filed_reserve(s.statistics.reserve, scratch) for s in others), strict=True
+    )
+    total = with_filed(first.statistics.reserve.merge(*rests), [*chain(*chunks)], scratch)
+    assert sorted(zip(total.keys.tolist(), total.values.tolist(), strict=True)) == by_definition(
+        log
+    )
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

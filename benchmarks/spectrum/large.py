@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import NamedTuple
@@ -19,7 +20,8 @@ KINDS = ("ratings", "counts", "clicks")
 ROWS, CELLS_A_USER = (5_000_000, 20_000_000, 100_000_000), (10, 20, 50)
 ITEMS, FACTORS = (20_000, 200_000), (3, 10, 20)
 BLOCK_USERS = 1 << 17
-CLEAR_GAP = 1.05  # the ratio of two singular values
+CLEAR_GAP, PLAIN_GAP = 1.05, 1.25  # ratios of two singular values. Past the second, it is settled.
+FEWEST_PASSES, MOST_PASSES = 5, 12
 
 
 class Setting(NamedTuple):
@@ -78,13 +80,17 @@ class Setting(NamedTuple):
         return abs(k - truth) <= max(1, 0.1 * truth)
 
     def gap(self, log: pa.Table) -> float:
-        """After the last factor, in an SVD of the whole log. Biases hide one factor of counts."""
-        lengths = singular_values(log, self.kind, self.k + 12)
-        return lengths[self.k - 1] / lengths[self.k]
+        """After the last factor, in an SVD of the whole log. Biases may hide one factor of counts."""
+        for lengths in singular_values(log, self.kind, self.k + 8):
+            gaps = lengths[:-1] / lengths[1:]
+            if (gap := gaps[self.k - 1 - (self.kind == "counts") : self.k].max()) > PLAIN_GAP:
+                break
+        return gap
 
 
-def singular_values(log: pa.Table, kind: str, width: int, passes: int = 12) -> np.ndarray:
-    """Block Lanczos on SciPy's products, with the product's weights and none of its code."""
+def singular_values(log: pa.Table, kind: str, width: int) -> Iterator[np.ndarray]:
+    """Block Lanczos on SciPy's products, with the product's weights and none of its code.
+    Each is closer than the last."""
     user, item, x = (column.to_numpy().copy() for column in log.columns)
     if kind != "clicks":
         x = x if kind == "ratings" else np.cbrt(x)
@@ -98,14 +104,16 @@ def singular_values(log: pa.Table, kind: str, width: int, passes: int = 12) -> n
     block = np.random.default_rng(0).standard_normal((matrix.shape[1], width), np.float32)
     bases, images = [], []
     with ThreadPoolExecutor(2) as pool:
-        for _ in range(passes):
+        for passes in range(1, MOST_PASSES + 1):
             for _ in range(2):
                 block = block - sum(basis @ (basis.T @ block) for basis in bases)
                 squares, axes = np.linalg.eigh(block.T.astype(float) @ block)
                 block = block @ (axes / np.sqrt(squares)).astype("f4")
             bases.append(block)
             images.append(block := sum(pool.map(lambda m: m.T @ (m @ bases[-1]), halves)))
-    return np.sqrt(np.linalg.eigvalsh(np.hstack(bases).T @ np.hstack(images))[::-1][:width])
+            if passes >= FEWEST_PASSES:
+                squares = np.linalg.eigvalsh(np.hstack(bases).T @ np.hstack(images))
+                yield np.sqrt(squares[::-1][:width])
 
 
 def settings(runs: int):

@@ -1,7 +1,6 @@
-"""The count on real logs: its spread, its projection, its time, and a check by other code."""
+"""The count on real logs: its spread, its time, and a check by other code."""
 
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +31,6 @@ LOGS = {
     "KOS": "benchmark/counts/kos.parquet",
     "Steam": "benchmark/counts/steam-play.parquet",
 }
-LARGE = 500_000  # rows
 
 
 def counts(data: Path, runs: int) -> str:
@@ -49,22 +47,6 @@ def counts(data: Path, runs: int) -> str:
         rows.append([*row, f"{timing.seconds:.1f} s"])
     header = ["log", "kind", "K", "ending", "interval", "other hold-outs", "largest change", "time"]
     return table(header, rows)
-
-
-def projections(data: Path, runs: int) -> str:
-    rows = []
-    for name, path in LOGS.items():
-        cells = streamppm.estimate(data / path, spectrum=False).log.cells
-        for task in ("rank", "predict")[: 1 + ("ratings" in path)] if cells >= LARGE else ():
-            whole, quarter = (_with_panel(data / path, task, n) for n in (cells, cells // 4))
-            ratio = f"{quarter.k / whole.k:.2f}" if whole.k else "–"
-            rows.append([name, whole.of, quarter.panel.k, quarter.k, whole.k, ratio])
-    return table(["log", "spectrum", "a quarter", "projected", "all users", "ratio"], rows)
-
-
-def _with_panel(path: Path, task: str, cells: int):
-    with patch("streamppm.accumulators.panel.PANEL_CELLS", cells):
-        return streamppm.estimate(path, task=task).spectrum
 
 
 def arpack(data: Path, runs: int) -> str:
@@ -100,4 +82,4 @@ def plain_count(user, item, value, directions: int, seed: int) -> int:
     return int(np.argmax(np.concatenate([[0], np.cumsum(gains[np.argsort(-s)])])))
 
 
-TABLES = {"real": counts, "projection": projections, "svds": arpack}
+TABLES = {"real": counts, "svds": arpack}

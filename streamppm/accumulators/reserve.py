@@ -142,9 +142,13 @@ class Reserver:
         """The limit is met before any cell is copied."""
         if self._limit:
             self._level = _first_within(self._limit, [part.keys for part in parts], self._level)
-            self._grow(min(sum(len(part.keys) for part in parts), self._limit) + 1)
             for part in parts:
-                self._size = self._copied(part.keys, part.values, self._size)
+                self.add(part.keys, part.values)
+
+    def add(self, keys: Hashes, values: Values) -> None:
+        """Cells of another reserve."""
+        self._grow(self._size + len(keys))
+        self._size = self._copied(keys, values, self._size)
 
     def _copied(self, keys: Hashes, values: Values, to: int) -> int:
         ceiling = u64(CEILINGS[self._level])
@@ -236,7 +240,7 @@ def _count_up_to(keys: Hashes, ceiling: np.uint64) -> int:
 def _copy_up_to(
     keys: Hashes, values: Values, ceiling: np.uint64, to_keys: Hashes, to_values: Values, size: int
 ) -> int:
-    """Returns the new size. It may write one entry past that."""
+    """Returns the new size. There must be room for all the cells."""
     to = u64(size)
     for cell in range(len(keys)):
         to_keys[to], to_values[to] = key, _ = keys[cell], values[cell]

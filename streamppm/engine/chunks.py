@@ -1,6 +1,6 @@
 """Rows of 8-byte words in scratch files, in chunks that can be read a few bins at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -70,6 +70,12 @@ def rows_of_bins(
                 _read_into(buffer[size : size + len(rows)], source, rows.start)
                 size += len(rows)
     yield buffer[:size]
+
+
+def remove_chunks(scratch: SharedFolder, filed: Iterable[Chunk]) -> None:
+    with using_scratch():
+        for name in {chunk.file for chunk in filed}:
+            scratch.remove(name)
 
 
 def _read_into(rows: Ints, source: Any, first_row: int) -> None:

@@ -1,5 +1,6 @@
 """The sinks that gather a log's statistics."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,20 +16,22 @@ from streamppm.accumulators.populations import (
     merged,
     within_budget,
 )
-from streamppm.accumulators.reserve import Peers
+from streamppm.accumulators.reserve import Peers, most_cells
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.timeline import NOT_KEPT, Timeline
 from streamppm.accumulators.timelines import SegmentTrackers, Timelines, joined_timelines
 from streamppm.engine import user_runs
+from streamppm.engine.chunks import Chunk
 from streamppm.engine.graph import FAN_IN, Graph, Key
+from streamppm.engine.reserve_runs import filed_reserve, with_filed
 from streamppm.engine.runner import Workspace
 from streamppm.engine.scratch import NO_SCRATCH, SharedFolder
 from streamppm.engine.sinks import Sink
 from streamppm.engine.user_runs import Runs, RunWriter, gathered_users
 from streamppm_connectors.cells import Cells
 
-USER_BYTES = 240  # of a thread's memory: a fifth of it may hold the table of users
+USER_BYTES = 480  # of a thread's memory: a tenth of it may hold the table of users
 MOST_PEERS = 64  # tasks: each reads all the others' pilots
 SEGMENTS_ROOM = 4  # a segment lies in one shard, so some shards get far more than their part
 Users = TypeVar("Users", ById[UserMoments], UserMoments)
@@ -37,6 +40,7 @@ Users = TypeVar("Users", ById[UserMoments], UserMoments)
 class Piece(NamedTuple):
     populations: Populations
     runs: Runs = ()  # of the users that those lack
+    reserve_runs: Sequence[Chunk] = ()  # of the cells that the whole log's reserve lacks
 
 
 class StatisticsSink(Sink):
@@ -48,7 +52,9 @@ class StatisticsSink(Sink):
         self._level, self._scratch = level, work.scratch
         self._most_users: float = min(work.runner.memory // USER_BYTES, id_moments.MOST_USERS)
         if level.max_users or work.scratch is NO_SCRATCH:
-            self._most_users = float("inf")
+            self._most_users = math.inf
+        can_file = work.runner.is_remote and work.scratch is not NO_SCRATCH
+        self._most_sent = most_cells() // 4 if can_file else math.inf  # of the reserve's cells
 
     def open(self) -> None:
         level, peers = self._level, {} if self._peers is None else self._peers
@@ -71,7 +77,11 @@ class StatisticsSink(Sink):
     def close(self, shards: int) -> list[Piece]:
         self._make_room(0)
         first, *others = self._accumulators.freeze(shards)
-        return [Piece(first, self._writer.close()), *map(Piece, others)]
+        reserve_runs: list[Chunk] = []
+        if not self._level.by and len(first[WHOLE].reserve.keys) > self._most_sent:
+            rest, reserve_runs = filed_reserve(first[WHOLE].reserve, self._scratch)
+            first = {WHOLE: first[WHOLE].having(reserve=rest)}
+        return [Piece(first, self._writer.close(), reserve_runs), *map(Piece, others)]
 
     def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
         """A tree for each shard, so that no worker has to take in every partial table."""
@@ -94,7 +104,10 @@ class StatisticsSink(Sink):
         if self._level.by:
             found = within_budget(merged(*parts))
         else:
-            found = {WHOLE: Statistics.join(*(part[WHOLE] for part in parts))}
+            whole = Statistics.join(*(part[WHOLE] for part in parts))
+            if filed := pieces[0].reserve_runs:
+                whole = whole.having(reserve=with_filed(whole.reserve, filed, self._scratch))
+            found = {WHOLE: whole}
         runs = [run for piece in pieces for run in piece.runs]
         tables = gathered_users(runs, work) if runs else {}
         return {**found, **{key: found[key].having(users=own) for key, own in tables.items()}}
@@ -110,7 +123,8 @@ def _crowding(tables: Mapping[int | None, Users], room: float) -> list[int | Non
 
 def _merged_pieces(scratch: SharedFolder, room: float, *pieces: Piece) -> Piece:
     populations = merged(*(piece.populations for piece in pieces))
-    piece = Piece(populations, [run for piece in pieces for run in piece.runs])
+    runs = [run for piece in pieces for run in piece.runs]
+    piece = Piece(populations, runs, [run for piece in pieces for run in piece.reserve_runs])
     tables = {key: each.users for key, each in populations.items()}
     return _routed(scratch, piece, set(_crowding(tables, room)))
 
@@ -123,7 +137,7 @@ def _routed(scratch: SharedFolder, piece: Piece, keys: set[int | None]) -> Piece
         populations[key] = populations[key].having(
             users=replace(users, records=users.records[:0].copy())
         )
-    return Piece(populations, [*piece.runs, *writer.close()])
+    return Piece(populations, [*piece.runs, *writer.close()], piece.reserve_runs)
 
 
 class TimelineSink(Sink):

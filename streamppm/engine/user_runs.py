@@ -23,10 +23,10 @@ from streamppm.accumulators.id_table import (
     Records,
     shard_of,
 )
-from streamppm.engine.chunks import Chunk, ChunkWriter, rows_of_bins
+from streamppm.engine.chunks import Chunk, ChunkWriter, remove_chunks, rows_of_bins
 from streamppm.engine.graph import Heartbeat
 from streamppm.engine.runner import Workspace
-from streamppm.engine.scratch import SharedFolder, using_scratch
+from streamppm.engine.scratch import SharedFolder
 from streamppm.engine.sinks import Task, run_tasks
 from streamppm_native.arrays import Ints, frozen
 from streamppm_native.kernels import inline, kernel, u64
@@ -60,12 +60,12 @@ def gathered_users(runs: Runs, work: Workspace) -> Mapping[int | None, UserMomen
     edges = [SHARDS * task // count for task in range(count + 1)]
     tasks = [Task(partial(_merge_runs, scratch, runs, range(*ends))) for ends in pairwise(edges)]
     shards = list(chain(*run_tasks("users", "Merging users", tasks, [], runner)))
-    _remove(scratch, runs)
+    remove_chunks(scratch, (chunk for _, chunk in runs))
     tables = {
         population: UserMoments.filed(_read_shards(scratch, own))
         for population, own in _by_population(shards).items()
     }
-    _remove(scratch, shards)
+    remove_chunks(scratch, (chunk for _, chunk in shards))
     return tables
 
 
@@ -103,12 +103,6 @@ def _read_shards(scratch: SharedFolder, shards: list[Chunk]) -> Iterator[Records
     buffer = np.empty((max(len(shard.rows()) for shard in shards), 4), np.int64)
     for rows in rows_of_bins(scratch, shards, 0, SHARDS, buffer):
         yield rows.ravel().view(ID_RECORD)
-
-
-def _remove(scratch: SharedFolder, runs: Runs) -> None:
-    with using_scratch():
-        for name in {chunk.file for _, chunk in runs}:
-            scratch.remove(name)
 
 
 @inline

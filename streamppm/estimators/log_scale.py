@@ -82,7 +82,7 @@ class LogScale:
         return (rectangles.total(residuals) - fitting) / weight * unit**2 if weight else 0.0
 
     def residuals_of(
-        self, starts: Ints, items: NDArray[Any], values: NDArray[Any], threads: int
+        self, starts: NDArray[Any], items: NDArray[Any], values: NDArray[Any], threads: int
     ) -> NDArray[Any]:
         """Of another sample's cells, which lie user by user. They overwrite its values."""
         users = np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))

@@ -23,7 +23,7 @@ class SavedHistory(Sequence[dict[str, Any]]):
     @classmethod
     def read(cls, folder: str, manifest: Mapping[str, Any]) -> Self:
         file = manifest["older_history"]
-        older = load_bytes(folder, file).to_pybytes() if file else b""
+        older = load_bytes(folder, file) if file else b""
         return cls(manifest["history"], older, file)
 
     def save(self, folder: str) -> dict[str, Any]:

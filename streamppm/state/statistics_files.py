@@ -16,8 +16,8 @@ from streamppm.accumulators.statistics import Statistics
 from streamppm.accumulators.timeline import Timeline
 from streamppm.accumulators.timelines import Timelines, timelines_in
 from streamppm.state.filed_users import FILED, load_filed, save_filed
-from streamppm.state.files import FILE_KEYS, load_table, save_table
-from streamppm_native.arrays import in_one_piece, numbers_of, to_arrow
+from streamppm.state.files import FILE_KEYS, load_columns, save_table
+from streamppm_native.arrays import to_arrow
 
 Done = TypeVar("Done")
 Record = Mapping[str, Any]  # what a manifest says of the files of one set of statistics
@@ -85,25 +85,21 @@ def load_whole(folder: str, record: Record, name: str, empty: Statistic) -> Stat
         return empty.restored(Saved(record[name], {}))
     file = record["tables"][name]
     facts = {key: fact for key, fact in file.items() if key not in FILE_KEYS}
-    return empty.restored(Saved(facts, _columns(load_table(folder, file))))
+    return empty.restored(Saved(facts, load_columns(folder, file)[0]))
 
 
 def load_segments(folder: str, record: Record, empty: Statistics) -> Populations:
     found: dict[int | None, dict[str, Statistic]] = {}
     for name, file in record["segments"].items():
-        table, restored = load_table(folder, file), vars(empty)[name].restored
-        columns, start = _columns(table), 0
-        for key, rows, facts in json.loads(table.schema.metadata[b"segments"]):
+        (columns, metadata), start = load_columns(folder, file), 0
+        restored = vars(empty)[name].restored
+        for key, rows, facts in json.loads(metadata[b"segments"]):
             own = {column: entries[start : start + rows] for column, entries in columns.items()}
             found.setdefault(key, {})[name], start = restored(Saved(facts, own)), start + rows
     for key, statistics in found.items():
         if users := load_filed(folder, record, key):
             statistics["users"] = users
     return {key: empty.having(**statistics) for key, statistics in found.items()}
-
-
-def _columns(table: pa.Table) -> dict[str, NDArray[Any]]:
-    return {name: numbers_of(in_one_piece(table[name])) for name in table.column_names}
 
 
 def names_in(record: Record) -> list[str]:

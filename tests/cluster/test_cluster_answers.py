@@ -105,6 +105,18 @@ def test_workers_route_users_that_outgrow_their_memory(cluster, behind_url, s3, 
     assert_same(result, expected)
 
 
+def test_workers_hand_a_large_reserve_over_in_files(cluster, logs, monkeypatch):
+    def cells(summary):
+        return sorted(
+            zip(summary.statistics.reserve.keys, summary.statistics.reserve.values, strict=True)
+        )
+
+    monkeypatch.setattr("streamppm.engine.gathering.most_cells", lambda: 100)
+    expected = cells(streamppm.summarize(TABLE, repeats="keep"))
+    assert cells(streamppm.summarize(logs, repeats="keep", scheduler=cluster.address)) == expected
+    assert len(expected) == len(ROWS)
+
+
 @pytest.mark.parametrize(("repeats", "most_users"), [("keep", 10**6), ("sum", 10**6), ("keep", 99)])
 def test_every_task_may_run_twice(cluster, logs, repeats, most_users, monkeypatch):
     once = Cluster.run

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import id_hashes, pair_hashes
 from streamppm.accumulators.numbering import ranks_of
+from streamppm.predictive.popularity import Tally
 from streamppm_native.arrays import Floats, Ints, frozen
 from streamppm_native.kernels import kernel, u64
 
@@ -17,6 +18,7 @@ FOLDS = 10
 BIAS_PASSES = 6
 ROUNDING = 1e-4  # of the values' standard deviation
 Indices = NDArray[np.uint32]
+Starts = NDArray[np.int32]
 Singles = NDArray[np.float32]
 Folds = NDArray[np.uint8]
 
@@ -24,7 +26,7 @@ Folds = NDArray[np.uint8]
 class Weighted(NamedTuple):
     """Compressed sparse rows."""
 
-    starts: Ints
+    starts: Starts
     columns: Indices
     entries: Singles
 
@@ -34,7 +36,7 @@ class PanelMatrix:
     """Compressed sparse rows, with a cell for each pair, in an order that the log's does not
     affect. `values` are in standard deviations, or None where only presence counts."""
 
-    starts: Ints
+    starts: Starts
     columns: Indices
     values: Singles | None
     folds: Folds
@@ -50,7 +52,7 @@ class PanelMatrix:
         values = None if value is None else standardized(mean_of_repeats(value[order], firsts))
         order = order[firsts]
         folds = folds_of(pair_hashes(frozen(user), frozen(item))[order], seed)
-        starts = np.append(0, np.cumsum(np.bincount(rows[order])))
+        starts = np.cumsum(np.append(0, np.bincount(rows[order])), dtype=np.int32)
         return cls(starts, columns[order], values, folds, width)
 
     @property
@@ -64,20 +66,23 @@ class PanelMatrix:
         return type(self)(starts, self.columns[kept], values, self.folds[kept], self.width)
 
     @cached_property
-    def _sizes(self) -> tuple[Ints, Ints]:
-        """The cells of each row, and of each column."""
-        np.add.at(by_column := np.zeros(self.width, np.int64), self.columns, 1)
-        return np.diff(self.starts), by_column
+    def _sizes(self) -> tuple[Tally, Tally]:
+        """Of the rows, and of the columns."""
+        by_column = np.zeros(self.width, np.int64)
+        for some in np.array_split(self.columns, len(self.columns) // (1 << 20) + 1):
+            by_column += np.bincount(some, minlength=self.width)
+        return Tally.of(np.diff(self.starts)), Tally.of(by_column)
 
     @property
     def linkage(self) -> float:
         """The geometric mean of the other cells in a cell's row, and those in its column."""
-        return math.sqrt(math.prod(float(n @ (n - 1)) for n in self._sizes)) / len(self.columns)
+        pairs = (float(ids * n @ (n - 1.0)) for n, ids in self._sizes)
+        return math.sqrt(math.prod(pairs)) / len(self.columns)
 
     @property
     def typical_linkage(self) -> float:
         """Of a typical cell: a few busy ids do not raise it."""
-        logs = sum(float(n @ np.log((n - 1).clip(min=1))) for n in self._sizes)
+        logs = sum(float(ids * n @ np.log((n - 1).clip(min=1))) for n, ids in self._sizes)
         return math.exp(logs / 2 / len(self.columns))
 
     @property
@@ -86,23 +91,26 @@ class PanelMatrix:
         if self.values is not None:
             return 0
         # A chance cannot pass 1, so where their product would, it bends into one more direction.
-        return 2 + (math.prod(int(n.max()) for n in self._sizes) > len(self.columns))
+        return 2 + (math.prod(int(n[-1]) for n, _ in self._sizes) > len(self.columns))
 
-    def split(self, fold: int, power: int = 1) -> tuple[Weighted, Weighted]:
-        """The cells to learn from, and those held out. The first alone set biases and weights.
-        A `power` of 2 gives the busy ids of a long tail more say."""
+    def split(self, fold: int, favours_busy: bool = False) -> tuple[Weighted, Weighted]:
+        """The cells to learn from, and those held out. The first alone set biases and weights."""
         entries = np.ones(len(self.columns), np.float32)
         cells = (self.starts, self.columns, self.folds, fold)
         if self.values is not None:
             _fit_residuals(*cells, self.values, entries, *map(np.zeros, self.shape))
         _add_squares(*cells, entries, *(sums := list(map(np.zeros, self.shape))))
         # Adding the mean to each id's sum of squares keeps rare ids from the leading directions.
-        means = [np.mean(each**power) ** (1 / power) or math.inf for each in sums]
-        by_row, by_column = (1 / np.sqrt(own + mean) for own, mean in zip(sums, means, strict=True))
-        held_out = _empty(len(self.starts), int(np.count_nonzero(self.folds == fold)) + 1)
-        training = Weighted(np.zeros_like(self.starts), np.empty_like(self.columns), entries)
-        _divide(*cells, by_row, by_column, training, held_out)
-        return _trimmed(training), _trimmed(held_out)
+        # The root mean square does so more firmly, where a tail is long.
+        for own in sums:  # in place, since there may be millions of rows
+            own += (math.sqrt(own @ own / len(own)) if favours_busy else own.mean()) or math.inf
+            np.reciprocal(np.sqrt(own, own), own)
+        size = int(np.count_nonzero(self.folds == fold))
+        starts = np.zeros_like(self.starts)
+        columns, held = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
+        training = Weighted(self.starts, self.columns, entries)
+        _divide(self.folds, fold, sums[0], sums[1], training, Weighted(starts, columns, held))
+        return training, Weighted(starts, columns[:size], held[:size])
 
 
 def in_order(pairs: Ints, bound: int) -> tuple[Ints, Ints]:
@@ -117,15 +125,6 @@ def in_order(pairs: Ints, bound: int) -> tuple[Ints, Ints]:
 def firsts_of(ascending: Ints) -> Ints:
     """Where each run of equal ones starts."""
     return np.flatnonzero(np.append(len(ascending) > 0, ascending[1:] != ascending[:-1]))
-
-
-def _empty(starts: int, cells: int) -> Weighted:
-    return Weighted(np.zeros(starts, np.int64), np.empty(cells, np.uint32), np.empty(cells, "f4"))
-
-
-def _trimmed(matrix: Weighted) -> Weighted:
-    starts, columns, entries = matrix
-    return Weighted(starts, columns[: starts[-1]], entries[: starts[-1]])
 
 
 def mean_of_repeats(values: NDArray[Any], firsts: Ints) -> NDArray[Any]:
@@ -152,7 +151,7 @@ def folds_of(hashes: NDArray[np.uint64], seed: int) -> Folds:
 # Plain loops: a kernel that uses NumPy's reductions takes a fifth of a second to load.
 @partial(kernel, fastmath={"reassoc", "contract", "nsz"})
 def _fit_residuals(
-    starts: Ints,
+    starts: Starts,
     columns: Indices,
     folds: Folds,
     fold: int,
@@ -202,7 +201,7 @@ def _fit_residuals(
 
 @kernel
 def _add_squares(
-    starts: Ints,
+    starts: Starts,
     columns: Indices,
     folds: Folds,
     fold: int,
@@ -221,22 +220,15 @@ def _add_squares(
 
 @kernel
 def _divide(
-    starts: Ints,
-    columns: Indices,
-    folds: Folds,
-    fold: int,
-    by_row: Floats,
-    by_column: Floats,
-    training: Weighted,
-    held_out: Weighted,
+    folds: Folds, fold: int, by_row: Floats, by_column: Floats, cells: Weighted, held_out: Weighted
 ) -> None:
-    """The training half comes with the entries of all the cells."""
-    (our_starts, ours, entries), (their_starts, theirs, their_entries) = training, held_out
-    kept = left_out = u64(0)
+    """Weighs the cells, and moves the fold's out, leaving a 0 for each."""
+    (starts, columns, entries), (their_starts, theirs, their_entries) = cells, held_out
+    size = u64(0)
     for row in range(len(by_row)):
         for cell in range(u64(starts[row]), u64(starts[row + 1])):
-            column = ours[kept] = theirs[left_out] = columns[cell]
-            entry = entries[cell] * by_row[row] * by_column[column]
-            entries[kept] = their_entries[left_out] = entry
-            kept, left_out = kept + u64(folds[cell] != fold), left_out + u64(folds[cell] == fold)
-        our_starts[row + 1], their_starts[row + 1] = kept, left_out
+            column = theirs[size] = columns[cell]
+            entry = their_entries[size] = entries[cell] * by_row[row] * by_column[column]
+            entries[cell] = entry * (folds[cell] != fold)
+            size += u64(folds[cell] == fold)
+        their_starts[row + 1] = size

@@ -18,6 +18,7 @@ from streamppm.estimators.spectrum.matrix import (
     Indices,
     PanelMatrix,
     Singles,
+    Starts,
     firsts_of,
     folds_of,
     in_order,
@@ -33,7 +34,7 @@ RANGE_CELLS = 1 << 15
 LEAST_GAIN = 1.25  # times the panel's cells, unless it has them all
 PRECISION = 1e-5  # of the values' size: with a lower standard deviation, float32 would blur them
 # Gives the entries of cells from their rows' starts, their columns and their values.
-Entries = Callable[[Ints, Indices, Singles], Singles]
+Entries = Callable[[Starts, Indices, Singles], Singles]
 
 
 def adds_to_panel(statistics: Statistics) -> bool:
@@ -62,9 +63,12 @@ def reserve_matrix(
     for own_users, own_sizes, *own in each(sort, (order[a:b] for a, b in pairwise(edges))):
         for target, source in zip((columns, values, folds), own, strict=True):
             target[cells : cells + len(source)] = source
-        sizes.append(own_sizes)
+        sizes.append(own_sizes.astype(np.int32))
         users, cells = users + own_users, cells + len(own[0])
-    starts, columns = np.cumsum(np.concatenate([[0], *sizes])), columns[:cells]
+    starts, columns = (
+        np.cumsum(np.concatenate([[0], *sizes], dtype="i4"), dtype="i4"),
+        columns[:cells],
+    )
     found = standardized(entries(starts, columns, values[:cells])) if entries and cells else None
     quarter = sum(map(len, sizes[: count // 4]))
     return PanelMatrix(starts, columns, found, folds[:cells], width), users, quarter

@@ -46,7 +46,7 @@ class Seeker(NamedTuple):
         return self.all_folds(matrix, *self.first_fold(matrix))
 
     def _fold(self, matrix: PanelMatrix, width: int, each: Mapper, fold: int) -> Curve:
-        training, held_out = matrix.split(fold, 2 if self.is_deep else 1)
+        training, held_out = matrix.split(fold, favours_busy=self.is_deep)
         basis = np.random.default_rng(fold).random((matrix.width, width), np.float32)
         basis -= 0.5
         subspace = Subspace(training, basis, each)
