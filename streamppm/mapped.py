@@ -1,5 +1,6 @@
 """Arrays that are too large for memory, mapped from files."""
 
+import errno
 import mmap
 import tempfile
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamppm.errors import no_scratch
+from streamppm.errors import InputError, no_scratch
 from streamppm_connectors.errors import first_line
 
 # Where nameless files go. An open scratch folder names its own disk, and else it is the system's.
@@ -30,6 +31,11 @@ def in_nameless_file(pieces: Iterable[NDArray[Any]], kind: DTypeLike) -> NDArray
             file.flush()
             return mapped(file, kind) if file.tell() else np.empty(0, kind)
     except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise InputError(
+                "Too many files are open: each segment with very many users needs a few. Raise "
+                "the limit with `ulimit -n`."
+            ) from None
         raise no_scratch(folder, first_line(error)) from None
 
 

@@ -101,6 +101,15 @@ def test_summaries_add_and_travel(little_memory):
         assert_same(streamppm.estimate(second + first), wanted)
 
 
+def test_a_join_of_a_filed_shard_and_others_still_merges(little_memory):
+    little_memory()
+    halves = [[row for row in ROWS if row[0] // 10**10 % 2 == odd] for odd in (0, 1)]
+    first, second = (streamppm.summarize(frame(h), repeats="keep").statistics.users for h in halves)
+    joined = first.join(second)
+    assert first.is_filed
+    assert len(joined.merge(second)) == len({row[0] for row in ROWS})
+
+
 def test_a_state_forgets_and_its_last_result_outlives_its_files(little_memory, state):
     little_memory()
     streamppm.update(state, frame(ROWS), repeats="keep")

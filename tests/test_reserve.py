@@ -116,6 +116,25 @@ def test_it_shows_the_factors_that_the_panel_hides(kind, long_tail, monkeypatch)
     assert streamppm.estimate(log).advice.k_source in ("default", "projected")
 
 
+def test_a_crawler_changes_no_count(monkeypatch):
+    monkeypatch.setattr("streamppm.accumulators.panel.USER_CELLS", 100)
+    log, items = sparse_log(20, 3000, 50_000), np.arange(12_000, dtype="i4")
+    stars = np.random.default_rng(0).integers(1, 6, len(items)).astype("f4")
+    crawled = pa.concat_tables([log, pa.table([items * 0 + 7777, items, stars], log.column_names)])
+    ours, expected = (streamppm.estimate(each).spectrum for each in (crawled, log))
+    assert (ours.k, ours.ending, ours.panel.share) == (4, "cliff", 1)
+    assert ours.linkage == pytest.approx(expected.linkage, rel=0.05)
+
+
+def test_a_sample_that_began_as_a_panel_says_how_to_get_a_larger_one():
+    summary = streamppm.summarize(sparse_log(10, 5000))
+    statistics = summary.statistics
+    begun = statistics.having(reserve=statistics.reserve.restored(statistics.panel.saved()))
+    result = streamppm.estimate(summary.with_populations({None: begun}))
+    assert "build it again" in next(w.message for w in result.warnings if w.code == "thin_panel")
+    assert "too sparse" in str(streamppm.estimate(result.summary, k=5))
+
+
 @pytest.mark.parametrize("of", ["presence", "values", "logs"])
 def test_one_that_holds_the_whole_log_counts_as_a_whole_panel_does(of, monkeypatch):
     """With zeros, and pairs that repeat."""

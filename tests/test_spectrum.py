@@ -11,8 +11,9 @@ import streamppm
 from benchmarks.spectrum.real import plain_count
 from benchmarks.spectrum.simulated import log_of, settings
 from streamppm.estimators.likelihoods import priors_like
+from streamppm.estimators.spectrum.count import count, count_of_sample
 from streamppm.estimators.spectrum.matrix import PanelMatrix
-from streamppm.estimators.spectrum.subspace import Subspace
+from streamppm.estimators.spectrum.subspace import Curve, Subspace
 
 
 def columns_of(log):
@@ -122,6 +123,22 @@ def test_a_sample_without_factors_speaks_only_for_itself(monkeypatch, no_reserve
     result = streamppm.estimate(with_values(log, np.random.default_rng(0).random(len(log))))
     assert "no_factors" in codes(result)
     assert "A sample of these ratings shows no factors" in " ".join(str(result).split())
+
+
+@pytest.mark.parametrize(
+    ("shares", "trivial", "is_cliff"),
+    [
+        ([0.95, 0.25, 0.24, 0.24, 0.23, 0.22], 2, True),
+        ([0.95, 0.9, 0.85, 0.8, 0.75, 0.7], 0, True),
+        ([0.95, 0.9, 0.8, 0.7, 0.6, 0.5, *np.linspace(0.35, 0.27, 10)], 2, False),
+        ([0.95, 0.9, 0.9, 0.08, 0.12], 3, True),
+    ],
+    ids=["weak and level", "strong", "fading", "trivial"],
+)
+def test_a_sample_may_end_at_once_though_its_factors_fade(shares, trivial, is_cliff):
+    curve = Curve(np.ones(29), np.pad(shares, (0, 29 - len(shares))), np.full(29, 1e-5))
+    assert is_cliff or count(curve, trivial).is_cliff
+    assert count_of_sample(curve, trivial).is_cliff == is_cliff
 
 
 def test_a_few_users_do_not_speak_for_all():

@@ -80,7 +80,7 @@ class Setting(NamedTuple):
         return abs(k - truth) <= max(1, 0.1 * truth)
 
     def gap(self, log: pa.Table) -> float:
-        """After the last factor, in an SVD of the whole log. Biases may hide one factor of counts."""
+        """After the last factor, in an SVD of the whole log. Biases may hide one of counts."""
         for lengths in singular_values(log, self.kind, self.k + 8):
             gaps = lengths[:-1] / lengths[1:]
             if (gap := gaps[self.k - 1 - (self.kind == "counts") : self.k].max()) > PLAIN_GAP:

@@ -41,7 +41,7 @@ def _estimates(log, cells: int, task: str):
 
 
 def _recalls(data: Path, name: str) -> list[str]:
-    """Of `implicit`, trained on all the known cells, as shares of that with the whole's settings."""
+    """Of `implicit`, trained on all known cells, as shares of that with the whole's settings."""
     from benchmarks.ranking.logs import parts_of, recall, table_of
     from benchmarks.ranking.search import trained
 

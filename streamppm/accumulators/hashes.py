@@ -13,6 +13,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 ITEM_FACTOR = np.uint64(0xD1B54A32D192ED03)
 SIEVE_SIZE = 1 << 20  # at least
 TRIED_AT_ONCE = 1 << 17
+BLOCK = 512  # keys that a kernel hashes together
 Hashes = NDArray[np.uint64]
 
 

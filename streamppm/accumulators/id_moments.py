@@ -26,7 +26,7 @@ from streamppm_connectors.cells import Cells
 from streamppm_native.arrays import Ints, Mask
 
 MOST_USERS = 10 << 20  # in a table in memory: 0.4 GB, just short of the next size of its index
-FEWEST_FILED = 1 << 16  # each file takes one of a process's descriptors
+FEWEST_FILED = 1 << 18  # each file takes one of a process's descriptors
 SHARDS = 256  # of a filed table
 PIECE = 1 << 20
 
@@ -119,7 +119,7 @@ class IdMoments(Statistic):
         words = np.concatenate([shard.records.view(np.float64) for shard in (self, *shards)])
         lowest = min(shard.ceiling for shard in (self, *shards))
         records, ceiling = sampled(words.view(ID_RECORD), lowest, self.limit)
-        return replace(self, records=records, ceiling=ceiling)
+        return type(self)(records, self.limit, ceiling)
 
     def moved(self, arriving: Sequence[Self], leaving: Sequence[Self]) -> Self | None:
         if self.limit:  # a sample cannot bring back the ids that it left out

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamppm.accumulators.hashes import (
     ALL_HASHES,
+    BLOCK,
     id_hash,
     in_sample,
     pair_hashes,
@@ -22,7 +23,7 @@ from streamppm_native.kernels import i64, kernel, u64
 
 PANEL_CELLS = 1 << 20
 USER_CELLS = 1 << 12  # so that a crawler cannot fill the panel
-BUCKET_BITS, BLOCK = 14, 512
+BUCKET_BITS = 14
 
 
 @dataclass(frozen=True, eq=False)

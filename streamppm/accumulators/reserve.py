@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamppm.accumulators import panel
-from streamppm.accumulators.hashes import Hashes, id_hash, id_hashes, sampled_rows
+from streamppm.accumulators.hashes import BLOCK, Hashes, id_hash, id_hashes, sampled_rows
 from streamppm.accumulators.links import ITEM_BITS, ITEM_MASK, Pilot, links_reached
 from streamppm.accumulators.scope import Scope
 from streamppm.accumulators.statistic import Saved, Statistic
@@ -24,7 +24,6 @@ from streamppm_native.kernels import i64, kernel, u64
 
 MOST_PANELS, ENOUGH_PANELS = 16, 2  # its cells, and those that are well linked, in panels' limits
 WELL_LINKED = 1 << 13  # links: then factors show that carry a fortieth of the variance
-BLOCK = 512
 # Eight to each halving. None parts the cells of a user.
 CEILINGS = [(steps << shift) - 1 for shift in range(60, 31, -1) for steps in range(16, 8, -1)]
 SPARSE_LEVEL = 24  # past it, so few rows are wanted that it pays to pick them first
@@ -94,7 +93,7 @@ class Reserve(Statistic):
         return Saved(facts, {"key": self.keys, "value": self.values})
 
     def restored(self, saved: Saved) -> "Reserve":
-        """Or begun with the cells of a saved panel."""
+        """What was saved may also be a panel, whose cells then begin it."""
         facts, columns = saved
         if not facts["limit"]:
             return replace(self, limit=0)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -134,9 +133,7 @@ def _routed(scratch: SharedFolder, piece: Piece, keys: set[int | None]) -> Piece
     populations, writer = dict(piece.populations), RunWriter(scratch)
     for key in (key for key in piece.populations if key in keys):
         writer.write(key, (users := populations[key].users).records)
-        populations[key] = populations[key].having(
-            users=replace(users, records=users.records[:0].copy())
-        )
+        populations[key] = populations[key].having(users=UserMoments(users.records[:0].copy()))
     return Piece(populations, [*piece.runs, *writer.close()], piece.reserve_runs)
 
 

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from streamppm.engine.graph import Graph, Heartbeat, Key
 from streamppm.engine.scratch import SharedFolder
+from streamppm.mapped import NAMELESS_FOLDER
 from streamppm.memory import total_memory
 from streamppm.options import cores
 
@@ -59,7 +61,8 @@ class Threads:
         self._report = report
         self._cancelled.clear()
         # Leaving the pool waits for its tasks, so none still writes when scratch is removed.
-        with ThreadPoolExecutor(self.slots) as pool:
+        inherit = partial(NAMELESS_FOLDER.set, NAMELESS_FOLDER.get())
+        with ThreadPoolExecutor(self.slots, initializer=inherit) as pool:
             try:
                 return list(get(graph.tasks, keys, pool=pool))
             finally:

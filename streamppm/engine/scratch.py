@@ -112,7 +112,7 @@ def open_scratch(
 def scratch_if_possible(
     temp_dir: str | None, check: Callable[[SharedFolder], None]
 ) -> Iterator[SharedFolder]:
-    """For work that can do without, at the cost of memory."""
+    """For tasks that can do without, if they have the memory."""
     with ExitStack() as stack:
         scratch = NO_SCRATCH
         with suppress(InputError):

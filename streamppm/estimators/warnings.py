@@ -11,6 +11,7 @@ from streamppm.estimators.exposure import poles
 from streamppm.estimators.input_warnings import about_rows
 from streamppm.estimators.results import Estimate
 from streamppm.estimators.sides import HANDFUL, SideSums
+from streamppm.estimators.spectrum.reserve_matrix import may_be_larger
 from streamppm.estimators.time_warnings import about_times
 from streamppm.phrases import counted, number
 
@@ -84,6 +85,8 @@ def _too_sparse(estimate: Estimate) -> str:
     fix = "keep its more popular items with --where"
     if (estimate.summary.scope.max_users or math.inf) < 2 * panel.users:
         fix = f"raise --max-users, or {fix}"
+    elif may_be_larger(estimate.summary.statistics):
+        fix = f"if this is a state of an earlier release, build it again, or else {fix}"
     return (
         f"The sample of {panel.users:,} users ({number(100 * panel.share, 2)}%) has too few cells "
         f"for each item to show factors. The log may have some: {fix}."

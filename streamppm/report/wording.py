@@ -38,8 +38,9 @@ def headline(estimate: Estimate, advice: Advice) -> str:
 
 def _what_to_train(estimate: Estimate, advice: Advice) -> str:
     if als := advised_als(estimate):
+        verb = "Start with ALS of" if advice.k_source == "default" else "Use ALS with"
         return (
-            f"Use ALS with {counted(als.factors, 'factor')}, alpha {als.alpha:g} and "
+            f"{verb} {counted(als.factors, 'factor')}, alpha {als.alpha:g} and "
             f"regularization {als.regularization:g} to rank items."
         )
     use = f"K = {advice.k:,} {TASKS[advice.task]}"
@@ -177,10 +178,15 @@ def _trust(estimate: Estimate, advice: Advice) -> str:
         return f"{noise} Held-out cells confirm {spectrum.k}." if spectrum and spectrum.k else noise
     if spectrum is None or advice.k_source in ("default", "estimate"):
         return ""
+    seen = "A sample of the log" if spectrum.panel.share < 1 else "The log"
+    if advice.k_source == "given" and spectrum.k > spectrum.panel.k:
+        return f"The log should show about {counted(spectrum.k, 'factor')}, by a projection."
     if advice.k_source == "given" and spectrum.k:
-        return f"The log shows {counted(spectrum.k, 'factor')}: {span(spectrum.interval)}."
+        return f"{seen} shows {counted(spectrum.k, 'factor')}: {span(spectrum.interval)}."
+    if advice.k_source == "given" and spectrum.is_thin:
+        return f"{seen} is too sparse to show factors."
     if advice.k_source == "given":
-        return f"The log shows no factors beyond {spectrum.baseline}."
+        return f"{seen} shows no factors beyond {spectrum.baseline}."
     return _trust_in_count(spectrum)
 
 

@@ -38,7 +38,7 @@ from streamppm_connectors.row_counts import date_of
 # Taking a day out of a total leaves rounding behind: about 1e-16 of the squares that have passed
 # through it, which is its wear. The days are merged afresh before that is 1e-12 of the window's M2.
 MOST_WEAR = 1e4
-DAYS_AT_ONCE = 8  # merged, which bounds memory
+DAYS_AT_ONCE, CELLS_AT_ONCE = 8, 1 << 24  # merged, which bounds memory
 DAY_RANGE_SCALE = 1 / 8  # a day's row groups are small, since all days' are combined together
 Stored = Sequence[tuple[str, Record]]  # of one day, each with its folder
 
@@ -176,7 +176,9 @@ class DailyStatistics(WindowHolder):
 
 
 def _few_at_a_time(records: list[Record]) -> list[list[Record]]:
-    return [records[at : at + DAYS_AT_ONCE] for at in range(0, len(records), DAYS_AT_ONCE)]
+    busiest = max((day["moments"]["n"] for day in records if "moments" in day), default=0)
+    days = min(CELLS_AT_ONCE // (busiest + 1) + 1, DAYS_AT_ONCE)
+    return [records[at : at + days] for at in range(0, len(records), days)]
 
 
 def late_warnings(rows: int, state: State) -> Iterator[RunWarning]:

@@ -37,11 +37,13 @@ def count(curve: Curve, trivial: int, seeks_cliff: bool = True) -> Count:
 def count_of_sample(curve: Curve, trivial: int) -> Count:
     """Factors that fade may also end at once, where a sample can show no weaker one. So its cliff
     must follow strong directions, or ones that are about as strong as the first."""
-    found = count(curve, trivial)
-    shares = (curve.held_out / curve.singular_values.clip(min=1e-30))[: found.k]
-    if found.is_cliff and shares[-2:].mean() < min(HIGH_CLIFF, PLATEAU * shares[trivial:].max()):
-        return count(curve, trivial, seeks_cliff=False)
-    return found
+    faded = count(curve, trivial, seeks_cliff=False)
+    # Popularity stands far above a sample's weak factors, and would make them seem to fall.
+    if not (cliff := faded.k and _cliff(curve, faded.k, first=min(trivial, 1))):
+        return faded
+    shares = curve.held_out[:cliff] / curve.singular_values[:cliff].clip(min=1e-30)
+    needed = min(HIGH_CLIFF, PLATEAU * shares[trivial:].max(initial=0))
+    return Count(cliff, True) if shares[-2:].mean() >= needed else faded
 
 
 def spread(curve: Curve, trivial: int) -> tuple[int, int]:
@@ -60,7 +62,7 @@ def _fade(singular_values: Floats, held_out: Floats) -> int:
     return round(float(((gains.argmax(axis=1) + 1) * (gains.max(axis=1) > 0)).mean()))
 
 
-def _cliff(curve: Curve, near: int) -> int | None:
+def _cliff(curve: Curve, near: int, first: int = 0) -> int | None:
     """Where the share of signal falls at once, if it does so just before it has faded."""
     lengths = curve.singular_values.clip(min=1e-30)
     shares, errors = curve.held_out / lengths, np.sqrt(curve.variance) / lengths
@@ -70,7 +72,7 @@ def _cliff(curve: Curve, near: int) -> int | None:
         before, after = shares[max(k - WINDOW, 0) : k].mean(), shares[k : k + WINDOW].mean()
         step, chance = shares[k - 1] - shares[k], math.hypot(*errors[k - 1 : k + 1])
         # A curve that has been falling this fast all along is fading.
-        slope = -np.diff(shares[max(k - 2 * WINDOW, 0) : k]).mean()
+        slope = -np.diff(shares[max(k - 2 * WINDOW, first) : k]).mean()
         is_sharp = step >= max(LEAST_SIGNAL, 2 * after, STANDARD_ERRORS * chance, 4 * slope)
         if is_sharp or (k >= WINDOW and before - after >= max(CLIFF_DROP, 1.5 * WINDOW * slope)):
             falls[k] = step + before - after

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamppm.accumulators import panel
 from streamppm.accumulators.hashes import ALL_HASHES, Hashes, id_hashes
 from streamppm.accumulators.id_table import Records
 from streamppm.accumulators.links import ITEM_BITS, ITEM_MASK
@@ -38,13 +39,19 @@ Entries = Callable[[Starts, Indices, Singles], Singles]
 
 
 def adds_to_panel(statistics: Statistics) -> bool:
-    cells, panel, single = statistics.moments, statistics.panel, np.finfo(np.float32)
+    cells, sample, single = statistics.moments, statistics.panel, np.finfo(np.float32)
     size = max(cells.maximum, -cells.minimum)
     is_sharp = cells.is_constant or cells.variance**0.5 > PRECISION * size
     is_in_range = float(single.tiny) / PRECISION < size < float(single.max) * PRECISION
-    wanted = min(LEAST_GAIN * (len(panel.user) + 1), cells.n)
-    is_larger = panel.ceiling < ALL_HASHES and len(statistics.reserve.keys) >= wanted
+    wanted = min(LEAST_GAIN * (len(sample.user) + 1), cells.n)
+    is_larger = sample.ceiling < ALL_HASHES and len(statistics.reserve.keys) >= wanted
     return is_sharp and is_in_range and is_larger
+
+
+def may_be_larger(statistics: Statistics) -> bool:
+    """Whether the reserve has left out users though it had room, as if begun from a panel."""
+    reserve = statistics.reserve
+    return reserve.level > 0 and len(reserve.keys) < reserve.limit / 2
 
 
 def reserve_matrix(
@@ -94,10 +101,22 @@ def _rows(
     count, firsts = len(firsts_of(pairs >> bits)), firsts_of(pairs)
     values = mean_of_repeats(values.take(order), firsts)
     kept = np.flatnonzero(pairs.take(firsts) & (1 << bits) - 1 != width)
-    sizes, places = _by_size(firsts_of(pairs.take(firsts.take(kept)) >> bits), len(kept))
-    order = order.take(firsts.take(kept := kept.take(places)))
+    owners, order = pairs.take(firsts) >> bits, order.take(firsts)
+    kept = _capped(kept, firsts_of(owners.take(kept)), keys, order)
+    sizes, places = _by_size(firsts_of(owners.take(kept)), len(kept))
+    order = order.take(kept := kept.take(places))
     folds = folds_of(keys.take(order), seed)
     return count, sizes, columns.take(order).view(np.uint32), values.take(kept), folds
+
+
+def _capped(cells: Ints, starts: Ints, keys: Hashes, order: Ints) -> Ints:
+    """As in the panel, a crawler keeps only some of its cells, chosen by hash."""
+    ends, stay = np.append(starts[1:], len(cells)), np.ones(len(cells), bool)
+    for row in np.flatnonzero(ends - starts > panel.USER_CELLS):
+        own = slice(starts[row], ends[row])
+        hashes = id_hashes(keys[order[cells[own]]].view(np.int64))
+        stay[own] = hashes < np.partition(hashes, panel.USER_CELLS)[panel.USER_CELLS]
+    return cells[stay]
 
 
 def _by_size(starts: Ints, cells: int) -> tuple[Ints, Ints]:

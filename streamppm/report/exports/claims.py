@@ -30,7 +30,7 @@ def claim_of(
         headline = "Heuristic: " + " ".join(
             departures or [f"This is {model}, but it did not hold."]
         )
-    return [headline, *failures, *(_doubts(estimate) if of_values and not pick else ())]
+    return [headline, *failures, *(() if pick else _doubts(estimate, of_values))]
 
 
 def of_priors(estimate: Estimate, pick: Pick | None) -> Iterator[str]:
@@ -48,10 +48,10 @@ def _failures(estimate: Estimate, pick: Pick | None, of_values: bool) -> Iterato
         yield f"The check failed: the advised priors do not fit this log. {misses_of(advice)}"
 
 
-def _doubts(estimate: Estimate) -> Iterator[str]:
+def _doubts(estimate: Estimate, of_values: bool) -> Iterator[str]:
     if not (advice := estimate.advice):
         return
-    if not advice.check.is_possible:
+    if of_values and not advice.check.is_possible:
         yield "The priors were not checked against the log."
-    if advice.k_source == "default" or advice.trust.discredits_k_hat:
+    if advice.k_source == "default" or (of_values and advice.trust.discredits_k_hat):
         yield "The log does not fix K: find it with `streamppm verify`."

@@ -21,7 +21,7 @@ def surprise(estimate: Estimate, advice: Advice, pick: Pick | None) -> Snippet:
     departure = (
         "The advised priors do not carry over to Surprise's gradient descent, so these settings "
         f"are scaled by the ratings' standard deviation ({sd:.4g}) instead. Stopped early, "
-        "gradient descent gains from more factors than the log shows."
+        "gradient descent gains from more factors than held-out cells confirm."
     )
     code = f"""\
 from surprise import SVD, Dataset, Reader
