@@ -31,6 +31,7 @@ Values = NDArray[np.float32]
 # The latest pilots of the threads that read one log. Their cells will be merged, so together they
 # show far sooner what need not be kept.
 Peers = dict[object, Pilot]
+MOST_PEERS = 8  # whose pilots the others read
 
 
 def most_cells() -> int:
@@ -162,8 +163,10 @@ class Reserver:
             level = _first_within(self._max_users * 9 // 10, [users], level)
         self._level, growth = level, 2.0
         if level or len(keys) > panel.PANEL_CELLS:
-            self.peers[self._name] = Pilot.of(keys)
-            self._level, growth = _last_well_linked([*self.peers.values()], level)
+            pilots = self.peers | {self._name: Pilot.of(keys)}
+            if len(pilots) <= MOST_PEERS:
+                self.peers[self._name] = pilots[self._name]
+            self._level, growth = _last_well_linked(pilots.values(), level)
         if self._level > before:
             self._size = self._copied(keys, self._values[: self._size], 0)
         self._room = max(int(self._size * growth), panel.PANEL_CELLS)

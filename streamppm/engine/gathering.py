@@ -31,7 +31,6 @@ from streamppm.engine.user_runs import Runs, RunWriter, gathered_users
 from streamppm_connectors.cells import Cells
 
 USER_BYTES = 480  # of a thread's memory: a tenth of it may hold the table of users
-MOST_PEERS = 64  # tasks: each reads all the others' pilots
 SEGMENTS_ROOM = 4  # a segment lies in one shard, so some shards get far more than their part
 Users = TypeVar("Users", ById[UserMoments], UserMoments)
 
@@ -56,10 +55,12 @@ class StatisticsSink(Sink):
         self._most_sent = most_cells() // 4 if can_file else math.inf  # of the reserve's cells
 
     def open(self) -> None:
-        level, peers = self._level, {} if self._peers is None else self._peers
-        self._accumulators = (
-            SegmentAccumulators(level) if level.by else WholeAccumulators(level, peers)
-        )
+        self._accumulators: SegmentAccumulators | WholeAccumulators
+        if self._level.by:
+            self._accumulators = SegmentAccumulators(self._level)
+        else:
+            peers = {} if self._peers is None else self._peers
+            self._accumulators = WholeAccumulators(self._level, peers)
         self._writer = RunWriter(self._scratch)
 
     def add(self, cells: Cells) -> None:
@@ -84,7 +85,7 @@ class StatisticsSink(Sink):
 
     def reduce(self, graph: Graph, pieces: list[Key], shards: int) -> list[Key]:
         """A tree for each shard, so that no worker has to take in every partial table."""
-        self._peers = None if graph.may_run_twice or len(pieces) > MOST_PEERS else Peers()
+        self._peers = None if graph.may_run_twice else Peers()
         room = self._most_users * (SEGMENTS_ROOM if self._level.by else 1) / shards
         merge = partial(_merged_pieces, self._scratch, room)
         by_shard = ([graph.pick(piece, shard) for piece in pieces] for shard in range(shards))
@@ -92,7 +93,7 @@ class StatisticsSink(Sink):
         return [graph.tree(merge, own, FAN_IN if n else 2) for n, own in enumerate(by_shard)]
 
     def collect(self, pieces: list[Piece]) -> None:
-        self._pieces = pieces
+        self._pieces, self._peers = pieces, None
 
     def populations(self, work: Workspace) -> Populations:
         """It gives up its pieces, so it can be asked only once."""

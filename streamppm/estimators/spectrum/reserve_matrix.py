@@ -61,9 +61,8 @@ def reserve_matrix(
     it marks the values other than 0."""
     reserve, (items, width) = statistics.reserve, _busiest(statistics.items.records)
     count = 4 * (len(reserve.keys) // RANGE_CELLS // 4 + 1)
-    order, edges = _by_range(
-        frozen(reserve.keys), count / ((reserve.ceiling >> ITEM_BITS) + 2), count
-    )
+    scale = count / ((reserve.ceiling >> ITEM_BITS) + 2)
+    order, edges = _by_range(frozen(reserve.keys), scale, count)
     columns, values, folds = (np.empty(len(order), kind) for kind in ("u4", "f4", "u1"))
     sort = partial(_rows, reserve, items, width, entries is None, seed)
     sizes, users, cells = [], 0, 0
@@ -72,10 +71,8 @@ def reserve_matrix(
             target[cells : cells + len(source)] = source
         sizes.append(own_sizes.astype(np.int32))
         users, cells = users + own_users, cells + len(own[0])
-    starts, columns = (
-        np.cumsum(np.concatenate([[0], *sizes], dtype="i4"), dtype="i4"),
-        columns[:cells],
-    )
+    starts = np.cumsum(np.concatenate([[0], *sizes], dtype=np.int32), dtype=np.int32)
+    columns = columns[:cells]
     found = standardized(entries(starts, columns, values[:cells])) if entries and cells else None
     quarter = sum(map(len, sizes[: count // 4]))
     return PanelMatrix(starts, columns, found, folds[:cells], width), users, quarter
