@@ -8,6 +8,7 @@ import pytest
 from oracle import codes, table_of
 
 import streamppm
+from benchmarks.spectrum.large import Setting
 from benchmarks.spectrum.real import plain_count
 from benchmarks.spectrum.simulated import log_of, settings
 from streamppm.estimators.likelihoods import priors_like
@@ -68,6 +69,11 @@ def test_the_count_finds_a_known_k(name, long_tail):
     expected = ("rank", "presence") if name == "clicks" else ("predict", "values")
     assert (advice.task, spectrum.of) == expected
     assert ("overdispersed" in codes(result)) == ("counts" in name)
+
+
+def test_three_factors_of_long_tailed_clicks_are_not_taken_for_popularity():
+    result = streamppm.estimate(Setting("clicks", True, 300_000, 10, 4000, 3).log(0))
+    assert (result.spectrum.k, result.spectrum.ending) == (3, "cliff")
 
 
 def test_poisson_counts_keep_their_k_hat():

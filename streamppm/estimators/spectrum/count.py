@@ -15,6 +15,7 @@ STANDARD_ERRORS = 3
 WINDOW, CLIFF_DROP = 5, 0.35  # of the mean share of signal, from five directions to the next five
 LOWEST_CLIFF = 3  # real logs often have one or two directions far above the rest
 HIGH_CLIFF, PLATEAU = 1 / 3, 0.4  # shares of signal, and their ratio
+MOST_BEND = 0.25  # of the first direction: popularity alone gives a third one about half of that
 DRAWS, LEVEL = 100, 0.9
 
 
@@ -27,7 +28,8 @@ def count(curve: Curve, trivial: int, seeks_cliff: bool = True) -> Count:
     """No factors are counted unless more than chance lies beyond the `trivial` directions."""
     singular_values, held_out, variance = curve
     k = _fade(singular_values, held_out)
-    beyond = slice(trivial, k)
+    is_third_real = trivial == 3 <= k and held_out[2] > MOST_BEND * held_out[0]
+    beyond = slice(trivial - is_third_real, k)
     if held_out[beyond].sum() <= STANDARD_ERRORS * math.sqrt(variance[beyond].sum()):
         return Count(0, False)
     cliff = _cliff(curve, k) if seeks_cliff else None
